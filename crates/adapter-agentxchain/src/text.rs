@@ -1,0 +1,49 @@
+//! Reads text as editors and shells save it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_protocol_mcp_client::import::read_text;
+
+const MAX_BYTES: usize = 16 << 20;
+
+/// Reads no further than one byte past the limit, which [`decode`] then refuses.
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    (File::open(path)?.take(MAX_BYTES as u64 + 1)).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(crate) fn unreadable(path: &Path, cause: &io::Error, kind: ErrorKind) -> Error {
+    Error::new(kind, format!("cannot read {}: {cause}", path.display()))
+}
+
+/// Decodes UTF-8 or UTF-16, and drops a byte order mark. `name` and `kind` are for the error.
+pub(crate) fn decode(name: &str, bytes: &[u8], kind: ErrorKind) -> Result<String> {
+    if bytes.len() > MAX_BYTES {
+        let message = format!("{name} is larger than 16 MiB");
+        return Err(Error::new(ErrorKind::LimitExceeded, message));
+    }
+    read_text(bytes).map_err(|cause| Error::new(kind, format!("{name}: {cause}")))
+}
+
+/// The start of someone else's text, quoted and escaped for a message.
+pub(crate) fn quote(text: &str) -> String {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The first hundred of `names`, quoted.
+pub(crate) fn quote_all(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(100).map(|name| quote(name.as_ref()));
+    match (shown.collect::<Vec<_>>().join(", "), names.count()) {
+        (shown, _) if shown.is_empty() => "none".to_owned(),
+        (shown, 0) => shown,
+        (shown, more) => format!("{shown} and {more} more"),
+    }
+}

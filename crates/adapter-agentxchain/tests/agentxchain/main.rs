@@ -1,0 +1,13 @@
+//! Turns and checks against the testkit's mock server.
+
+mod arguments;
+mod checks;
+mod files;
+mod random_results;
+mod results;
+mod rig;
+#[cfg(unix)]
+mod servers;
+mod staging;
+
+toolrack_testkit::mock_launcher!(LAUNCHER);

@@ -1,0 +1,248 @@
+//! Agents and tasks as tools.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use toolrack_core::{
+    Error, ErrorKind, Handle, Json, JsonObject, Origin, Output, PluginConfig, Result, Tool,
+    ToolCall, ToolDefinition,
+};
+
+use crate::plugin::{NAME, Registry};
+use crate::run::{Handover, Launch, Opening, Start};
+use crate::{AgentSkills, Profile, RuntimeExt, Task};
+
+/// The agents and tasks that an agent may call as tools. It needs the plugin
+/// [`Agents`](crate::Agents), which has an example.
+///
+/// Each runs with its own tools and permissions, for the same caller. As JSON, under the plugin
+/// name `agents`, it is `{"agents": [NAME], "skills": {AGENT: [SKILL]}, "tasks": [NAME]}`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Delegates {
+    agents: BTreeSet<String>,
+    skills: BTreeMap<String, BTreeSet<String>>,
+    tasks: BTreeSet<String>,
+}
+
+impl Delegates {
+    /// None.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the agent `name`, as the tool `agent:NAME`.
+    pub fn agent(mut self, name: impl Into<String>) -> Self {
+        self.agents.insert(name.into());
+        self
+    }
+
+    /// Adds `agent` limited to one skill, as the tool `agent:AGENT__SKILL`, with `_` for each `-`.
+    pub fn skill(mut self, agent: impl Into<String>, skill: impl Into<String>) -> Self {
+        self.skills
+            .entry(agent.into())
+            .or_default()
+            .insert(skill.into());
+        self
+    }
+
+    /// Adds a task of the [plugin's](crate::Agents::task), as the tool `task:NAME`.
+    pub fn task(mut self, name: impl Into<String>) -> Self {
+        self.tasks.insert(name.into());
+        self
+    }
+
+    /// The tools themselves, for a plugin that decides on its own who gets them. It works from
+    /// [`Plugin::ready`](toolrack_core::Plugin::ready) on, and lists the skills that are named.
+    pub async fn tools(&self, handle: &Handle) -> Result<Vec<Arc<dyn Tool>>> {
+        let mut tools = Vec::new();
+        for name in &self.agents {
+            tools.push(Delegate::tool(
+                handle,
+                runnable(handle, name)?,
+                Target::Agent(name.clone()),
+            ));
+        }
+        for (agent, names) in &self.skills {
+            let skills = AgentSkills::of(handle, agent).await?;
+            for name in names {
+                let place = format!("agent `{agent}`");
+                let skill = skills.get(name).map_err(|error| error.context(place))?;
+                let profile = Profile {
+                    name: format!("{agent}__{}", name.replace('-', "_")),
+                    description: Some(skill.description().to_owned()),
+                    ..runnable(handle, agent)?
+                };
+                let target = Target::Skill(agent.clone(), name.clone());
+                tools.push(Delegate::tool(handle, profile, target));
+            }
+        }
+        for name in &self.tasks {
+            let task = task(handle, name)?;
+            tools.push(Delegate::tool(
+                handle,
+                task.0.clone(),
+                Target::Task(Box::new(task)),
+            ));
+        }
+        Ok(tools)
+    }
+
+    /// Checks what can be checked without reading a skill source.
+    pub(crate) fn check(&self, handle: &Handle) -> Result<()> {
+        for agent in self.agents.iter().chain(self.skills.keys()) {
+            runnable(handle, agent)?;
+        }
+        self.tasks
+            .iter()
+            .try_for_each(|name| task(handle, name).map(drop))
+    }
+}
+
+impl PluginConfig for Delegates {
+    fn plugin(&self) -> &str {
+        NAME
+    }
+
+    fn to_json(&self) -> Json {
+        json!(self).into()
+    }
+}
+
+fn runnable(handle: &Handle, agent: &str) -> Result<Profile> {
+    let profile = handle.profile(agent)?;
+    profile.model()?;
+    Ok(profile)
+}
+
+fn task(handle: &Handle, name: &str) -> Result<Task> {
+    let found = Registry::of(handle).and_then(|tasks| tasks.0.get(name).cloned());
+    found.ok_or_else(|| {
+        let message = format!("there is no task {name:?}; add it with `Agents::task`");
+        Error::new(ErrorKind::InvalidConfig, message)
+    })
+}
+
+enum Target {
+    Agent(String),
+    Skill(String, String),
+    Task(Box<Task>),
+}
+
+struct Delegate {
+    handle: Handle,
+    definition: ToolDefinition,
+    target: Target,
+    /// Arguments are an object, so any other input travels as their member `input`.
+    is_wrapped: bool,
+}
+
+impl Delegate {
+    fn tool(handle: &Handle, profile: Profile, target: Target) -> Arc<dyn Tool> {
+        let text = json!({"type": "string", "description": "What to do, with all that it takes."});
+        let input = profile
+            .input_schema()
+            .cloned()
+            .unwrap_or_else(|| text.into());
+        let keywords = input.as_object().unwrap_or_default();
+        let is_wrapped = match keywords.get("type") {
+            Some(kind) => kind.as_string().as_deref() != Some("object"),
+            None => keywords.get("properties").is_none(),
+        };
+        let described = profile.description.clone();
+        let description = described.unwrap_or_else(|| format!("Asks the {}.", profile.title()));
+        let mut definition = ToolDefinition::new(&profile.name, description)
+            .with_origin(if profile.is_task {
+                Origin::Task
+            } else {
+                Origin::Agent
+            })
+            .with_input_schema(if is_wrapped { wrapped(&input) } else { input });
+        if let Some(schema) = profile.output_schema() {
+            definition = definition.with_output_schema(schema);
+        }
+        let handle = handle.clone();
+        Arc::new(Self {
+            handle,
+            definition,
+            target,
+            is_wrapped,
+        })
+    }
+
+    fn start(&self, call: &ToolCall) -> Start {
+        let arguments = call.arguments();
+        let inner = arguments
+            .as_object()
+            .and_then(|arguments| arguments.get("input"));
+        let input = inner
+            .filter(|_| self.is_wrapped)
+            .unwrap_or_else(|| arguments.clone());
+        match &self.target {
+            Target::Agent(agent) => Start::Agent(Opening::new(agent, input)),
+            Target::Skill(agent, skill) => Start::Agent(Opening {
+                skill: Some(skill.clone()),
+                ..Opening::new(agent, input)
+            }),
+            Target::Task(task) => {
+                Start::Task(Opening::new(call.run().agent(), input), task.clone())
+            }
+        }
+    }
+}
+
+/// The schema of `{"input": ...}`. The inner one's references to its own parts move with it.
+fn wrapped(schema: &Json) -> Json {
+    fn rebase(value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::Object(members) => {
+                if let Some(serde_json::Value::String(target)) = members.get_mut("$ref")
+                    && (target == "#" || target.starts_with("#/"))
+                {
+                    target.insert_str(1, "/properties/input");
+                }
+                members.values_mut().for_each(rebase);
+            }
+            serde_json::Value::Array(items) => items.iter_mut().for_each(rebase),
+            _ => {}
+        }
+    }
+
+    let tree = Some(schema).filter(|schema| schema.as_str().contains("$ref"));
+    let moved = tree.and_then(|schema| schema.parse().ok()).map(|mut tree| {
+        rebase(&mut tree);
+        Json::from(tree)
+    });
+    let properties = JsonObject::new().with("input", moved.as_ref().unwrap_or(schema));
+    (JsonObject::new().with("type", json!("object")))
+        .with("properties", properties)
+        .with("required", json!(["input"]))
+        .into()
+}
+
+#[async_trait]
+impl Tool for Delegate {
+    fn definition(&self) -> &ToolDefinition {
+        &self.definition
+    }
+
+    async fn call(&self, call: ToolCall) -> Result<Output> {
+        let parent = Handover::of(call.run());
+        let context = match &parent {
+            Some(parent) => parent
+                .context
+                .clone()
+                .with_cancellation(call.run().cancellation()),
+            None => call.run().nested_context(),
+        };
+        let resumed = parent.as_ref().and_then(|parent| parent.resumed.clone());
+        let start = resumed.map_or_else(|| self.start(&call), Start::Continue);
+        let mut launch = Launch::new(self.handle.clone(), start, context);
+        launch.parent = parent;
+        Box::pin(launch.run(None)).await
+    }
+}

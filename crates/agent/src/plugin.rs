@@ -1,0 +1,104 @@
+//! The plugin that gives agents this crate's tools.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use toolrack_core::{AgentView, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolFeed};
+
+use crate::{Delegates, Profile, Task, skills};
+
+pub(crate) const NAME: &str = "agents";
+
+/// The plugin that gives agents their skill tools and their [`Delegates`], and that finds a bad
+/// schema at the start. Runs that use neither work without it.
+///
+/// ```
+/// use toolrack_agent::{Agents, Delegates, Task};
+/// use toolrack_core::{Agent, Runtime};
+///
+/// let builder = Runtime::builder()
+///     .plugin(Agents::new().task(Task::new("summarise", "Sums up a text.")))
+///     .agent(Agent::new("researcher"))
+///     .agent(Agent::new("lead").with(Delegates::new().agent("researcher").task("summarise")));
+/// ```
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Agents {
+    tasks: Vec<Task>,
+    handle: Option<Handle>,
+}
+
+/// The plugin's tasks, by name. Its presence says that the plugin is there.
+pub(crate) struct Registry(pub(crate) BTreeMap<String, Task>);
+
+impl Registry {
+    pub(crate) fn of(handle: &Handle) -> Option<Arc<Self>> {
+        handle.contributions().pop()
+    }
+}
+
+impl Agents {
+    /// The plugin, with no tasks.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a task that [`Delegates::task`] can name.
+    pub fn task(mut self, task: Task) -> Self {
+        self.tasks.push(task);
+        self
+    }
+
+    fn handle(&self) -> Result<&Handle> {
+        let not_started = || Error::new(ErrorKind::NotRunning, "the plugin has not started");
+        self.handle.as_ref().ok_or_else(not_started)
+    }
+}
+
+#[async_trait]
+impl Plugin for Agents {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    async fn init(&mut self, setup: &mut Setup) -> Result<()> {
+        let mut tasks = BTreeMap::new();
+        for task in self.tasks.drain(..) {
+            task.0.check()?;
+            if let Some(first) = tasks.insert(task.0.name.clone(), task) {
+                let message = format!("two tasks are called `{}`", first.0.name);
+                return Err(Error::new(ErrorKind::InvalidConfig, message));
+            }
+        }
+        setup.contribute(Registry(tasks));
+        setup.announce_feed(skills::tools(&setup.handle()));
+        self.handle = Some(setup.handle());
+        Ok(())
+    }
+
+    async fn ready(&self) -> Result<()> {
+        let handle = self.handle()?;
+        for agent in handle.agents() {
+            Profile::of_agent(handle, &agent).check()?;
+            if let Some(delegates) = agent.plugin_config::<Delegates>(NAME)? {
+                let place = format!("the delegates of agent `{}`", agent.name());
+                delegates
+                    .check(handle)
+                    .map_err(|error| error.context(place))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn resolve_agent_tools(&self, agent: &AgentView) -> Result<Vec<ToolFeed>> {
+        let (handle, mut feeds) = (self.handle()?, Vec::new());
+        if !handle.skill_sources(agent.name())?.is_empty() {
+            feeds.push(skills::tools(handle));
+        }
+        if let Some(delegates) = agent.plugin_config::<Delegates>(NAME)? {
+            feeds.push(delegates.tools(handle).await?.into_iter().collect());
+        }
+        Ok(feeds)
+    }
+}

@@ -1,0 +1,171 @@
+//! Makes the calls of one step.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use serde_json::Value;
+use toolrack_core::{
+    Approval, ApprovalRequest, ApprovalState, Approvals, CallContext, Error, ErrorKind, Output,
+    Result, StoredApproval, Verdict,
+};
+
+use super::steps::Job;
+use super::toolbox::{Routed, Toolbox};
+use super::{Handover, Slot, State};
+use crate::{RunEventKind, ToolUse};
+
+pub(super) struct Calls<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) toolbox: &'a Toolbox,
+    pub(super) context: &'a CallContext,
+}
+
+impl Calls<'_> {
+    /// Takes each call as far as it goes: to its result, or to an approval that it waits for.
+    pub(super) async fn make(&self, calls: &mut [(ToolUse, Slot)]) {
+        let limit = self.job.profile.limits.max_concurrent_calls.max(1);
+        let mut running = FuturesUnordered::new();
+        for (call, slot) in calls {
+            if running.len() >= limit {
+                running.next().await;
+            }
+            running.push(async move {
+                *slot = self.advance(call, std::mem::replace(slot, Slot::Due)).await;
+            });
+        }
+        while running.next().await.is_some() {}
+    }
+
+    async fn advance(&self, call: &ToolUse, slot: Slot) -> Slot {
+        let Routed { tool, arguments } = self.toolbox.route(call);
+        let mut resumed = None;
+        match slot {
+            Slot::Done(_) => return slot,
+            Slot::Due => {
+                let as_written = |_| Value::from(call.arguments()).into();
+                let event = RunEventKind::ToolCall {
+                    call_id: call.id().to_owned(),
+                    tool: tool.clone(),
+                    arguments: arguments.clone().unwrap_or_else(as_written),
+                };
+                self.job.reporter.tell(event).await;
+            }
+            Slot::Waiting { approval: None, .. } => {
+                let message =
+                    format!("the call to `{tool}` was not approved: the approval expired");
+                let expired = Error::new(ErrorKind::PermissionDenied, message);
+                return self.end(call, tool, Err(expired)).await;
+            }
+            Slot::Waiting {
+                approval: Some(approval),
+                ..
+            } if self.would_pass_denial(&tool, &approval) => {
+                let id = approval.id();
+                let message =
+                    format!("the call to `{tool}` was not approved: the approval {id} was denied");
+                let denied = Error::new(ErrorKind::PermissionDenied, message);
+                return self.end(call, tool, Err(denied)).await;
+            }
+            // The call path finds the decision, spends it and audits it.
+            Slot::Waiting { .. } => {}
+            Slot::Nested { tool_id, run } => {
+                if self.id_of(&tool).as_ref() != Some(&tool_id) {
+                    let message = format!("`{tool}` did not finish: it is no longer on offer");
+                    let gone = Error::new(ErrorKind::ToolNotFound, message);
+                    return self.end(call, tool, Err(gone)).await;
+                }
+                resumed = Some(*run);
+            }
+        }
+
+        let tool_id = self.id_of(&tool).unwrap_or_default();
+        let (context, handover) = self.context_for(call, resumed);
+        let result = match arguments {
+            Ok(arguments) => self.job.tools.call_with(&tool, arguments, context).await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = &result
+            && error.kind() == ErrorKind::ApprovalRequired
+        {
+            if let Some(run) = handover.suspended.lock().take() {
+                return Slot::Nested {
+                    tool_id,
+                    run: Box::new(run),
+                };
+            }
+            if let Some(approval) = self.own_approval(call, error).await {
+                let approval_id = approval.id().to_owned();
+                return Slot::Waiting {
+                    approval_id,
+                    approval: Some(Box::new(approval)),
+                };
+            }
+        }
+        self.end(call, tool, result).await
+    }
+
+    /// The call path looks for a decision only where the policy asks for one, and the policy may
+    /// have changed while the run waited.
+    fn would_pass_denial(&self, tool: &str, approval: &StoredApproval) -> bool {
+        let explained = || self.job.tools.explain(tool, approval.arguments().clone());
+        approval.state() == ApprovalState::Denied
+            && explained().is_ok_and(|now| now.verdict() == Verdict::Allow)
+    }
+
+    fn id_of(&self, tool: &str) -> Option<String> {
+        Some(self.job.tools.list().get(tool)?.id().to_string())
+    }
+
+    fn context_for(&self, call: &ToolUse, resumed: Option<State>) -> (CallContext, Arc<Handover>) {
+        let mut context = self.context.clone().with_call_id(call.id());
+        if resumed.is_some() {
+            // If this call needed approval, it had it before the nested run began. The yes goes no
+            // further: not to that run's calls, nor to any that a hook makes with this context.
+            let id = call.id().to_owned();
+            context = context.with_approver(move |request: &ApprovalRequest| {
+                match request.run().context().call_id() == Some(&id) {
+                    true => Approval::Approved,
+                    false => Approval::Undecided,
+                }
+            });
+        }
+        let handover = Arc::new(Handover {
+            call_id: call.id().to_owned(),
+            context: self.context.clone(),
+            resumed,
+            suspended: Mutex::new(None),
+        });
+        (context.with_extension(Arc::clone(&handover)), handover)
+    }
+
+    /// The approval that stopped this very call. One that stopped something inside the tool does
+    /// not count: the tool has begun, and calling it again would repeat its work.
+    async fn own_approval(&self, call: &ToolUse, error: &Error) -> Option<StoredApproval> {
+        let approvals = Approvals::new(self.job.handle.store()?);
+        let approval = approvals.get(error.approval_id()?).await.ok()?;
+        let is_ours =
+            approval.run_id() == self.context.run_id() && approval.call_id() == Some(call.id());
+        is_ours.then_some(approval)
+    }
+
+    async fn end(&self, call: &ToolUse, tool: String, result: Result<Output>) -> Slot {
+        // What the model reads, it may repeat to the caller.
+        let result = match self.context.caller() {
+            Some(_) => result.map_err(Error::for_remote_caller),
+            None => result,
+        };
+        let seen = self.toolbox.show(call, &result);
+        let call_id = call.id().to_owned();
+        self.job
+            .reporter
+            .tell(RunEventKind::ToolResult {
+                call_id,
+                tool,
+                result,
+            })
+            .await;
+        Slot::Done(seen)
+    }
+}

@@ -1,0 +1,207 @@
+//! Carries a run's events to its caller, and to the runtime's stream.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
+use futures_core::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt};
+use parking_lot::Mutex;
+use toolrack_core::{
+    Error, ErrorKind, EventKind, Handle, Json, Output, Result, Run, StoredApproval,
+};
+
+use super::{Launch, Opening};
+use crate::{Profile, RunEvent, RunEventKind, Usage};
+
+pub(crate) type Queue = Arc<Mutex<VecDeque<RunEvent>>>;
+
+/// The events of one run, in order and with none left out.
+///
+/// Reading it is what drives the run, so a slow reader slows the run, and dropping it cancels it.
+///
+/// ```
+/// use toolrack_agent::{RunEventKind, RuntimeBuilderExt, RuntimeExt};
+/// use toolrack_core::{Agent, Runtime};
+/// use toolrack_testkit::model::{Reply, ScriptedModel};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> toolrack_core::Result<()> {
+/// # let model = ScriptedModel::new([Reply::text("Hello.")]);
+/// # let rack = Runtime::builder().model(model).agent(Agent::new("host")).start().await?;
+/// let mut events = rack.run("host", "Say hello.").stream();
+/// while let Some(event) = events.recv().await {
+///     match event.into_kind() {
+///         RunEventKind::TextDelta { text, .. } => print!("{text}"),
+///         RunEventKind::RunEnd { result, .. } => assert_eq!(result?.text(), "Hello."),
+///         _ => {}
+///     }
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[must_use = "the run goes only as far as its events are read"]
+pub struct RunEvents {
+    run: Option<BoxFuture<'static, Result<Output>>>,
+    queue: Queue,
+}
+
+impl RunEvents {
+    pub(crate) fn new(launch: Launch) -> Self {
+        let queue = Queue::default();
+        let run = Some(launch.run(Some(Arc::clone(&queue))).boxed());
+        Self { run, queue }
+    }
+
+    /// The next event, or `None` after `run_end`.
+    pub async fn recv(&mut self) -> Option<RunEvent> {
+        self.next().await
+    }
+}
+
+impl Stream for RunEvents {
+    type Item = RunEvent;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<RunEvent>> {
+        let is_read = self.queue.lock().is_empty();
+        if is_read && (self.run.as_mut()).is_some_and(|run| run.poll_unpin(cx).is_ready()) {
+            self.run = None;
+        }
+        match self.queue.lock().pop_front() {
+            None if self.run.is_some() => Poll::Pending,
+            next => Poll::Ready(next),
+        }
+    }
+}
+
+impl fmt::Debug for RunEvents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunEvents").finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Reporter {
+    handle: Handle,
+    run_id: Arc<str>,
+    first: RunEventKind,
+    queue: Option<Queue>,
+    /// Set by the first event. A run that fails before its hooks has no [`Run`].
+    run: OnceLock<Option<Run>>,
+    /// Why the last attempt failed, and at which step, should a hook ask for another.
+    pub(super) given_up: Mutex<Option<RunEventKind>>,
+    pub(super) usage: Arc<Mutex<Usage>>,
+    has_ended: OnceLock<()>,
+}
+
+impl Reporter {
+    pub(super) fn new(handle: Handle, opening: &Opening, queue: Option<Queue>) -> Self {
+        Self {
+            handle,
+            run_id: opening.run_id.as_str().into(),
+            first: RunEventKind::RunStart {
+                agent: opening.agent.clone(),
+                thread: opening.thread.clone(),
+            },
+            queue,
+            run: OnceLock::new(),
+            given_up: Mutex::default(),
+            usage: Arc::default(),
+            has_ended: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn start(&self, run: Option<&Run>) {
+        if self.run.set(run.cloned()).is_ok() {
+            self.push(self.first.clone());
+        }
+    }
+
+    /// Waits until the caller has the event. That bounds the queue, and lets a call be shown
+    /// before an approver asks about it.
+    pub(super) async fn tell(&self, kind: RunEventKind) {
+        self.push(kind);
+        let Some(queue) = &self.queue else { return };
+        std::future::poll_fn(|cx| {
+            if queue.lock().is_empty() {
+                return Poll::Ready(());
+            }
+            // No spin: the stream polls the run again only once the queue is empty.
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Tells of each approval, and gives the run's error if there is one.
+    pub(super) fn announce(
+        &self,
+        profile: &Profile,
+        approvals: &[&StoredApproval],
+    ) -> Option<Error> {
+        let first = approvals.first()?;
+        self.start(None);
+        let mut list = Vec::new();
+        for &approval in approvals {
+            list.push(format!("{} (`{}`)", approval.id(), approval.tool()));
+            self.push(RunEventKind::ApprovalRequired(approval.clone()));
+        }
+        Some(first.required(format!(
+            "{} waits for approval of {}; resume the run once an operator has decided",
+            profile.title(),
+            list.join(", ")
+        )))
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        *self.usage.lock()
+    }
+
+    pub(super) fn end(&self, result: Result<Output>) -> Result<Output> {
+        self.has_ended.get_or_init(|| {
+            self.start(None);
+            if let Err(error) = &result
+                && error.kind() != ErrorKind::ApprovalRequired
+            {
+                self.push(RunEventKind::Error(error.clone()));
+            }
+            let (result, usage) = (result.clone(), self.usage());
+            self.push(RunEventKind::RunEnd { result, usage });
+        });
+        result
+    }
+
+    fn push(&self, kind: RunEventKind) {
+        let run_id = Arc::clone(&self.run_id);
+        let event = RunEvent { run_id, kind };
+        self.mirror(&event);
+        if let Some(queue) = &self.queue {
+            queue.lock().push_back(event);
+        }
+    }
+
+    fn mirror(&self, event: &RunEvent) {
+        // The call path tells of these itself, under the same names.
+        if let RunEventKind::ToolCall { .. } | RunEventKind::ToolResult { .. } = event.kind {
+            return;
+        }
+        let Ok(data) = Json::new(event) else { return };
+        let mirrored = EventKind::Custom(event.kind.name().into(), data);
+        match self.run.get() {
+            Some(Some(run)) => run.emit(mirrored),
+            _ => self.handle.emit(mirrored),
+        }
+    }
+}
+
+/// A run that is dropped still ends on the runtime's stream.
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        if self.run.get().is_some() {
+            let dropped = Error::new(ErrorKind::Cancelled, "the run was dropped");
+            let _ = self.end(Err(dropped));
+        }
+    }
+}

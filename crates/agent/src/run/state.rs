@@ -1,0 +1,134 @@
+//! How far a run has come.
+//!
+//! This is also the stored form of a suspended run. A later release must read it, so fields may be
+//! added with defaults and none may change.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use toolrack_core::{Json, StoredApproval};
+
+use crate::{Message, Part, ToolResult, ToolUse};
+
+/// What a run was started with.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Opening {
+    pub(crate) run_id: String,
+    /// Names the run in the store and in its thread. Unlike its id, no caller chooses it.
+    pub(crate) key: String,
+    pub(crate) agent: String,
+    pub(crate) input: Json,
+    pub(crate) thread: Option<String>,
+    pub(crate) skill: Option<String>,
+}
+
+impl Opening {
+    pub(crate) fn new(agent: &str, input: Json) -> Self {
+        let key = random_id() + &random_id();
+        Self {
+            run_id: key.clone(),
+            key,
+            agent: agent.to_owned(),
+            input,
+            thread: None,
+            skill: None,
+        }
+    }
+}
+
+pub(super) fn random_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) opening: Opening,
+    /// This run's own part of the conversation.
+    pub(crate) messages: Vec<Message>,
+    pub(crate) steps: u32,
+    pub(crate) repairs: u32,
+    /// The calls of the last message, until all have ended.
+    pub(crate) calls: Vec<(ToolUse, Slot)>,
+}
+
+/// Where one call stands.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Slot {
+    Due,
+    Waiting {
+        approval_id: String,
+        /// As it was last seen in the store. Once looked for, `None` means that it has expired.
+        #[serde(skip)]
+        approval: Option<Box<StoredApproval>>,
+    },
+    /// The call is a run of another agent, which waits.
+    Nested {
+        tool_id: String,
+        run: Box<State>,
+    },
+    Done(ToolResult),
+}
+
+impl State {
+    pub(crate) fn new(opening: Opening) -> Self {
+        Self {
+            opening,
+            messages: Vec::new(),
+            steps: 0,
+            repairs: 0,
+            calls: Vec::new(),
+        }
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        !self.messages.is_empty()
+    }
+
+    /// Each approval that the run or one nested in it waits for.
+    pub(crate) fn waits(&self) -> Vec<(&str, Option<&StoredApproval>)> {
+        let waits = self.calls.iter().flat_map(|(_, slot)| match slot {
+            Slot::Waiting {
+                approval_id,
+                approval,
+            } => vec![(&**approval_id, approval.as_deref())],
+            Slot::Nested { run, .. } => run.waits(),
+            Slot::Due | Slot::Done(_) => Vec::new(),
+        });
+        waits.collect()
+    }
+
+    pub(crate) fn approval_ids(&self) -> Vec<String> {
+        self.waits()
+            .iter()
+            .map(|(id, _)| (*id).to_owned())
+            .collect()
+    }
+
+    /// Takes note of the approvals that are `found` in the store.
+    pub(crate) fn observe(&mut self, found: &[StoredApproval]) {
+        for (_, slot) in &mut self.calls {
+            match slot {
+                Slot::Waiting {
+                    approval_id,
+                    approval,
+                } => {
+                    let current = found.iter().find(|found| found.id() == approval_id);
+                    *approval = current.cloned().map(Box::new);
+                }
+                Slot::Nested { run, .. } => run.observe(found),
+                Slot::Due | Slot::Done(_) => {}
+            }
+        }
+    }
+
+    /// The results of the open step, with `note` in place of each that there is not yet.
+    pub(crate) fn results(&self, note: &str) -> Message {
+        let results = self.calls.iter().map(|(call, slot)| match slot {
+            Slot::Done(result) => result.clone(),
+            _ => ToolResult::new(call, [Part::Text(note.to_owned())], true),
+        });
+        Message::ToolResults(results.collect())
+    }
+}

@@ -1,0 +1,277 @@
+//! The loop: ask the model, make its calls, and ask again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolrack_core::{CallContext, Error, ErrorKind, Handle, Json, Output, Result, Run, ToolSet};
+
+use super::answer::Question;
+use super::calls::Calls;
+use super::reporter::Reporter;
+use super::toolbox::Toolbox;
+use super::{Frame, Handover, Slot, State, schemas};
+use crate::stored::Thread;
+use crate::{
+    AgentSkills, AssistantMessage, Message, ModelRequest, Profile, RunEventKind, SuspendedRun,
+};
+
+const UNFINISHED: &str = "OUTCOME_UNKNOWN: the call has given no result; it may have run";
+const WAITING: &str = "APPROVAL_REQUIRED: the call waits for approval";
+
+/// What stays the same through a run, and through a hook's retries of it.
+pub(super) struct Job<'a> {
+    pub(super) handle: &'a Handle,
+    pub(super) profile: &'a Profile,
+    pub(super) tools: &'a ToolSet,
+    pub(super) reporter: &'a Reporter,
+    pub(super) parent: Option<&'a Handover>,
+    /// The record to claim before going on.
+    pub(super) suspended: Option<&'a SuspendedRun>,
+    pub(super) depth: u32,
+}
+
+/// One attempt at a job.
+struct Attempt<'a> {
+    job: &'a Job<'a>,
+    /// What the run's calls carry.
+    context: CallContext,
+    system: Option<String>,
+    thread: Option<Thread>,
+    /// The thread's other turns, as they were when the attempt began.
+    history: Vec<Message>,
+}
+
+impl Job<'_> {
+    pub(super) async fn attempt(&self, run: Run, input: Json, mut state: State) -> Result<Output> {
+        let given_up = self.reporter.given_up.lock().take();
+        if let Some(retry) = given_up {
+            self.reporter.tell(retry).await;
+        }
+        let result = self.work(&run, input, &mut state).await;
+        result.map_err(|reason| {
+            *self.reporter.given_up.lock() = Some(RunEventKind::Retry {
+                step: state.steps + 1,
+                reason: reason.clone(),
+                delay: Duration::ZERO,
+            });
+            let has_calls = |message: &Message| matches!(message, Message::ToolResults(_));
+            match !state.calls.is_empty() || state.messages.iter().any(has_calls) {
+                true => reason.after_work(),
+                false => reason,
+            }
+        })
+    }
+
+    async fn work(&self, run: &Run, input: Json, state: &mut State) -> Result<Output> {
+        if !state.has_begun() {
+            // A hook may have changed it.
+            let input = schemas::checked_input(self.profile, input)?;
+            let text = input.as_string().unwrap_or(input.as_str().into());
+            state.messages.push(Message::User(text.into_owned()));
+        }
+        let attempt = self.prepare(run, state).await?;
+        // Last, so that a run which cannot go on here stays in the store.
+        if let Some(suspended) = self.suspended {
+            suspended.claim().await?;
+        }
+        if !state.calls.is_empty() {
+            let approval_ids = state.approval_ids();
+            self.reporter
+                .tell(RunEventKind::Resumed { approval_ids })
+                .await;
+        }
+        attempt.steps(state).await
+    }
+
+    async fn prepare(&self, run: &Run, state: &State) -> Result<Attempt<'_>> {
+        let (profile, opening) = (self.profile, &state.opening);
+        let skills = match profile.is_task {
+            true => AgentSkills::default(),
+            false => {
+                AgentSkills::for_run(self.handle, self.tools, opening.skill.as_deref()).await?
+            }
+        };
+        let sections = [
+            profile.prompt.clone(),
+            skills.prompt(opening.skill.is_some()),
+            profile.output.as_ref().map(schemas::instruction),
+        ];
+        let system = sections
+            .into_iter()
+            .flatten()
+            .reduce(|all, next| all + "\n\n" + &next);
+
+        let caller = run.context().caller();
+        let thread = (opening.thread.as_deref())
+            .map(|id| Thread::new(self.handle, profile, caller, id))
+            .transpose()?;
+        let history = match &thread {
+            Some(thread) => thread.open(&opening.key).await?,
+            None => Vec::new(),
+        };
+        let context = run.nested_context().with_extension(Frame {
+            agent: opening.agent.clone(),
+            depth: self.depth,
+            skills,
+            usage: Arc::clone(&self.reporter.usage),
+        });
+        Ok(Attempt {
+            job: self,
+            context,
+            system,
+            thread,
+            history,
+        })
+    }
+}
+
+impl Attempt<'_> {
+    async fn steps(&self, state: &mut State) -> Result<Output> {
+        let Job {
+            profile,
+            tools,
+            reporter,
+            ..
+        } = *self.job;
+        let mut toolbox = Toolbox::new(tools, profile);
+        loop {
+            if !state.calls.is_empty() {
+                // Should the run die among its calls, the thread still knows that they were made.
+                self.record(state, UNFINISHED).await?;
+                let calls = Calls {
+                    job: self.job,
+                    toolbox: &toolbox,
+                    context: &self.context,
+                };
+                calls.make(&mut state.calls).await;
+                if !state
+                    .calls
+                    .iter()
+                    .all(|(_, slot)| matches!(slot, Slot::Done(_)))
+                {
+                    return Err(self.suspend(state).await?);
+                }
+                state.messages.push(state.results(UNFINISHED));
+                state.calls.clear();
+                self.record(state, UNFINISHED).await?;
+                toolbox = Toolbox::new(tools, profile);
+            }
+
+            let answer = self.ask(state, &toolbox).await?;
+            let step = state.steps + 1;
+            if !answer.tool_uses().is_empty() {
+                self.check_may_call(step)?;
+                let due = answer
+                    .tool_uses()
+                    .iter()
+                    .map(|call| (call.clone(), Slot::Due));
+                state.calls = due.collect();
+                state.messages.push(Message::Assistant(answer));
+                state.steps = step;
+                continue;
+            }
+            let problem = match schemas::output(profile, answer.text()) {
+                Ok(output) => {
+                    state.messages.push(Message::Assistant(spoken(answer)));
+                    self.record(state, UNFINISHED).await?;
+                    return Ok(output);
+                }
+                Err(problem) => problem,
+            };
+            let message = format!(
+                "the answer of {} misses its schema: {problem}",
+                profile.title()
+            );
+            let reason = Error::new(ErrorKind::ModelError, message);
+            if state.repairs >= profile.limits.max_repairs {
+                return Err(reason);
+            }
+            let delay = Duration::ZERO;
+            reporter
+                .tell(RunEventKind::Retry {
+                    step,
+                    reason,
+                    delay,
+                })
+                .await;
+            state.repairs += 1;
+            state.messages.push(Message::Assistant(spoken(answer)));
+            state.messages.push(Message::User(format!(
+                "That answer does not fit the schema: {problem}. Answer again, with only the JSON."
+            )));
+        }
+    }
+
+    async fn ask(&self, state: &State, toolbox: &Toolbox) -> Result<AssistantMessage> {
+        let profile = self.job.profile;
+        toolbox.check_fits(profile.model()?)?;
+        let messages = self.history.iter().chain(&state.messages).cloned();
+        let mut request = ModelRequest::new(messages).with_tools(toolbox.offered());
+        if let Some(system) = &self.system {
+            request = request.with_system(system);
+        }
+        if let Some(schema) = profile.output_schema() {
+            request = request.with_output_schema(schema);
+        }
+        let question = Question {
+            model: profile.model()?,
+            request: &request,
+            step: state.steps + 1,
+            limits: &profile.limits,
+            reporter: self.job.reporter,
+        };
+        question.ask().await
+    }
+
+    /// Calls are made only if the model will get to read their results.
+    fn check_may_call(&self, step: u32) -> Result<()> {
+        let profile = self.job.profile;
+        let (title, limit) = (profile.title(), profile.limits.max_steps);
+        if profile.is_task {
+            let message = format!("the model asked for a tool, and {title} has none");
+            return Err(Error::new(ErrorKind::ModelError, message));
+        }
+        if step >= limit {
+            let message = format!("{title} gave no answer within its `max_steps` of {limit}");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+        Ok(())
+    }
+
+    /// Leaves the run with its parent or in the store, and gives the error that says so.
+    async fn suspend(&self, state: &State) -> Result<Error> {
+        self.record(state, WAITING).await?;
+        let job = self.job;
+        match job.parent {
+            Some(parent) => *parent.suspended.lock() = Some(state.clone()),
+            None => {
+                SuspendedRun::save(job.handle, state, &self.context, &job.profile.limits).await?
+            }
+        }
+        let waits = state.waits().into_iter();
+        let approvals = Vec::from_iter(waits.filter_map(|(_, approval)| approval));
+        let unnamed = || Error::new(ErrorKind::ApprovalRequired, "the run waits for approval");
+        Ok(job
+            .reporter
+            .announce(job.profile, &approvals)
+            .unwrap_or_else(unnamed))
+    }
+
+    /// Writes the run to its thread, with `note` for each call that has no result.
+    async fn record(&self, state: &State, note: &str) -> Result<()> {
+        let Some(thread) = &self.thread else {
+            return Ok(());
+        };
+        let mut messages = state.messages.clone();
+        messages.extend((!state.calls.is_empty()).then(|| state.results(note)));
+        thread.record(&state.opening.key, messages).await
+    }
+}
+
+/// Vendors refuse a history with an empty message in it.
+fn spoken(mut answer: AssistantMessage) -> AssistantMessage {
+    if answer.text.trim().is_empty() {
+        "(no answer)".clone_into(&mut answer.text);
+    }
+    answer
+}

@@ -1,0 +1,296 @@
+//! Runs that wait in the store for approvals.
+//!
+//! A run is one record, and each approval that it waits for has a pointer to it, which outlives
+//! the approval. Whoever removes the record owns the run. It is removed before any tool is called,
+//! so a resume that dies half-way loses the run and cannot repeat it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use toolrack_core::{
+    Approvals, CallContext, Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store,
+    StoredApproval,
+};
+
+use super::{Thread, VERSION, expiring, key_of, read};
+use crate::run::State;
+use crate::{Profile, RunLimits};
+
+const RUNS: &str = "runs";
+const POINTERS: &str = "run_approvals";
+
+/// A run that waits in the store, as it was when it was found.
+///
+/// [`resume`](crate::RuntimeExt::resume) needs none of this. It is for a program that wants to know
+/// whose run an approval stopped, or to end the run for good.
+pub struct SuspendedRun {
+    store: Arc<dyn Store>,
+    stored: Stored,
+    revision: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    caller: Option<String>,
+    values: BTreeMap<String, Json>,
+    state: State,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pointer {
+    version: u32,
+    run: String,
+}
+
+impl SuspendedRun {
+    /// The run that waits for `approval_id`, or [`ErrorKind::ApprovalNotFound`].
+    pub async fn find(store: impl Store, approval_id: &str) -> Result<Self> {
+        let store: Arc<dyn Store> = Arc::new(store);
+        let id = approval_id.trim().to_ascii_lowercase();
+        let pointer = store.get(POINTERS, &key_of(&[Some(&id)])).await?;
+        let pointer: Pointer = read("run", &pointer.ok_or_else(not_found)?)?;
+        let run = Self::load(store, &pointer.run).await?;
+        // The run may have gone on, and be waiting for something else by now.
+        run.filter(|run| run.waits_for(&id)).ok_or_else(not_found)
+    }
+
+    /// The newest run that waits in the thread that `caller` has with `agent`.
+    pub async fn in_thread(
+        runtime: &Handle,
+        agent: &str,
+        caller: Option<&str>,
+        thread: &str,
+    ) -> Result<Option<Self>> {
+        let profile = Profile::of_agent(runtime, &runtime.agent(agent)?);
+        for key in Thread::new(runtime, &profile, caller, thread)?
+            .open_runs()
+            .await?
+        {
+            if let Some(run) = Self::load(store_of(runtime)?, &key).await? {
+                return Ok(Some(run));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn load(store: Arc<dyn Store>, key: &str) -> Result<Option<Self>> {
+        let Some(record) = store.get(RUNS, key).await? else {
+            return Ok(None);
+        };
+        let mut stored: Stored = read("run", &record)?;
+        let ids = stored.state.approval_ids();
+        let (approvals, mut found) = (Approvals::new(Arc::clone(&store)), Vec::new());
+        for id in &ids {
+            match approvals.get(id).await {
+                Ok(approval) => found.push(approval),
+                Err(error) if error.kind() == ErrorKind::ApprovalNotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        stored.state.observe(&found);
+        let revision = record.revision();
+        Ok(Some(Self {
+            store,
+            stored,
+            revision,
+        }))
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        &self.state().opening.run_id
+    }
+
+    /// The agent. For an approval inside a nested agent, this is the outermost.
+    pub fn agent(&self) -> &str {
+        &self.state().opening.agent
+    }
+
+    /// Who started the run.
+    pub fn caller(&self) -> Option<&str> {
+        self.stored.caller.as_deref()
+    }
+
+    /// Its thread.
+    pub fn thread(&self) -> Option<&str> {
+        self.state().opening.thread.as_deref()
+    }
+
+    /// What it was started with.
+    pub fn input(&self) -> &Json {
+        &self.state().opening.input
+    }
+
+    /// Whether `approval_id` is one of its step's, even one that has expired.
+    pub fn waits_for(&self, approval_id: &str) -> bool {
+        (self.state().waits().iter()).any(|(id, _)| *id == approval_id)
+    }
+
+    /// Records what the run's own caller says of one of its approvals. A refusal always holds. A
+    /// consent does not overrule the operator's denial; pass one on only if the operator lets
+    /// callers approve their own calls.
+    pub async fn answer(&self, approval_id: &str, consents: bool) -> Result<()> {
+        if !self.waits_for(approval_id) {
+            return Err(not_found());
+        }
+        let approvals = Approvals::new(Arc::clone(&self.store));
+        let decided = match consents {
+            true => approvals.approve_if_pending(approval_id).await,
+            false => approvals.deny(approval_id).await,
+        };
+        match decided {
+            Ok(approval) => {
+                let (caller, state) = (self.caller(), approval.state());
+                tracing::info!(caller, approval_id, consents, %state, "a caller answered an approval");
+                Ok(())
+            }
+            // The model is told of one that has expired.
+            Err(error) if error.kind() == ErrorKind::ApprovalNotFound => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The approvals of its step, decided or not, without those that have expired.
+    pub fn approvals(&self) -> impl Iterator<Item = &StoredApproval> {
+        self.state()
+            .waits()
+            .into_iter()
+            .filter_map(|(_, approval)| approval)
+    }
+
+    /// Ends the run for good, and denies its approvals. It fails with
+    /// [`ErrorKind::ApprovalNotFound`] if someone has resumed it meanwhile.
+    pub async fn abandon(self) -> Result<()> {
+        self.claim().await?;
+        let approvals = Approvals::new(Arc::clone(&self.store));
+        for id in self.state().approval_ids() {
+            match approvals.deny(&id).await {
+                Err(error) if error.kind() != ErrorKind::ApprovalNotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// To another caller, a run looks like one that does not exist.
+    pub(crate) async fn for_context(
+        handle: &Handle,
+        approval_id: &str,
+        context: &CallContext,
+    ) -> Result<Self> {
+        let run = Self::find(store_of(handle)?, approval_id).await?;
+        let may_resume = context.caller().is_none() || context.caller() == run.caller();
+        may_resume.then_some(run).ok_or_else(not_found)
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.stored.state
+    }
+
+    /// Puts the run's first caller and values into `context`.
+    pub(crate) fn restore(&self, mut context: CallContext) -> CallContext {
+        if let Some(caller) = self.caller() {
+            context = context.with_caller(caller);
+        }
+        let values = self.stored.values.iter();
+        values.fold(context, |context, (key, value)| {
+            context.with_value(key, value)
+        })
+    }
+
+    /// Takes the run out of the store, unless someone else has.
+    pub(crate) async fn claim(&self) -> Result<()> {
+        let (store, state) = (&self.store, self.state());
+        if !store
+            .remove(RUNS, &state.opening.key, self.revision)
+            .await?
+        {
+            return Err(not_found());
+        }
+        for id in state.approval_ids() {
+            // One that stays behind leads nowhere, and expires.
+            let key = key_of(&[Some(&id)]);
+            if let Ok(Some(pointer)) = store.get(POINTERS, &key).await {
+                let _ = store.remove(POINTERS, &key, pointer.revision()).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn save(
+        handle: &Handle,
+        state: &State,
+        context: &CallContext,
+        limits: &RunLimits,
+    ) -> Result<()> {
+        let values = context.values();
+        let value = Json::new(&Stored {
+            version: VERSION,
+            caller: context.caller().map(str::to_owned),
+            values: values
+                .map(|(key, value)| (key.to_owned(), value.clone()))
+                .collect(),
+            state: state.clone(),
+        })?;
+        let (size, limit) = (value.as_str().len(), limits.max_suspended_bytes);
+        if size > limit {
+            let message = format!(
+                "the run needs approval, but at {size} bytes it is past the \
+                 `max_suspended_bytes` of {limit}"
+            );
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+
+        let (store, run) = (store_of(handle)?, &state.opening.key);
+        let pointer = Json::new(&Pointer {
+            version: VERSION,
+            run: run.clone(),
+        })?;
+        let mut records = Vec::new();
+        for id in state.approval_ids() {
+            records.push((POINTERS, Record::new(key_of(&[Some(&id)]), &pointer)));
+        }
+        // Last, so that a run is never there without all its pointers.
+        records.push((RUNS, Record::new(run, value)));
+        for (collection, record) in records {
+            let record = expiring(record, limits.suspended_lifetime);
+            if store.insert(collection, &record, None).await? == Insertion::Inserted {
+                continue;
+            }
+            // A pointer of our own may be left from an earlier wait for the same approval.
+            let there = store.get(collection, record.key()).await?;
+            if there.is_none_or(|there| there.value() != record.value()) {
+                let message = "another run with this id waits for the same approval; give each \
+                               run its own id";
+                return Err(Error::new(ErrorKind::InvalidArguments, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn store_of(handle: &Handle) -> Result<Arc<dyn Store>> {
+    handle.store().ok_or_else(|| {
+        let message = "a suspended run is kept in the store, and the runtime has none; set one";
+        Error::new(ErrorKind::InvalidConfig, message)
+    })
+}
+
+fn not_found() -> Error {
+    let message = "no run waits for that approval: it was resumed already, has expired, is still \
+                   making its step's other calls, or never was";
+    Error::new(ErrorKind::ApprovalNotFound, message)
+}
+
+/// Leaves out the conversation and the caller's values.
+impl fmt::Debug for SuspendedRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SuspendedRun")
+            .field("run_id", &self.run_id())
+            .field("agent", &self.agent())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,12 @@
+//! The run loop, through the public API and on the scripted model.
+
+mod approvals;
+mod delegates;
+mod fixtures;
+mod hooks;
+mod retries;
+mod runs;
+mod schemas;
+mod skills;
+mod spans;
+mod threads;

@@ -1,0 +1,190 @@
+//! History in the store.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::sync::Barrier;
+use toolrack_agent::{AgentExt, Message, RunLimits, RuntimeExt};
+use toolrack_core::{Agent, CallContext, ErrorKind, FnTool, MemoryStore, Record, Runtime, Store};
+use toolrack_testkit::model::{Reply, ScriptedModel};
+
+use crate::fixtures::*;
+
+/// Calls the tool that an input names after `use `, and otherwise answers `ok`.
+fn obedient() -> ScriptedModel {
+    ScriptedModel::from_fn(|request| match request.messages().last() {
+        Some(Message::User(text)) if text.starts_with("use ") => call(&text[4..]),
+        _ => Reply::text("ok"),
+    })
+}
+
+async fn with_store(model: &ScriptedModel, agent: Agent, store: &MemoryStore) -> Runtime {
+    builder(model, agent)
+        .agent(Agent::new("b"))
+        .store(store.clone())
+        .start()
+        .await
+        .unwrap()
+}
+
+#[tokio::test]
+async fn a_thread_goes_on_in_another_runtime() {
+    let (model, store) = (obedient(), MemoryStore::new());
+    for input in ["use look", "And now?"] {
+        let agent = Agent::new("a").tool(Counter::default().tool("look"));
+        with_store(&model, agent, &store)
+            .await
+            .run("a", input)
+            .thread("t")
+            .await
+            .unwrap();
+    }
+    assert_eq!(
+        transcript(&model),
+        ["use look", "call look", "look ran", "ok", "And now?"]
+    );
+}
+
+#[tokio::test]
+async fn the_same_id_is_another_thread_to_another_caller_or_agent() {
+    let model = obedient();
+    let rack = with_store(&model, Agent::new("a"), &MemoryStore::new()).await;
+    rack.run("a", "secret")
+        .thread("t")
+        .context(caller("ada"))
+        .await
+        .unwrap();
+
+    for (agent, context) in [
+        ("a", caller("eve")),
+        ("a", CallContext::new()),
+        ("b", caller("ada")),
+    ] {
+        rack.run(agent, "hello")
+            .thread("t")
+            .context(context)
+            .await
+            .unwrap();
+        assert_eq!(transcript(&model), ["hello"]);
+    }
+    rack.run("a", "again")
+        .thread("t")
+        .context(caller("ada"))
+        .await
+        .unwrap();
+    assert_eq!(transcript(&model), ["secret", "ok", "again"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn runs_at_once_each_keep_a_whole_turn() {
+    let (model, barrier) = (obedient(), Arc::new(Barrier::new(8)));
+    let meet = FnTool::new("meet", "Waits for the others.", move |(), _| {
+        let barrier = Arc::clone(&barrier);
+        async move {
+            barrier.wait().await;
+            Ok("met")
+        }
+    });
+    let rack = with_store(&model, Agent::new("a").tool(meet), &MemoryStore::new()).await;
+    let runs = (0..8).map(|_| tokio::spawn(rack.run("a", "use meet").thread("t").into_future()));
+    for run in Vec::from_iter(runs) {
+        run.await.unwrap().unwrap();
+    }
+
+    rack.run("a", "end").thread("t").await.unwrap();
+
+    let mut expected = ["use meet", "call meet", "met", "ok"].repeat(8);
+    expected.push("end");
+    assert_eq!(transcript(&model), expected);
+}
+
+#[tokio::test]
+async fn a_thread_drops_its_oldest_turns_and_cuts_one_that_is_too_large() {
+    let (model, store) = (obedient(), MemoryStore::new());
+    let agent = Agent::new("a").run_limits(RunLimits::new().max_thread_bytes(400));
+    let rack = with_store(&model, agent, &store).await;
+    for turn in 0..10 {
+        rack.run("a", format!("turn {turn}"))
+            .thread("t")
+            .await
+            .unwrap();
+    }
+    assert_eq!(
+        transcript(&model),
+        ["turn 6", "ok", "turn 7", "ok", "turn 8", "ok", "turn 9"]
+    );
+
+    rack.run("a", "é".repeat(1000)).thread("t").await.unwrap();
+    let stored = store.list("threads", None, "", 10).await.unwrap();
+    assert!(stored[0].value().as_str().len() < 450, "{stored:?}");
+    rack.run("a", "next").thread("t").await.unwrap();
+    assert!(transcript(&model)[0].ends_with("é [cut]"));
+}
+
+#[tokio::test]
+async fn a_thread_remembers_the_calls_of_a_run_that_was_dropped() {
+    let (model, paid) = (obedient(), Counter::default());
+    let rack = with_store(
+        &model,
+        Agent::new("a").tool(paid.hanging_tool("pay")),
+        &MemoryStore::new(),
+    )
+    .await;
+    tokio::select! {
+        ended = rack.run("a", "use pay").thread("t") => panic!("{ended:?}"),
+        () = paid.bumped() => {}
+    }
+
+    rack.run("a", "Did it work?").thread("t").await.unwrap();
+
+    let seen = transcript(&model);
+    assert!(
+        seen.len() == 5 && seen[2].starts_with("OUTCOME_UNKNOWN"),
+        "{seen:?}"
+    );
+}
+
+#[tokio::test]
+async fn the_stored_form_is_read_and_a_newer_one_is_left_alone() {
+    let (model, store) = (obedient(), MemoryStore::new());
+    let rack = with_store(&model, Agent::new("a"), &store).await;
+    // The SHA-256 of `["a",null,"t"]`.
+    let key = "c5962d85aaf8520a0fa4db3a6dd83345a629c3fd3a0df598af9e4dcd5e7d809c";
+    let messages = json!([{"user": "before"}, {"assistant": {"text": "noted"}}]);
+    let first = json!({"version": 1, "turns": [{"run": "r", "messages": messages}]});
+    store
+        .insert("threads", &Record::new(key, first), None)
+        .await
+        .unwrap();
+    rack.run("a", "now").thread("t").await.unwrap();
+    assert_eq!(transcript(&model), ["before", "noted", "now"]);
+
+    let revision = store.get("threads", key).await.unwrap().unwrap().revision();
+    let newer = Record::new(key, json!({"version": 2}));
+    assert!(store.replace("threads", &newer, revision).await.unwrap());
+    let error = rack.run("a", "now").thread("t").await.unwrap_err();
+    assert!(error.to_string().contains("version 2"), "{error}");
+    assert_eq!(store.get("threads", key).await.unwrap(), Some(newer));
+}
+
+#[tokio::test]
+async fn a_thread_that_cannot_be_kept_is_refused_before_the_model_is_asked() {
+    let model = obedient();
+    let agent = Agent::new("a").run_limits(RunLimits::new().max_threads(1));
+    let storeless = start(&model, agent.clone()).await;
+    let rack = with_store(&model, agent, &MemoryStore::new()).await;
+    rack.run("a", "Go.").thread("first").await.unwrap();
+
+    let cases = [
+        (&storeless, "t", ErrorKind::InvalidConfig),
+        (&rack, "", ErrorKind::InvalidArguments),
+        (&rack, "second", ErrorKind::LimitExceeded),
+    ];
+    for (rack, id, kind) in cases {
+        assert_eq!(
+            rack.run("a", "Go.").thread(id).await.unwrap_err().kind(),
+            kind
+        );
+    }
+    assert_eq!(model.requests().len(), 1);
+}

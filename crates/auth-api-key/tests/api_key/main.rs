@@ -1,0 +1,4 @@
+//! API keys, coming in and going out.
+
+mod signer;
+mod strategy;

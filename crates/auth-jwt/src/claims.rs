@@ -1,0 +1,102 @@
+//! What a token must say, and the caller that it names.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use toolrack_core::{JsonObject, Result};
+use toolrack_http::Identity;
+
+use crate::invalid;
+
+/// Whom tokens must be from and for. There is no way to leave out both.
+///
+/// Set both where you can: with only an issuer, a token that it made for any other service is
+/// accepted here too.
+///
+/// ```
+/// use toolrack_auth_jwt::Expected;
+///
+/// let expected = Expected::issuer("https://id.example.com").and_audience("tools");
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Expected {
+    pub(crate) issuer: Option<String>,
+    pub(crate) audience: Option<String>,
+}
+
+impl Expected {
+    /// `iss` must be exactly `issuer`.
+    pub fn issuer(issuer: impl Into<String>) -> Self {
+        Self {
+            issuer: Some(issuer.into()),
+            audience: None,
+        }
+    }
+
+    /// `aud` must be, or list, exactly `audience`.
+    pub fn audience(audience: impl Into<String>) -> Self {
+        Self {
+            issuer: None,
+            audience: Some(audience.into()),
+        }
+    }
+
+    /// Also requires the [`audience`](Self::audience).
+    pub fn and_audience(mut self, audience: impl Into<String>) -> Self {
+        self.audience = Some(audience.into());
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        for (name, value) in [("issuer", &self.issuer), ("audience", &self.audience)] {
+            if value.as_ref().is_some_and(|value| value.trim().is_empty()) {
+                let message = format!("the JWT `{name}` is empty; set it to what tokens carry");
+                return Err(invalid(message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The caller that `claims` name, if they are for us and hold now; or else the reason.
+    pub(crate) fn identify(
+        &self,
+        claims: JsonObject,
+        leeway: Duration,
+    ) -> Result<Identity, &'static str> {
+        let issuer = claims.get_string("iss");
+        if self.issuer.is_some() && self.issuer.as_deref() != issuer.as_deref() {
+            return Err("the token's `iss` is not the expected issuer");
+        }
+        if let Some(audience) = &self.audience {
+            let named = claims.get("aud");
+            let named = named.map(|aud| aud.as_array().unwrap_or_else(|| vec![aud]));
+            if !(named.iter().flatten()).any(|aud| aud.as_string().as_deref() == Some(audience)) {
+                return Err("the token's `aud` is not the expected audience");
+            }
+        }
+        let now = SystemTime::now();
+        let expiry = time(&claims, "exp").and_then(|exp| exp.checked_add(leeway));
+        let expiry = expiry.ok_or("the token has no usable `exp`")?;
+        if expiry <= now {
+            return Err("the token has expired");
+        }
+        if claims.get("nbf").is_some() {
+            let start = time(&claims, "nbf").ok_or("the token's `nbf` is not a time")?;
+            if start.duration_since(now).is_ok_and(|wait| wait > leeway) {
+                return Err("the token is not valid yet");
+            }
+        }
+        let subject = claims.get_string("sub").filter(|sub| !sub.is_empty());
+        let subject = subject.ok_or("the token has no `sub` to tell its caller by")?;
+        // An unchecked `iss` could be any other strategy's, so it gets a range of ids of its own.
+        let range = self.audience.as_deref().filter(|_| self.issuer.is_none());
+        let authority = range.into_iter().chain([issuer.as_deref().unwrap_or("")]);
+        let identity = Identity::qualified(authority, &subject);
+        Ok(identity.with_expiry(expiry).with_claims(claims))
+    }
+}
+
+fn time(claims: &JsonObject, name: &str) -> Option<SystemTime> {
+    let seconds = claims.get(name)?.as_str().parse().ok()?;
+    UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+}

@@ -1,0 +1,263 @@
+//! The signer's settings, and the checks on them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toolrack_core::{Error, ErrorKind, Result, Secret};
+
+use crate::assertion::PrivateKey;
+use crate::discovery::Issuer;
+use crate::fetcher::{Fetcher, Start};
+use crate::transport::Transport;
+use crate::{ClientCredentials, SecretSource};
+
+/// Fields that the signer fills in, or that have a method of their own.
+const RESERVED_FIELDS: [&str; 7] = [
+    "assertion",
+    "client_assertion",
+    "client_assertion_type",
+    "client_id",
+    "client_secret",
+    "grant_type",
+    "scope",
+];
+
+/// Where a token request carries the client secret. It parses from `basic` or `post`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+#[non_exhaustive]
+pub enum AuthMethod {
+    /// In the `Authorization` header: `client_secret_basic`.
+    Basic,
+    /// In the body: `client_secret_post`.
+    Post,
+}
+
+impl FromStr for AuthMethod {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "basic" | "client_secret_basic" => Ok(Self::Basic),
+            "post" | "client_secret_post" => Ok(Self::Post),
+            _ => Err(invalid("`auth_method` must be \"basic\" or \"post\"")),
+        }
+    }
+}
+
+impl TryFrom<String> for AuthMethod {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        name.parse()
+    }
+}
+
+/// What the credential is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Proof {
+    Secret,
+    PrivateKey,
+    Assertion,
+}
+
+/// What goes into a token request.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) client_id: String,
+    pub(crate) proof: Proof,
+    pub(crate) credential: SecretSource,
+    pub(crate) auth_method: Option<AuthMethod>,
+    pub(crate) key_id: Option<String>,
+    pub(crate) assertion_audience: Option<String>,
+    pub(crate) scope: Option<String>,
+    pub(crate) audience: Option<String>,
+    pub(crate) resource: Option<String>,
+    pub(crate) fields: Vec<(String, Secret)>,
+    pub(crate) default_lifetime: Duration,
+    pub(crate) timeout: Duration,
+}
+
+/// Sets up a [`ClientCredentials`] signer.
+///
+/// With neither [`token_url`](Self::token_url) nor [`issuer`](Self::issuer), the server that is
+/// being called names the issuer, and so decides who is sent the client's credentials.
+#[derive(Clone)]
+#[must_use]
+pub struct ClientCredentialsBuilder {
+    settings: Settings,
+    token_url: Option<String>,
+    issuer: Option<String>,
+    transport: Transport,
+}
+
+impl ClientCredentialsBuilder {
+    pub(crate) fn new(client_id: String, proof: Proof, credential: SecretSource) -> Self {
+        Self {
+            settings: Settings {
+                client_id,
+                proof,
+                credential,
+                auth_method: None,
+                key_id: None,
+                assertion_audience: None,
+                scope: None,
+                audience: None,
+                resource: None,
+                fields: Vec::new(),
+                default_lifetime: Duration::from_secs(300),
+                timeout: Duration::from_secs(30),
+            },
+            token_url: None,
+            issuer: None,
+            transport: Transport::default(),
+        }
+    }
+
+    /// Sets the token endpoint, so that nothing is discovered.
+    pub fn token_url(mut self, url: impl Into<String>) -> Self {
+        self.token_url = Some(url.into());
+        self
+    }
+
+    /// Sets the issuer, whose metadata names the token endpoint.
+    pub fn issuer(mut self, url: impl Into<String>) -> Self {
+        self.issuer = Some(url.into());
+        self
+    }
+
+    /// Sets `scope`, sent as written. Where the server names the issuer, the default is what the
+    /// server asks for, and `""` leaves the field out.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.settings.scope = Some(scope.into());
+        self
+    }
+
+    /// Sets `audience`, sent as written.
+    pub fn audience(mut self, audience: impl Into<String>) -> Self {
+        self.settings.audience = Some(audience.into());
+        self
+    }
+
+    /// Sets `resource` (RFC 8707), sent as written. Where the server names the issuer, the default
+    /// is the server's name for itself, and `""` leaves the field out.
+    pub fn resource(mut self, resource: impl Into<String>) -> Self {
+        self.settings.resource = Some(resource.into());
+        self
+    }
+
+    /// Adds a field to the token request, sent as written.
+    pub fn field(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.settings.fields.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets where the secret goes. The default is Basic, unless the issuer's metadata offers only
+    /// the body.
+    pub fn auth_method(mut self, method: AuthMethod) -> Self {
+        self.settings.auth_method = Some(method);
+        self
+    }
+
+    /// Sets the `kid` of the JWT that the private key signs.
+    pub fn key_id(mut self, id: impl Into<String>) -> Self {
+        self.settings.key_id = Some(id.into());
+        self
+    }
+
+    /// Sets the `aud` of the JWT that the private key signs. The default is the issuer, or the
+    /// token URL if no issuer is known.
+    pub fn assertion_audience(mut self, audience: impl Into<String>) -> Self {
+        self.settings.assertion_audience = Some(audience.into());
+        self
+    }
+
+    /// Sets how long a token without `expires_in` is taken to last. The default is 5 minutes.
+    pub fn default_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.default_lifetime = lifetime;
+        self
+    }
+
+    /// Sets how long getting a token may take, with discovery and reading the credential. The
+    /// default is 30 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// Lets credentials and tokens travel unencrypted beyond this machine. The default is `false`.
+    pub fn allow_http(mut self, allow: bool) -> Self {
+        self.transport.allow_http = allow;
+        self
+    }
+
+    /// Trusts the certificate authorities in `pem`, beside the system's.
+    pub fn ca_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.transport.ca_certificate = pem.into();
+        self
+    }
+
+    /// Checks the settings, and fails with `INVALID_CONFIG` if one is wrong. Nothing is fetched
+    /// until the first request is signed.
+    pub fn build(self) -> Result<ClientCredentials> {
+        self.settings.check()?;
+        let transport = self.transport;
+        toolrack_net::Client::check_pem(&transport.ca_certificate)?;
+        let issuer = (self.issuer.as_deref())
+            .map(|issuer| Issuer::configured(issuer, &transport))
+            .transpose()?;
+        let start = match (self.token_url, issuer) {
+            (Some(url), issuer) => {
+                Start::TokenUrl(transport.configured("`token_url`", &url)?, issuer)
+            }
+            (None, Some(issuer)) => Start::Issuer(issuer),
+            (None, None) => Start::Server,
+        };
+        let fetcher = Fetcher::new(self.settings, start, transport);
+        Ok(ClientCredentials::new(fetcher))
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<()> {
+        if self.client_id.trim().is_empty() {
+            return Err(invalid("the OAuth2 `client_id` is empty"));
+        }
+        if self.timeout.is_zero() {
+            return Err(invalid("the OAuth2 `timeout` must be more than zero"));
+        }
+        if self.auth_method.is_some() && self.proof != Proof::Secret {
+            return Err(invalid("`auth_method` applies only to a client secret"));
+        }
+        let signs = self.proof == Proof::PrivateKey;
+        if !signs && (self.key_id.is_some() || self.assertion_audience.is_some()) {
+            return Err(invalid(
+                "`key_id` and `assertion_audience` apply only to a private key",
+            ));
+        }
+        let mut names = self.fields.iter().map(|(name, _)| name.as_str());
+        if let Some(name) = names.find(|name| RESERVED_FIELDS.contains(name)) {
+            return Err(invalid(format!(
+                "`{name}` cannot be an extra field, since the OAuth2 signer sets it"
+            )));
+        }
+        match self.credential.fixed().transpose()? {
+            Some(pem) if signs => PrivateKey::parse(&pem).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidConfig, message)
+}
+
+impl fmt::Debug for ClientCredentialsBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientCredentialsBuilder")
+            .field("proof", &self.settings.proof)
+            .finish_non_exhaustive()
+    }
+}

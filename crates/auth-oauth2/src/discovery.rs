@@ -1,0 +1,213 @@
+//! An issuer's metadata (RFC 8414, OpenID Connect) and a protected resource's (RFC 9728).
+
+use serde::Deserialize;
+use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_net::shown;
+use url::Url;
+
+use crate::challenge::Challenge;
+use crate::transport::{Miss, Transport, get};
+
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
+
+#[derive(Clone)]
+pub(crate) struct Issuer {
+    /// As written, since parsing adds a slash.
+    name: String,
+    url: Url,
+}
+
+#[derive(Default, Deserialize)]
+pub(crate) struct IssuerMetadata {
+    pub(crate) issuer: Option<String>,
+    pub(crate) token_endpoint: Option<String>,
+    #[cfg(feature = "resource-server")]
+    pub(crate) jwks_uri: Option<String>,
+    #[serde(rename = "token_endpoint_auth_methods_supported")]
+    pub(crate) auth_methods: Option<Vec<String>>,
+    #[serde(rename = "token_endpoint_auth_signing_alg_values_supported")]
+    pub(crate) algorithms: Option<Vec<String>>,
+}
+
+impl IssuerMetadata {
+    /// What is known without asking.
+    pub(crate) fn of(issuer: Option<&Issuer>) -> Self {
+        Self {
+            issuer: issuer.map(|issuer| issuer.name.clone()),
+            ..Self::default()
+        }
+    }
+}
+
+impl Issuer {
+    pub(crate) fn configured(name: &str, transport: &Transport) -> Result<Self> {
+        let url = transport.configured("`issuer`", name)?;
+        let name = name.trim().to_owned();
+        Ok(Self { name, url })
+    }
+
+    /// The metadata, from the first of the well-known places that has this issuer's and
+    /// `suffices`. Failing that, it is one that does not, so that the caller can say what it lacks.
+    pub(crate) async fn metadata(
+        &self,
+        transport: &Transport,
+        suffices: fn(&IssuerMetadata) -> bool,
+    ) -> Result<IssuerMetadata> {
+        let path = self.url.path().trim_end_matches('/');
+        let mut paths = vec![
+            format!("/.well-known/oauth-authorization-server{path}"),
+            format!("/.well-known/openid-configuration{path}"),
+            format!("{path}/.well-known/openid-configuration"),
+        ];
+        paths.dedup();
+        let (client, mut misses) = (transport.client(&self.url)?, Vec::new());
+        let mut lacking = None;
+        for path in paths {
+            let url = at(&self.url, &path);
+            match get::<IssuerMetadata>(&client, &url).await {
+                Ok(metadata) if self.is_named(metadata.issuer.as_deref()) => {
+                    if suffices(&metadata) {
+                        return Ok(metadata);
+                    }
+                    lacking = Some(metadata);
+                }
+                Ok(metadata) => misses.push(describes_another("issuer", &url, metadata.issuer)),
+                Err(miss) => misses.push(miss),
+            }
+        }
+        (lacking.filter(|_| !is_unavailable(&misses)))
+            .ok_or_else(|| not_found("the OAuth2 issuer", &misses, "check `issuer`"))
+    }
+
+    /// A URL in this issuer's metadata.
+    pub(crate) fn link(&self, key: &str, url: Option<&str>, transport: &Transport) -> Result<Url> {
+        let url = url.ok_or_else(|| {
+            let message = format!("the metadata of {} has no `{key}`", shown(&self.url));
+            Error::new(ErrorKind::InvalidConfig, message)
+        })?;
+        transport.discovered(key, url, &self.url)
+    }
+
+    /// A final slash is let pass: it is the commonest slip, and the metadata is in the same place.
+    fn is_named(&self, name: Option<&str>) -> bool {
+        name.is_some_and(|name| name.trim_end_matches('/') == self.name.trim_end_matches('/'))
+    }
+}
+
+/// What a server says about the tokens that it wants.
+pub(crate) struct Resource {
+    /// As written, to be sent as `resource`.
+    pub(crate) name: String,
+    pub(crate) url: Url,
+    pub(crate) scope: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ResourceMetadata {
+    resource: String,
+    authorization_servers: Option<Vec<String>>,
+    scopes_supported: Option<Vec<String>>,
+}
+
+impl Resource {
+    /// `None` if the metadata is in no well-known place, and no 401 has said where it is yet.
+    pub(crate) async fn discover(
+        server: &Url,
+        challenge: Option<&Challenge>,
+        transport: &Transport,
+    ) -> Result<Option<(Issuer, Self)>> {
+        let mut places = vec![resource_metadata_url(server), at(server, RESOURCE_METADATA)];
+        let mut misses = Vec::new();
+        let named = challenge.and_then(|challenge| challenge.metadata_url.as_deref());
+        match named.map(|url| transport.discovered("resource_metadata", url, server)) {
+            Some(Ok(url)) => places.insert(0, url),
+            // Behind TLS termination, a server may name its plain address by mistake.
+            Some(Err(error)) => misses.push(Miss::Absent(error.to_string())),
+            None => {}
+        }
+        places.dedup();
+        for place in places {
+            let metadata = match get::<ResourceMetadata>(&transport.client(&place)?, &place).await {
+                Ok(metadata) => metadata,
+                Err(miss) => {
+                    misses.push(miss);
+                    continue;
+                }
+            };
+            // Otherwise a server could have us fetch, and hand it, a token for another.
+            let url = Url::parse(&metadata.resource).ok();
+            let Some(url) = url.filter(|resource| covers(resource, server)) else {
+                misses.push(describes_another(
+                    "resource",
+                    &place,
+                    Some(metadata.resource),
+                ));
+                continue;
+            };
+            let Some(name) = metadata.authorization_servers.into_iter().flatten().next() else {
+                misses.push(Miss::Absent(format!("{} names no issuer", shown(&place))));
+                continue;
+            };
+            let issuer = Issuer {
+                url: transport.discovered("authorization_servers", &name, server)?,
+                name,
+            };
+            let scope = (challenge.and_then(|challenge| challenge.scope.clone()))
+                .or_else(|| Some(metadata.scopes_supported?.join(" ")));
+            let name = metadata.resource;
+            return Ok(Some((issuer, Self { name, url, scope })));
+        }
+        if challenge.is_none() && !is_unavailable(&misses) {
+            return Ok(None);
+        }
+        let way_out = "check the server's URL, or set `issuer` or `token_url`";
+        Err(not_found("the server's OAuth2 issuer", &misses, way_out))
+    }
+}
+
+pub(crate) fn resource_metadata_url(resource: &Url) -> Url {
+    let path = resource.path().trim_end_matches('/');
+    at(resource, &format!("{RESOURCE_METADATA}{path}"))
+}
+
+/// Whether `url` is `resource` or lies under it.
+pub(crate) fn covers(resource: &Url, url: &Url) -> bool {
+    let rest = (url.path()).strip_prefix(resource.path().trim_end_matches('/'));
+    resource.origin() == url.origin()
+        && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// `path` on the origin of `url`, with none of the keys that the rest of `url` may hold.
+fn at(url: &Url, path: &str) -> Url {
+    let mut url = url.clone();
+    url.set_path(path);
+    url.set_query(None);
+    url.set_fragment(None);
+    let _ = (url.set_username(""), url.set_password(None));
+    url
+}
+
+fn describes_another(what: &str, place: &Url, named: Option<String>) -> Miss {
+    let named = named.and_then(|name| Url::parse(&name).ok());
+    let named = named.map_or_else(|| "without a URL".to_owned(), |url| shown(&url));
+    Miss::Absent(format!(
+        "{} describes another {what}, {named}",
+        shown(place)
+    ))
+}
+
+fn is_unavailable(misses: &[Miss]) -> bool {
+    misses
+        .iter()
+        .any(|miss| matches!(miss, Miss::Unavailable(_)))
+}
+
+fn not_found(what: &str, misses: &[Miss], way_out: &str) -> Error {
+    let tried = misses.iter().map(Miss::text).collect::<Vec<_>>().join("; ");
+    let kind = if is_unavailable(misses) {
+        ErrorKind::ServerUnavailable
+    } else {
+        ErrorKind::InvalidConfig
+    };
+    Error::new(kind, format!("{what} was not found ({tried}); {way_out}"))
+}

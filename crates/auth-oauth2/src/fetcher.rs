@@ -1,0 +1,170 @@
+//! Getting one token: finding the endpoint, reading the credential, and asking.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use toolrack_core::{Error, ErrorKind, Result};
+use url::Url;
+
+use crate::builder::Settings;
+use crate::challenge::Challenge;
+use crate::discovery::{Issuer, IssuerMetadata, Resource, covers};
+use crate::exchange::{Endpoint, exchange};
+use crate::transport::Transport;
+
+/// How long a server that publishes no metadata, and asks for no token, is taken at its word.
+const UNSIGNED_LIFETIME: Duration = Duration::from_secs(60);
+
+/// Where the search for the token endpoint starts.
+pub(crate) enum Start {
+    TokenUrl(Url, Option<Issuer>),
+    Issuer(Issuer),
+    Server,
+}
+
+pub(crate) struct Token {
+    /// `None` while only a 401 can tell where the server's metadata is.
+    pub(crate) header: Option<HeaderValue>,
+    /// The one resource that it may go to, if that resource named the issuer.
+    pub(crate) resource: Option<Url>,
+    pub(crate) requested_at: Instant,
+    pub(crate) lifetime: Duration,
+}
+
+pub(crate) struct Fetcher {
+    settings: Settings,
+    start: Start,
+    transport: Transport,
+    /// With [`Start::Server`], the first URL that was signed.
+    server: OnceLock<Url>,
+    found: Mutex<Found>,
+}
+
+#[derive(Default, Clone)]
+struct Found {
+    challenge: Option<Challenge>,
+    endpoint: Option<Arc<Endpoint>>,
+}
+
+impl Fetcher {
+    pub(crate) fn new(settings: Settings, start: Start, transport: Transport) -> Self {
+        Self {
+            settings,
+            start,
+            transport,
+            server: OnceLock::new(),
+            found: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.transport
+    }
+
+    /// The server that names the issuer, if one does. The first to be offered is the one.
+    pub(crate) fn bind(&self, url: &Url) -> Option<&Url> {
+        matches!(self.start, Start::Server).then(|| self.server.get_or_init(|| url.clone()))
+    }
+
+    /// Takes note of what the server said in a 401 from `url`.
+    pub(crate) fn challenged(&self, url: &Url, challenge: Challenge) {
+        if self.server.get().is_some_and(|server| covers(server, url)) {
+            let mut found = self.found.lock();
+            if found.challenge.as_ref() != Some(&challenge) {
+                found.challenge = Some(challenge);
+                found.endpoint = None;
+            }
+        }
+    }
+
+    pub(crate) async fn fetch(&self) -> Result<Token> {
+        let limit = self.settings.timeout;
+        let outcome = (timeout(limit, self.find_and_ask()).await).unwrap_or_else(|_| {
+            let message = format!(
+                "no OAuth2 token came within {limit:?}: the issuer or the credential provider \
+                 does not answer"
+            );
+            Err(Error::new(ErrorKind::ServerUnavailable, message))
+        });
+        if outcome.is_err() {
+            // The endpoint may have moved.
+            self.found.lock().endpoint = None;
+        }
+        outcome
+    }
+
+    async fn find_and_ask(&self) -> Result<Token> {
+        let Some(endpoint) = self.endpoint().await? else {
+            return Ok(Token {
+                header: None,
+                resource: None,
+                requested_at: Instant::now(),
+                lifetime: UNSIGNED_LIFETIME,
+            });
+        };
+        let source = &self.settings.credential;
+        let credential = source.read().await?;
+        match exchange(&self.settings, &endpoint, &credential).await {
+            // A key that does not parse may have been caught halfway through its replacement.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::AuthFailed | ErrorKind::InvalidConfig
+                ) =>
+            {
+                match source.successor(&credential).await? {
+                    Some(rotated) => exchange(&self.settings, &endpoint, &rotated).await,
+                    None => Err(error),
+                }
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn endpoint(&self) -> Result<Option<Arc<Endpoint>>> {
+        let known = self.found.lock().clone();
+        if known.endpoint.is_some() {
+            return Ok(known.endpoint);
+        }
+        let endpoint = self.discover(known.challenge.as_ref()).await?.map(Arc::new);
+        let mut found = self.found.lock();
+        if found.challenge == known.challenge {
+            found.endpoint.clone_from(&endpoint);
+        }
+        Ok(endpoint)
+    }
+
+    async fn discover(&self, challenge: Option<&Challenge>) -> Result<Option<Endpoint>> {
+        let transport = &self.transport;
+        let (issuer, resource) = match (&self.start, self.server.get()) {
+            (Start::TokenUrl(url, issuer), _) => {
+                return Ok(Some(Endpoint {
+                    client: transport.client(url)?,
+                    url: url.clone(),
+                    metadata: IssuerMetadata::of(issuer.as_ref()),
+                    resource: None,
+                }));
+            }
+            (Start::Issuer(issuer), _) => (issuer.clone(), None),
+            (Start::Server, Some(server)) => {
+                match Resource::discover(server, challenge, transport).await? {
+                    Some((issuer, resource)) => (issuer, Some(resource)),
+                    None => return Ok(None),
+                }
+            }
+            (Start::Server, None) => return Ok(None),
+        };
+        let metadata = (issuer.metadata(transport, |it| it.token_endpoint.is_some())).await?;
+        let named = metadata.token_endpoint.as_deref();
+        let url = issuer.link("token_endpoint", named, transport)?;
+        Ok(Some(Endpoint {
+            client: transport.client(&url)?,
+            url,
+            metadata,
+            resource,
+        }))
+    }
+}

@@ -1,0 +1,142 @@
+//! Putting the token on requests, and only on those that it is meant for.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{HeaderMap, Method};
+use toolrack_core::{Error, ErrorKind, Result, async_trait};
+use toolrack_http::{OutgoingRequest, Signer};
+use toolrack_net::shown;
+use url::Url;
+
+use crate::builder::Proof;
+use crate::cache::Cache;
+use crate::challenge::Challenge;
+use crate::discovery::covers;
+use crate::fetcher::Fetcher;
+use crate::{ClientCredentialsBuilder, SecretSource};
+
+/// Signs requests with an OAuth2 access token that the client gets in its own name.
+///
+/// The token is cached, fetched once for any number of waiting requests, and renewed before it
+/// expires for as long as it is being used. Clones share it.
+///
+/// Refused credentials are `AUTH_FAILED`, and an issuer that does not answer is
+/// `SERVER_UNAVAILABLE`.
+///
+/// ```
+/// use toolrack_auth_oauth2::{ClientCredentials, SecretSource};
+///
+/// # fn example(vault: impl toolrack_core::CredentialProvider) -> toolrack_core::Result<()> {
+/// let key = SecretSource::provider(vault, "apps/search#key");
+/// let signer = ClientCredentials::with_private_key("agent", key)
+///     .key_id("2026-01")
+///     .issuer("https://id.example.com")
+///     .resource("https://mcp.example.com/mcp")
+///     .build()?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct ClientCredentials {
+    cache: Arc<Cache>,
+    opened_event_stream: Arc<AtomicBool>,
+}
+
+impl ClientCredentials {
+    /// For a client that has a secret.
+    pub fn with_secret(
+        client_id: impl Into<String>,
+        secret: impl Into<SecretSource>,
+    ) -> ClientCredentialsBuilder {
+        ClientCredentialsBuilder::new(client_id.into(), Proof::Secret, secret.into())
+    }
+
+    /// For a client that signs a JWT with its private key (`private_key_jwt`). The key is RSA,
+    /// P-256, P-384 or Ed25519, as unencrypted PEM.
+    pub fn with_private_key(
+        client_id: impl Into<String>,
+        pem: impl Into<SecretSource>,
+    ) -> ClientCredentialsBuilder {
+        ClientCredentialsBuilder::new(client_id.into(), Proof::PrivateKey, pem.into())
+    }
+
+    /// For a workload that is given a JWT by its platform, and trades it for a token with the
+    /// JWT-bearer grant (RFC 7523, section 2.1).
+    pub fn with_assertion(
+        client_id: impl Into<String>,
+        jwt: impl Into<SecretSource>,
+    ) -> ClientCredentialsBuilder {
+        ClientCredentialsBuilder::new(client_id.into(), Proof::Assertion, jwt.into())
+    }
+
+    pub(crate) fn new(fetcher: Fetcher) -> Self {
+        Self {
+            cache: Cache::new(fetcher),
+            opened_event_stream: Arc::default(),
+        }
+    }
+
+    /// Whether `request`, which goes to the origin of `resource`, is one to that resource.
+    fn belongs_to(&self, resource: &Url, request: &OutgoingRequest) -> bool {
+        let accept = request.headers().get(ACCEPT).map(|value| value.to_str());
+        let streams = matches!(accept, Some(Ok(types)) if types.contains("text/event-stream"));
+        if covers(resource, request.url()) {
+            let opens = streams && request.method() == Method::GET;
+            self.opened_event_stream.fetch_or(opens, Relaxed);
+            return true;
+        }
+        // A legacy SSE server takes its messages at another path, which it names on its stream.
+        // Unlike those of Streamable HTTP, these requests accept no stream in return.
+        request.method() == Method::POST && !streams && self.opened_event_stream.load(Relaxed)
+    }
+}
+
+#[async_trait]
+impl Signer for ClientCredentials {
+    async fn sign(&self, request: &mut OutgoingRequest) -> Result<()> {
+        let (fetcher, url) = (self.cache.fetcher(), request.url());
+        fetcher.transport().require_tls("the server", url)?;
+        if let Some(server) = fetcher.bind(url)
+            && server.origin() != url.origin()
+        {
+            return Err(second_resource(server, url));
+        }
+        let token = self.cache.token().await?;
+        if let Some(resource) = &token.resource
+            && !self.belongs_to(resource, request)
+        {
+            return Err(second_resource(resource, url));
+        }
+        if let Some(header) = token.header.clone() {
+            request.headers_mut().insert(AUTHORIZATION, header);
+        }
+        Ok(())
+    }
+
+    async fn refused(&self, request: &OutgoingRequest, response_headers: &HeaderMap) -> Result<()> {
+        let challenge = Challenge::read(response_headers);
+        self.cache.fetcher().challenged(request.url(), challenge);
+        self.cache.refused(request.headers().get(AUTHORIZATION));
+        Ok(())
+    }
+}
+
+fn second_resource(first: &Url, second: &Url) -> Error {
+    let message = format!(
+        "this OAuth2 signer found its issuer through {}, and its token does not go to another \
+         resource ({}); give each server a signer of its own, or set `issuer`",
+        shown(first),
+        shown(second)
+    );
+    Error::new(ErrorKind::InvalidConfig, message)
+}
+
+impl fmt::Debug for ClientCredentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientCredentials").finish_non_exhaustive()
+    }
+}

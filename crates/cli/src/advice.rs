@@ -1,0 +1,95 @@
+//! What to try next, after a failure.
+
+use toolrack_adapter_agentxchain::CheckStep;
+use toolrack_core::{Error, ErrorKind};
+use toolrack_protocol_mcp_client::Transport;
+
+use crate::options::{Command, Options};
+
+/// The start of a command line that uses the same file.
+pub(crate) fn command(options: &Options) -> String {
+    match &options.config {
+        Some(file) => format!("toolrack -c {}", quoted(&file.to_string_lossy())),
+        None => "toolrack".to_owned(),
+    }
+}
+
+pub(crate) fn after(error: &Error, options: &Options) -> Option<String> {
+    let toolrack = command(options);
+    match (error.kind(), &options.command) {
+        (ErrorKind::ApprovalRequired, Command::Run(_) | Command::Resume(_)) => Some(format!(
+            "To go on, run `{toolrack} approvals approve {id}` (or `deny`), and then \
+             `{toolrack} resume {id}`.",
+            id = error.approval_id()?
+        )),
+        (ErrorKind::ApprovalRequired, _) => Some(format!(
+            "To approve it, run `{toolrack} approvals approve {}`, or call with `--yes`.",
+            error.approval_id()?
+        )),
+        (ErrorKind::ApprovalNotFound, _) => Some(format!(
+            "`{toolrack} approvals list` shows those that there are."
+        )),
+        (ErrorKind::DefinitionChanged, Command::Lock(_)) => {
+            Some(format!("`{toolrack} lock` accepts the tools as they are."))
+        }
+        (ErrorKind::DefinitionChanged, _) => Some(format!(
+            "`{toolrack} lock --check` shows the difference, and `{toolrack} lock` accepts it."
+        )),
+        _ => None,
+    }
+}
+
+/// `None` where the error itself says what to change.
+pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static str> {
+    // A server that never started has no code of its own. Later lines are the server's stderr.
+    let message = error.to_string();
+    let says = |part| {
+        message
+            .lines()
+            .next()
+            .is_some_and(|line| line.contains(part))
+    };
+    Some(match (error.kind(), transport) {
+        (ErrorKind::InvalidConfig | ErrorKind::ToolNameCollision | ErrorKind::LimitExceeded, _) => {
+            return None;
+        }
+        (ErrorKind::CredentialNotFound, _) => "store the secret there, or correct the reference",
+        (ErrorKind::AuthFailed, _) => {
+            "check the credentials in `headers` or `oauth2`; there is no browser log-in"
+        }
+        (_, Transport::Stdio) if says("its `cwd`") => "make that folder, or correct `cwd`",
+        (_, Transport::Stdio) if says("is not executable") => {
+            "`chmod +x` it, or put its interpreter in `command` and the file in `args`"
+        }
+        (_, Transport::Stdio) if says("the command") && says("was not found") => {
+            "install the program, or give its full path in `command` and the rest in `args`"
+        }
+        (_, Transport::Stdio) => {
+            "run its `command` by hand, and put the variables that it needs in `env`; `-v` shows its stderr"
+        }
+        _ => "check that it is running, and that `url` has its port and path, often /mcp or /sse",
+    })
+}
+
+pub(crate) fn for_runtime(step: CheckStep) -> Option<&'static str> {
+    match step {
+        CheckStep::Command => Some("install the program, or correct `command` or `cwd`"),
+        CheckStep::Url => Some("start the server, or correct the host and port in `url`"),
+        CheckStep::Handshake => {
+            Some("check that it is an MCP server, and has the credentials that it needs")
+        }
+        _ => None,
+    }
+}
+
+/// One word for a POSIX shell.
+fn quoted(word: &str) -> String {
+    if word
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-".contains(c))
+    {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,66 @@
+//! `toolrack approvals`
+
+use serde::Serialize;
+use toolrack_core::{ApprovalState, Approvals, Result, StoredApproval};
+
+use super::Invocation;
+use crate::advice;
+use crate::options::ApprovalsCommand;
+use crate::render;
+use crate::signals::unless_stopped;
+use crate::terminal::{self, Level, Screen};
+
+pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand) -> Result<()> {
+    let stop = invocation.stop;
+    let approvals = unless_stopped(stop, invocation.config.approvals()).await?;
+    let decided = match command {
+        ApprovalsCommand::List => return list(invocation, &approvals).await,
+        ApprovalsCommand::Approve { id } => unless_stopped(stop, approvals.approve(id)).await?,
+        ApprovalsCommand::Deny { id } => unless_stopped(stop, approvals.deny(id)).await?,
+    };
+    if invocation.options.json {
+        return invocation.print_json(&decided).await;
+    }
+    let text = render::approvals(std::slice::from_ref(&decided), Screen::stdout())?;
+    invocation.print(text).await?;
+    if decided.run_id().is_some() {
+        advise_resume(invocation, decided.id());
+    } else if decided.state() == ApprovalState::Approved {
+        terminal::report(
+            Level::Info,
+            "it runs once, when the same call is made again",
+        );
+    }
+    Ok(())
+}
+
+async fn list(invocation: &Invocation<'_>, approvals: &Approvals) -> Result<()> {
+    let mut approvals = unless_stopped(invocation.stop, approvals.list()).await?;
+    if let Some(agent) = &invocation.options.agent {
+        approvals.retain(|approval| approval.agent() == agent);
+    }
+    if invocation.options.json {
+        return invocation.print_json(&Listing { approvals }).await;
+    }
+    if approvals.is_empty() {
+        terminal::report(Level::Info, "there are no approvals");
+    }
+    let text = render::approvals(&approvals, Screen::stdout())?;
+    invocation.print(text).await?;
+    if approvals.iter().any(|approval| approval.run_id().is_some()) {
+        advise_resume(invocation, "ID");
+    }
+    Ok(())
+}
+
+fn advise_resume(invocation: &Invocation<'_>, id: &str) {
+    let toolrack = advice::command(invocation.options);
+    let text =
+        format!("once all its approvals are decided, `{toolrack} resume {id}` continues the run");
+    terminal::report(Level::Info, &text);
+}
+
+#[derive(Serialize)]
+struct Listing {
+    approvals: Vec<StoredApproval>,
+}

@@ -1,0 +1,123 @@
+//! `toolrack check`
+
+use serde::Serialize;
+use toolrack_config::{Scope, ServerCheck};
+use toolrack_core::{Error, ErrorKind, Result};
+
+use super::Invocation;
+use crate::render;
+use crate::signals::unless_stopped;
+use crate::terminal::{self, Activity, Level, Screen};
+
+pub(super) async fn run(invocation: &Invocation<'_>) -> Result<()> {
+    let scope = invocation
+        .options
+        .agent
+        .as_ref()
+        .map_or_else(Scope::all, Scope::agent);
+    let activity = Activity::starting();
+    let servers = activity.during(invocation.plan(&scope).await?.check());
+    let auth = async {
+        match invocation.options.agent {
+            Some(_) => None,
+            None => invocation.config.check_auth().await,
+        }
+    };
+    let others = async { Ok(tokio::join!(invocation.config.check_store(), auth)) };
+    let (servers, others) = tokio::join!(servers, unless_stopped(invocation.stop, others));
+    let (servers, (store, auth)) = (servers?, others?);
+    let mut withheld: Vec<_> = servers.iter().flat_map(ServerCheck::withheld).collect();
+    withheld.sort();
+    withheld.dedup();
+
+    if invocation.options.json {
+        let report = Report {
+            servers: servers.iter().map(Entry::new).collect(),
+            withheld: &withheld,
+            store: store.as_ref().map(Part::new),
+            auth: auth.as_ref().map(Part::new),
+        };
+        invocation.print_json(&report).await?;
+    } else {
+        if servers.is_empty() {
+            terminal::report(Level::Info, "there are no servers to check");
+        }
+        let text = render::checks(
+            &servers,
+            &[("[store]", &store), ("[serve]", &auth)],
+            Screen::stdout(),
+        );
+        invocation.print(text).await?;
+    }
+
+    let failed = servers
+        .iter()
+        .filter_map(|check| Some((format!("`{}`", check.name()), check.outcome().err()?)));
+    let parts = [("the store", &store), ("the auth of `[serve]`", &auth)].into_iter();
+    let failed =
+        failed
+            .chain(parts.filter_map(|(name, part)| {
+                Some((name.to_owned(), part.as_ref()?.as_ref().err()?))
+            }));
+    let (names, errors): (Vec<_>, Vec<_>) = failed.unzip();
+    if let Some(first) = errors.first() {
+        let message = format!("the check failed for {}", names.join(", "));
+        return Err(Error::new(first.kind(), message));
+    }
+    if !withheld.is_empty() {
+        let tools = render::count(withheld.len(), "tool");
+        let message = format!("the lock file withholds {tools}");
+        return Err(Error::new(ErrorKind::DefinitionChanged, message));
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    servers: Vec<Entry<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    withheld: &'a [&'a String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    store: Option<Part<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    auth: Option<Part<'a>>,
+}
+
+#[derive(Serialize)]
+struct Part<'a> {
+    ok: bool,
+    error: Option<&'a Error>,
+}
+
+impl<'a> Part<'a> {
+    fn new(outcome: &'a Result<()>) -> Self {
+        Self {
+            ok: outcome.is_ok(),
+            error: outcome.as_ref().err(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    ok: bool,
+    transport: &'a str,
+    protocol: Option<&'a str>,
+    tools: usize,
+    error: Option<&'a Error>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(check: &'a ServerCheck) -> Self {
+        let status = check.outcome().ok();
+        Self {
+            name: check.name(),
+            ok: status.is_some(),
+            transport: check.transport().as_str(),
+            protocol: status.and_then(|status| status.protocol()),
+            tools: status.map_or(0, |status| status.tool_count()),
+            error: check.outcome().err(),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! One module for each command, and what they start from.
+
+mod agentxchain;
+mod approvals;
+mod call;
+mod check;
+mod editors;
+mod explain;
+mod import;
+mod list;
+mod lock;
+mod request;
+mod run;
+mod serve;
+mod skills;
+
+use std::path::Path;
+
+use serde::Serialize;
+use toolrack_config::{Config, DEFAULT_AGENT, Plan, Scope};
+use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
+use toolrack_otel::Otel;
+use toolrack_protocol_mcp_client::Server;
+
+use crate::logging::{self, Unmatched};
+use crate::options::{Command, Options};
+use crate::signals::unless_stopped;
+use crate::terminal::{self, Activity, Screen};
+
+const DEFAULT_FILE: &str = "toolrack.toml";
+/// Where other clients keep a project's servers. They are pointed out, and never read unasked.
+const CLIENT_FILES: &[&str] = &[
+    ".mcp.json",
+    ".vscode/mcp.json",
+    ".cursor/mcp.json",
+    ".gemini/settings.json",
+    ".codex/config.toml",
+    "opencode.json",
+];
+/// The name of the server that `--url` or `-- COMMAND` gives.
+const LONE_SERVER: &str = "server";
+
+pub(crate) async fn run(options: &Options, stop: &Cancellation, otel: Option<&Otel>) -> Result<()> {
+    let configured = async || Invocation::new(options, stop, otel).await;
+    let bare = || Console::without_servers(options, stop);
+    match &options.command {
+        Command::List(list) => list::run(&configured().await?, list).await,
+        Command::Call(call) => call::run(&configured().await?, call).await,
+        Command::Check(_) => check::run(&configured().await?).await,
+        Command::Explain(request) => explain::run(&configured().await?, request).await,
+        Command::Lock(lock) => lock::run(&configured().await?, lock).await,
+        Command::Approvals(command) => approvals::run(&configured().await?, command).await,
+        Command::Serve(serve) => serve::run(&configured().await?, serve).await,
+        Command::Run(options) => run::start(&configured().await?, options).await,
+        Command::Resume(options) => run::resume(&configured().await?, options).await,
+        Command::Skills(command) => skills::run(&configured().await?, command).await,
+        Command::Import(import) => import::run(bare()?, import).await,
+        Command::Turn(turn) => agentxchain::turn(bare()?, turn).await,
+        Command::Connector(command) => agentxchain::connector(bare()?, command).await,
+        Command::Completions { shell } => editors::completions(bare()?, *shell).await,
+        Command::Schema => editors::schema(bare()?).await,
+    }
+}
+
+fn lone_server(options: &Options) -> Result<Option<Server>> {
+    match (&options.config, &options.url, options.command.program()) {
+        (_, None, []) => Ok(None),
+        (None, Some(url), []) => Ok(Some(Server::http(LONE_SERVER, url.as_str()))),
+        (None, None, [program, args @ ..]) => {
+            Ok(Some(Server::stdio(LONE_SERVER, program).args(args)))
+        }
+        _ => Err(Error::new(
+            ErrorKind::InvalidArguments,
+            "give only one of `-c FILE`, `--url URL` and `-- COMMAND`",
+        )),
+    }
+}
+
+async fn load(options: &Options) -> Result<Config> {
+    let file = options.config.clone();
+    if file.is_none() && matches!(Path::new(DEFAULT_FILE).try_exists(), Ok(false)) {
+        let mut message =
+            format!("there is no {DEFAULT_FILE} in this folder; name a file with `-c FILE`");
+        if !options.command.needs_file() {
+            message += ", or one server with `--url URL` or a trailing `-- COMMAND`";
+        }
+        if let Some(found) = CLIENT_FILES.iter().find(|file| Path::new(file).is_file()) {
+            message += &format!(". If you trust the commands in {found}, add `-c {found}`");
+        }
+        return Err(Error::new(ErrorKind::InvalidConfig, message));
+    }
+    let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
+    terminal::on_own_thread(|| Ok(Config::load(file))).await?
+}
+
+/// What a command needs if it reads no `toolrack.toml`.
+#[derive(Clone, Copy)]
+struct Console<'a> {
+    options: &'a Options,
+    /// Fires at the first signal.
+    stop: &'a Cancellation,
+}
+
+impl<'a> Console<'a> {
+    fn without_servers(options: &'a Options, stop: &'a Cancellation) -> Result<Self> {
+        if options.url.is_some() || options.agent.is_some() {
+            let message = "this command takes neither `--url` nor `--agent`";
+            return Err(Error::new(ErrorKind::InvalidArguments, message));
+        }
+        Ok(Self { options, stop })
+    }
+
+    async fn print(self, text: String) -> Result<()> {
+        unless_stopped(self.stop, terminal::print(text)).await
+    }
+
+    async fn print_json(self, value: &impl Serialize) -> Result<()> {
+        self.print(Screen::stdout().json_line(&serde_json::to_string(value)?))
+            .await
+    }
+}
+
+struct Invocation<'a> {
+    options: &'a Options,
+    config: Config,
+    has_lone_server: bool,
+    /// Fires at the first signal.
+    stop: &'a Cancellation,
+    otel: Option<&'a Otel>,
+}
+
+impl<'a> Invocation<'a> {
+    async fn new(
+        options: &'a Options,
+        stop: &'a Cancellation,
+        otel: Option<&'a Otel>,
+    ) -> Result<Self> {
+        let lone_server = lone_server(options)?;
+        if !matches!(options.command, Command::Check(_)) {
+            logging::hide_run_tools();
+        }
+        Ok(Self {
+            has_lone_server: lone_server.is_some(),
+            config: match lone_server {
+                Some(server) => {
+                    Config::single(server.skills(matches!(options.command, Command::Skills(_))))?
+                }
+                None => unless_stopped(stop, load(options)).await?,
+            },
+            options,
+            stop,
+            otel,
+        })
+    }
+
+    fn agent(&self) -> &str {
+        self.options.agent.as_deref().unwrap_or(DEFAULT_AGENT)
+    }
+
+    async fn plan(&self, scope: &Scope) -> Result<Plan> {
+        let plan = unless_stopped(self.stop, self.config.plan(scope)).await?;
+        Ok(self.adopt(plan))
+    }
+
+    /// Ties `plan` to this process's log, traces and signals.
+    fn adopt(&self, plan: Plan) -> Plan {
+        if !plan.has_every_server() {
+            logging::hide(Unmatched::TopLevel);
+        }
+        let plan = plan.cancellation(self.stop.clone());
+        match self.otel.cloned() {
+            Some(otel) => plan.with(|builder| builder.plugin(otel)),
+            None => plan,
+        }
+    }
+
+    /// Starts `plan`, does `job`, and stops the runtime whatever came of it.
+    async fn with_runtime(
+        &self,
+        plan: Plan,
+        job: impl AsyncFnOnce(&Runtime) -> Result<()>,
+    ) -> Result<()> {
+        let runtime = Activity::starting().during(plan.start()).await?;
+        let is_verbose = self.options.verbose > 0;
+        let log = is_verbose.then(|| tokio::spawn(logging::calls(runtime.subscribe())));
+        let outcome = job(&runtime).await;
+        // The runtime logs a failure to close, which must not make a call that ran look as if it
+        // had not. A gap in the audit trail is different: someone has to act on it.
+        let audited = match runtime.stop().await {
+            Err(error) if error.kind() == ErrorKind::AuditFailed => Err(error),
+            _ => Ok(()),
+        };
+        if let Some(log) = log {
+            let _ = log.await;
+        }
+        outcome.and(audited)
+    }
+
+    fn console(&self) -> Console<'a> {
+        Console {
+            options: self.options,
+            stop: self.stop,
+        }
+    }
+
+    async fn print(&self, text: String) -> Result<()> {
+        self.console().print(text).await
+    }
+
+    async fn print_json(&self, value: &impl Serialize) -> Result<()> {
+        self.console().print_json(value).await
+    }
+}

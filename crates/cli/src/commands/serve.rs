@@ -1,0 +1,117 @@
+//! `toolrack serve`
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use toolrack_config::Plan;
+use toolrack_core::{Error, ErrorKind, Result, Runtime};
+use toolrack_http::{Host, Route};
+use toolrack_protocol_mcp_server::McpServer;
+
+use super::Invocation;
+use crate::logging::{self, Unmatched};
+use crate::options::Serve;
+use crate::signals::unless_stopped;
+use crate::terminal::{self, Level};
+
+/// How long a stdio client has to read its last answers once the calls have drained.
+const LAST_ANSWERS_TIMEOUT: Duration = Duration::from_secs(5);
+
+const TASK_LOG_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) async fn run(invocation: &Invocation<'_>, options: &Serve) -> Result<()> {
+    match &options.http {
+        Some(address) => over_http(invocation, address).await,
+        None => over_stdio(invocation).await,
+    }
+}
+
+async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
+    let (agent, stop) = (invocation.agent(), invocation.stop);
+    let host = match address.parse::<u16>() {
+        Ok(port) => Host::bind(format_args!("127.0.0.1:{port}")),
+        Err(_) => Host::bind(address),
+    };
+    let listening = host.handle();
+    let plan = prepare(invocation, invocation.config.plan_http(agent, host)).await?;
+    let server = McpServer::agent(plan.served_agent());
+    let plan = plan.with(|builder| builder.plugin(server));
+    let job = async |runtime: &Runtime| {
+        // A mistake in an agent's servers should fail now, and not at the first request.
+        for agent in runtime.agents() {
+            unless_stopped(stop, runtime.tools(agent.name())).await?;
+        }
+        if let Some(address) = listening.address() {
+            for route in runtime.handle().contributions::<Route>() {
+                if route.path() != "/mcp" {
+                    terminal::write_stderr(&format!("serving {}\n", route.path()));
+                }
+            }
+            terminal::write_stderr(&format!("listening on http://{address}/mcp\n"));
+        }
+        tokio::select! {
+            () = stop.cancelled() => {}
+            () = log_tasks() => {}
+        }
+        Ok(())
+    };
+    invocation.with_runtime(plan, job).await
+}
+
+/// Never returns. Unlike memory and descriptors, tasks cannot be counted from outside the process.
+async fn log_tasks() {
+    let metrics = tokio::runtime::Handle::current().metrics();
+    while tracing::enabled!(tracing::Level::TRACE) {
+        tracing::trace!("tasks alive: {}", metrics.num_alive_tasks());
+        tokio::time::sleep(TASK_LOG_INTERVAL).await;
+    }
+    std::future::pending().await
+}
+
+/// Serving does not wait for servers that are not `required`, so their tools may be unknown yet.
+async fn prepare(
+    invocation: &Invocation<'_>,
+    planning: impl Future<Output = Result<Plan>>,
+) -> Result<Plan> {
+    let plan = unless_stopped(invocation.stop, planning).await?;
+    if plan.may_start_incomplete() {
+        logging::hide(Unmatched::All);
+    }
+    Ok(invocation.adopt(plan))
+}
+
+async fn over_stdio(invocation: &Invocation<'_>) -> Result<()> {
+    let (agent, stop) = (invocation.agent(), invocation.stop);
+    let plan = prepare(invocation, invocation.config.plan_stdio(agent)).await?;
+    let served = plan.served_agent().to_owned();
+    if invocation.config.authenticates_callers() {
+        let warning = format!(
+            "`api_keys` and `jwt` apply only with `--http`; on stdio, the client is asked for \
+             nothing and gets the tools of agent `{agent}`"
+        );
+        terminal::report(Level::Warning, &warning);
+    }
+    let job = async |runtime: &Runtime| {
+        let tools = unless_stopped(stop, runtime.tools(&served)).await?;
+        if io::stdin().is_terminal() {
+            let hint = "waiting for an MCP client on stdin; `--http PORT` serves HTTP";
+            terminal::report(Level::Info, hint);
+        }
+        let overdue = async {
+            stop.cancelled().await;
+            // Stopping puts a deadline on the calls in flight. It is a task so that it is not
+            // dropped halfway when the last of them is answered.
+            let runtime = runtime.clone();
+            let _ = tokio::spawn(async move { runtime.stop().await }).await;
+            tokio::time::sleep(LAST_ANSWERS_TIMEOUT).await;
+        };
+        tokio::select! {
+            served = McpServer::tools(tools).until(stop.clone()).serve_stdio() => served,
+            () = overdue => Err(Error::new(
+                ErrorKind::Cancelled,
+                "stopped before the client had read its last answers",
+            )),
+        }
+    };
+    invocation.with_runtime(plan, job).await
+}

@@ -1,0 +1,60 @@
+//! The `toolrack` command: arguments in, text out. The work is done by the library crates.
+
+mod advice;
+mod arguments;
+mod commands;
+mod exit;
+mod jsonc;
+mod logging;
+mod options;
+mod parameters;
+mod render;
+mod saving;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use tokio::runtime::Builder;
+use toolrack_core::Result;
+use toolrack_otel::Otel;
+
+use options::{Command, Options};
+use signals::Signals;
+
+/// How long to wait at exit for a thread that is stuck in a read.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+
+fn main() -> ExitCode {
+    let options = match Options::try_parse() {
+        Ok(options) => options,
+        Err(error) => return exit::usage(&error),
+    };
+    let otel = logging::install(options.verbose);
+    let signals = Signals::default();
+    match run(&options, &signals, otel.as_ref()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => exit::failure(&error, &options, signals.first()),
+    }
+}
+
+/// Returns once every task has been dropped: no child is left, and nothing logs any more.
+fn run(options: &Options, signals: &Signals, otel: Option<&Otel>) -> Result<()> {
+    // One client is served fastest by one thread, which never has to wake another.
+    let mut runtime = match &options.command {
+        Command::Serve(serve) if serve.http.is_some() => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(signals.watch(async {
+        let outcome = commands::run(options, signals.cancellation(), otel).await;
+        if let Some(otel) = otel {
+            otel.flush().await;
+        }
+        outcome
+    }));
+    runtime.shutdown_timeout(EXIT_TIMEOUT);
+    outcome
+}

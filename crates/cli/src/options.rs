@@ -1,0 +1,391 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
+use toolrack_formats::Vendor;
+
+/// List, call and serve the tools of MCP servers, under one policy.
+#[derive(Debug, Parser)]
+#[command(
+    name = "toolrack",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  toolrack -c .vscode/mcp.json list
+  toolrack list -- npx -y @modelcontextprotocol/server-everything
+  toolrack call files__read_text_file path=notes.txt
+  toolrack run researcher 'What changed last week?'
+  toolrack --agent researcher serve --http 127.0.0.1:8080"
+)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Options {
+    /// A toolrack.toml, or another client's server list [default: ./toolrack.toml]
+    #[arg(short, long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) config: Option<PathBuf>,
+
+    /// Use the one server at this URL, and no config file
+    #[arg(long, global = true)]
+    pub(crate) url: Option<String>,
+
+    /// Act as this agent of the config file [default: default]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+
+    /// Say more on stderr
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub(crate) verbose: u8,
+
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Show the tools that the agent may call
+    #[command(after_help = "\
+Examples:
+  toolrack list
+  toolrack list files --json
+  toolrack list --format anthropic
+  toolrack list --url http://127.0.0.1:8080/mcp")]
+    List(List),
+
+    /// Call one tool and print its result
+    #[command(after_help = r#"Examples:
+  toolrack call files__read_text_file path=notes.txt head=5
+  toolrack call search__query 'tags:=["rust","mcp"]'
+  toolrack call charts__draw title=Sales --save pictures
+  toolrack call files__write_file --args - --yes < arguments.json"#)]
+    Call(Call),
+
+    /// Connect to every server and say what is wrong
+    #[command(after_help = "\
+Examples:
+  toolrack check
+  toolrack check --agent researcher --json")]
+    Check(Program),
+
+    /// Offer the agent's tools as an MCP server
+    #[command(after_help = "\
+Examples:
+  toolrack serve
+  toolrack serve --agent researcher --http 127.0.0.1:8080")]
+    Serve(Serve),
+
+    /// Give the verdict for a call, and the rule that decides it, without making the call
+    #[command(after_help = "\
+Examples:
+  toolrack explain files__write_file path=/etc/hosts content=x
+  toolrack explain search__query index=hr --agent researcher --json")]
+    Explain(Request),
+
+    /// Pin every server's tools in toolrack.lock, so that new and changed ones are withheld
+    #[command(after_help = "\
+Examples:
+  toolrack lock
+  toolrack lock --check")]
+    Lock(Lock),
+
+    /// List, approve or deny the calls that wait for approval
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  toolrack approvals list
+  toolrack approvals approve 5f0c2a9e41d7b3861c44e09a"
+    )]
+    Approvals(ApprovalsCommand),
+
+    /// Give an agent's model an input and the agent's tools, and print its answer
+    #[command(after_help = "\
+Examples:
+  toolrack run researcher 'What changed last week?'
+  toolrack run researcher 'And the week before?' --thread changes
+  toolrack run triage - --json < ticket.txt")]
+    Run(Run),
+
+    /// Go on with a run that waits, once its approvals are decided
+    #[command(after_help = "\
+Examples:
+  toolrack approvals approve 5f0c2a9e41d7b3861c44e09a
+  toolrack resume 5f0c2a9e41d7b3861c44e09a")]
+    Resume(Resume),
+
+    /// List or show the skills that the agent's servers publish
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  toolrack skills list
+  toolrack skills show pdf-forms --agent clerk"
+    )]
+    Skills(SkillsCommand),
+
+    /// Print another client's server list as a toolrack.toml
+    #[command(after_help = "\
+Examples:
+  toolrack import .vscode/mcp.json > toolrack.toml
+  toolrack import ~/.codex/config.toml")]
+    Import(Import),
+
+    /// Send one AgentXchain turn to an MCP runtime, and print and stage its result
+    #[command(after_help = "\
+Without -c, it reads ./agentxchain.json.
+
+Examples:
+  toolrack turn dev --request turn.json
+  toolrack -c app/agentxchain.json turn local --request - --timeout 5m < turn.json")]
+    Turn(Turn),
+
+    /// Probe the runtimes of agentxchain.json
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  toolrack connector check"
+    )]
+    Connector(ConnectorCommand),
+
+    /// Print the script that completes toolrack's commands in a shell
+    #[command(after_help = "\
+Examples:
+  toolrack completions bash > ~/.local/share/bash-completion/completions/toolrack
+  toolrack completions zsh > ~/.zfunc/_toolrack
+  toolrack completions fish > ~/.config/fish/completions/toolrack.fish")]
+    Completions {
+        /// The shell that is to read it
+        shell: Shell,
+    },
+
+    /// Print the JSON Schema of toolrack.toml, for editors
+    #[command(after_help = "\
+Examples:
+  toolrack schema > toolrack.schema.json
+
+Then start toolrack.toml with this line:
+  #:schema ./toolrack.schema.json")]
+    Schema,
+}
+
+impl Command {
+    /// What follows `--`.
+    pub(crate) fn program(&self) -> &[OsString] {
+        match self {
+            Self::List(List { program, .. })
+            | Self::Call(Call {
+                request: Request { program, .. },
+                ..
+            })
+            | Self::Explain(Request { program, .. })
+            | Self::Check(program)
+            | Self::Skills(SkillsCommand::List(program) | SkillsCommand::Show { program, .. })
+            | Self::Serve(Serve { program, .. }) => &program.words,
+            _ => &[],
+        }
+    }
+
+    /// Whether one server, from `--url` or `-- COMMAND`, is too little for it.
+    pub(crate) fn needs_file(&self) -> bool {
+        matches!(
+            self,
+            Self::Lock(_) | Self::Approvals(_) | Self::Run(_) | Self::Resume(_)
+        )
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct List {
+    /// Start and show only this server
+    pub(crate) server: Option<String>,
+
+    /// Print the array of tools for this vendor's request
+    #[arg(long, value_name = "VENDOR", value_parser = vendors())]
+    pub(crate) format: Option<Vendor>,
+
+    /// Rewrite the schemas that the vendor would refuse, and report each change on stderr
+    #[arg(long, requires = "format")]
+    pub(crate) portable: bool,
+
+    #[command(flatten)]
+    program: Program,
+}
+
+fn vendors() -> impl TypedValueParser<Value = Vendor> {
+    let names = Vendor::ALL.iter().map(|vendor| vendor.as_str());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Vendor>())
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Run {
+    /// An agent of the config file that has a model
+    #[arg(value_name = "AGENT")]
+    pub(crate) name: String,
+
+    /// Text, JSON for an agent with an input schema, or - to read either from stdin
+    pub(crate) input: String,
+
+    /// Continue this conversation, or start it
+    #[arg(long, value_name = "ID")]
+    pub(crate) thread: Option<String>,
+
+    /// Tell the model to use this skill, and offer it no other
+    #[arg(long, value_name = "NAME")]
+    pub(crate) skill: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Resume {
+    /// An approval that the run waits for, as `approvals list` names it
+    pub(crate) id: String,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum SkillsCommand {
+    /// Show each skill's name and description, and the entries that cannot be used
+    #[command(after_help = "Examples:\n  toolrack skills list --agent clerk")]
+    List(Program),
+
+    /// Print a skill's instructions
+    #[command(after_help = "Examples:\n  toolrack skills show pdf-forms")]
+    Show {
+        /// The skill, as `skills list` names it
+        name: String,
+
+        #[command(flatten)]
+        program: Program,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Call {
+    #[command(flatten)]
+    pub(crate) request: Request,
+
+    /// Approve this call, if the tool needs approval
+    #[arg(short, long)]
+    pub(crate) yes: bool,
+
+    /// Save the result's images, audio and other binary content in this folder
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub(crate) save: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Request {
+    /// The tool, as `list` names it
+    pub(crate) tool: String,
+
+    /// key=value, typed by the tool's schema, or key:=JSON
+    #[arg(value_name = "ARGUMENT")]
+    pub(crate) pairs: Vec<String>,
+
+    /// The arguments as one JSON object, or - to read it from stdin
+    #[arg(long, value_name = "JSON")]
+    pub(crate) args: Option<String>,
+
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Serve {
+    /// Serve Streamable HTTP at /mcp on this HOST:PORT or PORT, in place of stdio
+    #[arg(long, value_name = "ADDR")]
+    pub(crate) http: Option<String>,
+
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Lock {
+    /// Write nothing: show how the servers differ from the file, and exit 9 if they do
+    #[arg(long)]
+    pub(crate) check: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ApprovalsCommand {
+    /// Show the approvals that are neither spent nor expired, oldest first
+    #[command(after_help = "Examples:\n  toolrack approvals list --json")]
+    List,
+
+    /// Let the call run once, when it is made again or its run is resumed
+    #[command(after_help = "Examples:\n  toolrack approvals approve 5f0c2a9e41d7b3861c44e09a")]
+    Approve {
+        /// The approval, as `approvals list` names it
+        id: String,
+    },
+
+    /// Refuse the call until the approval expires
+    #[command(after_help = "Examples:\n  toolrack approvals deny 5f0c2a9e41d7b3861c44e09a")]
+    Deny {
+        /// The approval, as `approvals list` names it
+        id: String,
+    },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Import {
+    /// The file of Claude, Cursor, VS Code, Codex, Gemini CLI, Zed or another client
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub(crate) file: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Turn {
+    /// A runtime of agentxchain.json, or a role
+    pub(crate) runtime: String,
+
+    /// A JSON object with run_id, turn_id, role and phase, or - to read it from stdin
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) request: PathBuf,
+
+    /// How long the turn may take, such as 90s or 1h [default: 20m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) timeout: Option<Duration>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ConnectorCommand {
+    /// Find each MCP runtime's command or URL, connect, and look for its tool
+    #[command(after_help = "\
+Without -c, it reads ./agentxchain.json. It exits 1 if a runtime fails.
+
+Examples:
+  toolrack connector check
+  toolrack connector check dev --json")]
+    Check {
+        /// Check only this runtime, or this role's
+        runtime: Option<String>,
+
+        /// How long a server has to start and list its tools, up to the default [default: 60s]
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        timeout: Option<Duration>,
+    },
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    // humantime reads `M` as months.
+    let parsed = humantime::parse_duration(&text.to_lowercase()).ok();
+    let parsed = parsed.filter(|limit| !limit.is_zero() && *limit <= YEAR);
+    parsed.ok_or("expected a duration with a unit, such as 90s or 10m, of at most 365 days")
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Program {
+    /// Start this command as the one server, and use no config file
+    #[arg(last = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}

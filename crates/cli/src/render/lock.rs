@@ -1,0 +1,79 @@
+//! How tools differ from the lock file.
+
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use similar::TextDiff;
+use toolrack_core::LockChange;
+
+use crate::terminal::{CAUTION, FAINT, GOOD, STRONG, Screen, escape_json, escape_line};
+
+/// Past this, a diff is still right but may be longer than it need be.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
+const REMOVED: Style = AnsiColor::Red.on_default();
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    Added,
+    Changed,
+    Removed,
+}
+
+impl Change {
+    pub(crate) fn of(change: &LockChange) -> Self {
+        match (change.before(), change.after()) {
+            (None, _) => Self::Added,
+            (_, None) => Self::Removed,
+            _ => Self::Changed,
+        }
+    }
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Changed => "changed",
+            Self::Removed => "removed",
+        }
+    }
+}
+
+/// A unified diff of one tool's definition.
+pub(crate) fn diff(change: &LockChange) -> String {
+    let (before, after) = (change.before(), change.after());
+    let lines = TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_lines(before.unwrap_or_default(), after.unwrap_or_default());
+    lines.unified_diff().to_string()
+}
+
+/// A line for each tool, and the diff of each that changed. `in_full` adds those of the others.
+pub(crate) fn lock_changes(changes: &[LockChange], in_full: bool, screen: Screen) -> String {
+    let mut text = String::new();
+    for change in changes {
+        let kind = Change::of(change);
+        let style = match kind {
+            Change::Added => GOOD,
+            Change::Changed => CAUTION,
+            Change::Removed => REMOVED,
+        };
+        text += &format!(
+            "{}  {}\n",
+            screen.paint(style, &format!("{:7}", kind.as_str())),
+            screen.paint(STRONG, &escape_line(change.tool())),
+        );
+        if in_full || kind == Change::Changed {
+            text.extend(diff(change).lines().map(|line| diff_line(line, screen)));
+        }
+    }
+    text
+}
+
+fn diff_line(line: &str, screen: Screen) -> String {
+    let style = match line.chars().next() {
+        Some('+') => GOOD,
+        Some('-') => REMOVED,
+        Some('@') => FAINT,
+        _ => Style::new(),
+    };
+    screen.paint(style, &escape_json(line)) + "\n"
+}

@@ -1,0 +1,23 @@
+//! What the policy says.
+
+use anstyle::Style;
+use toolrack_core::{Explanation, Verdict};
+
+use crate::terminal::{BAD, CAUTION, GOOD, Screen, escape_line};
+
+pub(crate) fn explanation(explanation: &Explanation, screen: Screen) -> String {
+    let verdict = explanation.verdict();
+    format!(
+        "{}  {}\n",
+        screen.paint(style(verdict), &verdict.to_string()),
+        escape_line(explanation.rule().unwrap_or("nothing restricts this call")),
+    )
+}
+
+pub(super) fn style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Allow => GOOD,
+        Verdict::Deny => BAD,
+        _ => CAUTION,
+    }
+}

@@ -1,0 +1,164 @@
+//! Who may call `serve`, and which tools they get.
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tokio::process::Child;
+use toolrack_testkit::mcp::MockServer;
+
+use crate::project::{Project, exchange, finish, mock, post_call_with, request, send, table};
+
+const SECRET: &str = "a shared secret of at least 32 bytes";
+const AGENTS: &str = "[agents.one.plugins.mcp_client]\nservers = ['a']\n\
+                      [agents.two.plugins.mcp_client]\nservers = ['b']\n[serve]\n";
+
+fn token(algorithm: Algorithm, audience: &str) -> String {
+    let expiry = get_current_timestamp() + 3600;
+    let claims = json!({"iss": "https://id.test", "aud": audience, "sub": "s", "exp": expiry});
+    let key = EncodingKey::from_secret(SECRET.as_bytes()).unwrap();
+    jsonwebtoken::encode(&Header::new(algorithm), &claims, &key).unwrap()
+}
+
+/// The servers among `a` and `b` that a caller with this header can call, or else the status.
+async fn reach(url: &str, header: &str) -> String {
+    let mut reached = String::new();
+    for server in ["a", "b"] {
+        let headers = format!("host: localhost\r\n{header}");
+        match post_call_with(url, &headers, &format!("{server}__echo")).await {
+            (status @ (401 | 403), ..) => return status.to_string(),
+            (.., body) if body.contains("-32602") => {}
+            (status, _, body) => {
+                assert!(status == 200 && body.contains("result"), "{status} {body}");
+                reached += server;
+            }
+        }
+    }
+    reached
+}
+
+async fn stop(gateway: Child) {
+    send(&gateway, Signal::SIGTERM);
+    finish(gateway).await.exits(0);
+}
+
+#[tokio::test]
+async fn a_key_selects_its_agent_or_else_that_of_the_command() {
+    let server = mock(MockServer::new());
+    let keys = "api_keys = [{ key = 'k1', agent = 'one' }, { key = 'k2' }, \
+                { key = 'k3', actions = ['other'] }]";
+    let project = Project::new(table("a", &server) + &table("b", &server) + AGENTS + keys);
+    for (args, by_default) in [(&[][..], "ab"), (&["--agent", "two"], "b")] {
+        let (gateway, url) = project.serve_http(args).await;
+        for (key, expected) in [
+            ("k1", "a"),
+            ("k2", by_default),
+            ("k3", "403"),
+            ("k4", "401"),
+        ] {
+            let header = format!("authorization: Bearer {key}");
+            assert_eq!(reach(&url, &header).await, expected, "{key} {args:?}");
+        }
+        let (status, head, _) = post_call_with(&url, "host: localhost", "a__echo").await;
+        assert!(
+            status == 401 && head.contains("www-authenticate: Bearer"),
+            "{head}"
+        );
+        assert_eq!(exchange(&url, "GET /readyz HTTP/1.0\r\n\r\n").await.0, 200);
+        stop(gateway).await;
+    }
+}
+
+#[tokio::test]
+async fn only_the_servers_that_some_caller_can_reach_are_started() {
+    let [a, b, c] = [(); 3].map(|()| mock(MockServer::new()));
+    let keys = "api_keys = [{ key = 'k', agent = 'one', may_run = ['two'] }]";
+    let project = Project::new(table("a", &a) + &table("b", &b) + &table("c", &c) + AGENTS + keys);
+    let (gateway, url) = project.serve_http(&[]).await;
+    assert_eq!(reach(&url, "authorization: Bearer k").await, "a");
+    stop(gateway).await;
+    let starts = [a, b, c].map(|server| server.record().seen().starts().len());
+    assert_eq!(starts, [1, 1, 0]);
+}
+
+#[tokio::test]
+async fn keys_and_tokens_are_read_from_their_own_headers() {
+    let server = mock(MockServer::new());
+    let auth = format!(
+        "api_keys = [{{ key = 'k', agent = 'one' }}]\napi_key_header = 'x-key'\n[serve.jwt]\n\
+         secret = '{SECRET}'\naudience = 'tools'\nalgorithms = ['HS384']\nheader = 'x-jwt'\n\
+         agent = 'two'"
+    );
+    let project = Project::new(table("a", &server) + &table("b", &server) + AGENTS + &auth);
+    let (gateway, url) = project.serve_http(&[]).await;
+    let good = token(Algorithm::HS384, "tools");
+    for (header, expected) in [
+        ("x-key: k".to_owned(), "a"),
+        ("authorization: Bearer k".to_owned(), "401"),
+        (format!("x-jwt: {good}"), "b"),
+        (format!("authorization: Bearer {good}"), "401"),
+        (
+            format!("x-jwt: {}", token(Algorithm::HS256, "tools")),
+            "401",
+        ),
+        (
+            format!("x-jwt: {}", token(Algorithm::HS384, "other")),
+            "401",
+        ),
+    ] {
+        assert_eq!(reach(&url, &header).await, expected, "{header}");
+    }
+    stop(gateway).await;
+}
+
+#[tokio::test]
+async fn an_unknown_agent_stops_the_start() {
+    Project::new("[agents.researcher]\n[serve]\napi_keys = [{ key = 'k', agent = 'research' }]")
+        .run(&["serve", "--http", "0"])
+        .await
+        .exits(2)
+        .says("toolrack.toml:3:34: there is no agent `research`; did you mean `researcher`?");
+}
+
+#[tokio::test]
+async fn stdio_says_that_it_asks_for_no_key_and_reads_none() {
+    let server = mock(MockServer::new());
+    let project = Project::new(table("a", &server) + "[serve]\napi_keys = [{ key = '${UNSET}' }]");
+    let call = request(
+        "tools/call",
+        json!({"name": "a__echo", "arguments": {"n": 7}}),
+    );
+    let run = project.run_with_input(&["serve"], call).await;
+    let run = run.exits(0).says("apply only with `--http`");
+    assert!(run.stdout.contains(r#"\"n\":7"#), "{run:#?}");
+}
+
+#[tokio::test]
+async fn a_protected_resource_says_where_tokens_come_from_and_wants_its_scope() {
+    let project = Project::new(format!(
+        "[serve]\njwt = {{ secret = '{SECRET}', issuer = 'https://id.test', audience = 'tools' }}\n\
+         oauth2 = {{ resource = 'https://tools.test/mcp', scope = 'use' }}"
+    ));
+    let (gateway, url) = project.serve_http(&[]).await;
+    let path = "/.well-known/oauth-protected-resource/mcp";
+    let (status, head, _) = post_call_with(&url, "host: localhost", "a__echo").await;
+    assert!(
+        status == 401 && head.contains(&format!("https://tools.test{path}")),
+        "{head}"
+    );
+
+    let (.., body) = exchange(
+        &url,
+        &format!("GET {path} HTTP/1.0\r\nhost: localhost\r\n\r\n"),
+    )
+    .await;
+    let metadata: serde_json::Value = serde_json::from_str(&body).unwrap();
+    assert_eq!(
+        metadata["authorization_servers"],
+        json!(["https://id.test"])
+    );
+    assert_eq!(metadata["scopes_supported"], json!(["use"]));
+
+    let unscoped = format!("authorization: Bearer {}", token(Algorithm::HS256, "tools"));
+    assert_eq!(reach(&url, &unscoped).await, "403");
+    stop(gateway).await;
+}

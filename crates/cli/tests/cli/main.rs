@@ -1,0 +1,32 @@
+//! The real `toolrack` binary against mock servers.
+
+#![cfg(unix)]
+
+mod agentxchain;
+mod approvals;
+mod audit;
+mod call;
+mod callers;
+mod check;
+mod client_files;
+mod compat;
+mod formats;
+mod help;
+mod list;
+mod lock;
+mod offered_agents;
+mod policy;
+mod project;
+mod pty;
+mod replicas;
+mod run;
+mod saving;
+mod secrets;
+mod serve;
+mod signals;
+mod skills;
+mod terminal;
+mod traces;
+mod usage;
+
+toolrack_testkit::mock_launcher!(LAUNCHER);

@@ -1,0 +1,116 @@
+//! `[serve] agents`, and who may run which.
+
+use nix::sys::signal::Signal;
+use toolrack_testkit::mcp::MockServer;
+
+use crate::project::{Project, TOOLRACK, finish, mock, post_call_with, send, table};
+use crate::run::{CLERK, calls, model, says, sent};
+
+#[tokio::test]
+async fn a_local_caller_runs_an_offered_agent_on_both_transports() {
+    let server = mock(MockServer::new());
+    let (vendor, model) = model([]).await;
+    let rest = "permissions.allow = ['plugin:mcp_client/a__echo']\n[serve]\nagents = ['clerk']";
+    let project = Project::new(table("a", &server) + &model + CLERK + rest);
+    let (gateway, url) = project.serve_http(&[]).await;
+    for way in [
+        &["--url", &url][..],
+        &["--", TOOLRACK, "serve", "--agent", "clerk"],
+    ] {
+        vendor.push(calls("a__echo", "{}"));
+        vendor.push(says("Twelve."));
+        let call = project
+            .run(&[&["call", "clerk", "input=Count."], way].concat())
+            .await;
+        assert_eq!(call.exits(0).stdout, "Twelve.\n");
+    }
+    assert_eq!(server.record().seen().calls().len(), 2);
+    assert!(
+        !sent(&vendor, 2, "tools").contains("clerk"),
+        "it was offered to itself"
+    );
+    send(&gateway, Signal::SIGTERM);
+    finish(gateway).await.exits(0);
+}
+
+#[tokio::test]
+async fn a_caller_runs_its_own_agent_and_those_in_may_run_if_they_are_offered() {
+    let (_vendor, model) = model([]).await;
+    let rest = "[agents]\none = { model = 'main', agents = ['inner'] }\ntwo.model = 'main'\n\
+                inner.model = 'main'\nplain = {}\n[serve]\nagents = ['one', 'two']\napi_keys = [\n\
+                { key = 'k1', agent = 'one' },\n\
+                { key = 'k2', agent = 'one', may_run = ['two', 'inner'] },\n\
+                { key = 'k3', agent = 'plain', may_run = ['two'] },\n\
+                { key = 'k4', agent = 'plain' },\n\
+                { key = 'k5', may_run = ['one'] },\n\
+                { key = 'k6' },\n\
+                { key = 'k7', agent = 'inner' }]";
+    let project = Project::new(model + rest);
+    let (gateway, url) = project.serve_http(&[]).await;
+    for (key, expected) in [
+        ("k1", &["one"][..]),
+        ("k2", &["one", "two"]),
+        ("k3", &["two"]),
+        ("k4", &[]),
+        ("k5", &["one"]),
+        ("k6", &[]),
+        ("k7", &[]),
+    ] {
+        let headers = format!("host: localhost\r\nauthorization: Bearer {key}");
+        for agent in ["one", "two", "inner"] {
+            // With no input, an agent that the caller has refuses the arguments.
+            let body = post_call_with(&url, &headers, agent).await.2;
+            let answer = if expected.contains(&agent) {
+                "INVALID_ARGUMENTS"
+            } else {
+                "-32602"
+            };
+            assert!(body.contains(answer), "{key} {agent}: {body}");
+        }
+    }
+    send(&gateway, Signal::SIGTERM);
+    finish(gateway).await.exits(0);
+}
+
+#[tokio::test]
+async fn ag_ui_and_a2a_are_served_to_those_who_may_run_the_agent() {
+    let (_vendor, model) = model([says("Hello.")]).await;
+    let rest = "[agents]\none.model = 'main'\nplain = {}\n[serve]\nag_ui = ['one']\na2a = 'one'\n\
+                a2a_url = 'https://a.example/a2a'\n\
+                api_keys = [{ key = 'k1', agent = 'one' }, { key = 'k2', agent = 'plain' }]";
+    let project = Project::new(model.clone() + rest);
+    let (gateway, url) = project.serve_http(&[]).await;
+    let body =
+        r#"{"threadId":"t","runId":"r","messages":[{"id":"u","role":"user","content":"Hi."}]}"#;
+    for (target, key, status, part) in [
+        ("POST /ag-ui/one", "k1", 200, "RUN_FINISHED"),
+        ("POST /ag-ui/one", "k2", 403, "may not run"),
+        ("POST /ag-ui/plain", "k2", 404, "no route"),
+        ("POST /a2a", "k2", 403, "may not run"),
+        (
+            "GET /.well-known/agent-card.json",
+            "",
+            200,
+            "https://a.example/a2a",
+        ),
+    ] {
+        let length = body.len();
+        let request = format!(
+            "{target} HTTP/1.0\r\nhost: localhost\r\nauthorization: Bearer {key}\r\ncontent-length: {length}\r\n\r\n{body}"
+        );
+        let answer = crate::project::exchange(&url, &request).await;
+        assert!(
+            answer.0 == status && answer.2.contains(part),
+            "{target}: {answer:?}"
+        );
+    }
+    send(&gateway, Signal::SIGTERM);
+    finish(gateway).await.exits(0);
+
+    let project = Project::new(model + "[agents.plain]\n[serve]\na2a = 'plain'");
+    project
+        .run(&["list"])
+        .await
+        .exits(2)
+        .says("cannot run without a model");
+}

@@ -1,0 +1,135 @@
+//! The servers of other clients' files.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+use toolrack_core::Result;
+use toolrack_protocol_mcp_client::import::{Dialect, Entry, ServerList};
+use toolrack_protocol_mcp_client::{Server, clean_name};
+
+use crate::Config;
+use crate::file::{in_time, invalid, read_text};
+use crate::text::Expander;
+
+/// The lists of one config. Those under `import` are read when a plan first needs them.
+#[derive(Clone, Default)]
+pub(crate) struct Imports {
+    /// The list that was loaded in place of a `toolrack.toml`.
+    loaded: Option<ServerList>,
+    read: Arc<OnceCell<Imported>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Imported {
+    pub(crate) entries: BTreeMap<String, Entry>,
+    pub(crate) disabled: Vec<String>,
+}
+
+impl Imports {
+    pub(crate) fn of(list: ServerList) -> Self {
+        Self {
+            loaded: Some(list),
+            read: Arc::default(),
+        }
+    }
+
+    pub(crate) fn unread(self) -> Self {
+        Self {
+            read: Arc::default(),
+            ..self
+        }
+    }
+
+    /// Each list's warnings are logged once, however many plans are made.
+    pub(crate) async fn read(&self, config: &Config) -> Result<&Imported> {
+        let read = async || {
+            let mut imported = Imported::default();
+            if let Some(list) = &self.loaded {
+                imported.add(list, config)?;
+            }
+            for text in &config.document.import {
+                let source = &config.expander.source;
+                let path = source.resolve(&config.expander.text(text).await?);
+                let file = path.clone();
+                let content = in_time(move || read_text(&file)).await.map_err(|cause| {
+                    let problem = format!("import: cannot read {}: {cause}", path.display());
+                    source.error_at(text.offset, problem)
+                })?;
+                imported.add(&ServerList::parse(&content, as_typed(&path))?, config)?;
+            }
+            Ok(imported)
+        };
+        self.read.get_or_try_init(read).await
+    }
+}
+
+impl Imported {
+    fn add(&mut self, list: &ServerList, config: &Config) -> Result<()> {
+        for warning in list.warnings() {
+            tracing::warn!("{warning}");
+        }
+        let own: BTreeMap<_, _> = (config.document.servers.iter())
+            .map(|(key, server)| (clean_name(key), server.offset))
+            .collect();
+        for entry in list.entries() {
+            let name = entry.name();
+            let own = own.get(name).map(|&at| config.expander.source.place(at));
+            if let Some(other) = own.or_else(|| self.entries.get(name).map(Entry::place)) {
+                return Err(invalid(format!(
+                    "{}: this server and the one at {other} are both `{name}`; rename or remove one",
+                    entry.place()
+                )));
+            }
+            self.entries.insert(name.to_owned(), entry.clone());
+        }
+        self.disabled.extend_from_slice(list.disabled());
+        Ok(())
+    }
+}
+
+pub(crate) async fn server(entry: &Entry, expand: &Expander) -> Result<Server> {
+    let (owned, expand) = (entry.clone(), expand.clone());
+    let built = in_time(move || Ok(owned.server_with(|name| expand.lookup(name)))).await;
+    built.map_err(|cause| invalid(entry.place()).with_source(cause))?
+}
+
+/// The list in `text`, if it is another client's file.
+pub(crate) fn foreign_list(text: &str, path: &Path) -> Result<Option<ServerList>> {
+    // An empty `toolrack.toml` is valid, but an empty `mcp.json` is one that was never saved.
+    let is_json = path
+        .extension()
+        .is_some_and(|end| end == "json" || end == "jsonc");
+    if !(ServerList::recognises(text) || is_json && text.trim().is_empty()) {
+        return Ok(None);
+    }
+    let list = ServerList::parse(text, path)?;
+    // Read as Codex's, a `toolrack.toml` with a stray `mcp_servers` would lose its policy.
+    Ok((list.dialect() != Dialect::Codex || !has_our_keys(text)).then_some(list))
+}
+
+fn has_our_keys(text: &str) -> bool {
+    const TOP: &[&str] = &[
+        "import", "servers", "vault", "serve", "store", "audit", "limits",
+    ];
+    // Codex has `permissions` and `agents` too, with other keys.
+    const POLICY: &[&str] = &["allow", "ask", "deny", "rules"];
+    let text = text.trim_start_matches('\u{feff}').replace('\r', "\n");
+    let Ok(root) = text.parse::<toml::Table>() else {
+        return false;
+    };
+    let has = |value: &toml::Value, keys: &[&str]| keys.iter().any(|key| value.get(key).is_some());
+    let agents = root.get("agents").and_then(toml::Value::as_table);
+    TOP.iter().any(|key| root.contains_key(*key))
+        || root
+            .get("permissions")
+            .is_some_and(|table| has(table, POLICY))
+        || (agents.into_iter().flatten()).any(|(_, agent)| has(agent, &["permissions", "plugins"]))
+}
+
+/// Shortens `path` for messages, if it is below the current folder.
+fn as_typed(path: &Path) -> &Path {
+    let here = std::env::current_dir().ok();
+    (here.and_then(|here| path.strip_prefix(here).ok())).unwrap_or(path)
+}

@@ -1,0 +1,166 @@
+//! Trying every server of a plan, whatever happens to the others.
+
+use futures_util::future::join_all;
+use toolrack_core::{
+    AgentView, Cancellation, Error, Lock, Plugin, Result, RuntimeBuilder, Setup, ToolFeed,
+    async_trait,
+};
+use toolrack_protocol_mcp_client::{Connection, Status, Transport};
+
+use super::{Plan, PlannedServer, cancelled};
+use crate::MCP_CLIENT;
+
+/// What came of connecting to one server.
+#[derive(Debug, Clone)]
+pub struct ServerCheck {
+    name: String,
+    transport: Transport,
+    outcome: Result<Status>,
+    /// Its tools, as a lock would have them.
+    offered: Lock,
+    withheld: Vec<String>,
+}
+
+impl ServerCheck {
+    /// The server's name, as it starts the names of its tools.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The transport in use or, after a failure, the one that was configured.
+    pub fn transport(&self) -> Transport {
+        self.outcome
+            .as_ref()
+            .map_or(self.transport, Status::transport)
+    }
+
+    /// The connection's status once its tools were listed, or why there was none.
+    pub fn outcome(&self) -> Result<&Status, &Error> {
+        self.outcome.as_ref()
+    }
+
+    /// The names of its tools that are new or have changed since the lock file was written.
+    pub fn withheld(&self) -> &[String] {
+        &self.withheld
+    }
+
+    pub(super) fn offered(&self) -> Option<&Lock> {
+        self.outcome.is_ok().then_some(&self.offered)
+    }
+}
+
+impl Plan {
+    /// Connects to every server at once, closes them again, and reports on each, sorted by name.
+    ///
+    /// A server that fails is in the report. An `Err` is a mistake in the agents or permissions.
+    /// If every server answers, selectors that match no tool are logged as warnings.
+    pub async fn check(self) -> Result<Vec<ServerCheck>> {
+        let (mut report, connections) =
+            attempt_all(self.servers, self.lock.as_ref(), &self.cancellation).await;
+
+        let stand_in = StandIn {
+            feeds: connections
+                .iter()
+                .map(|c| c.as_ref().map(Connection::feed))
+                .collect(),
+            grants: self.grants,
+        };
+        let builder = self.builder.plugin(stand_in);
+        let builder = (self.additions.into_iter()).fold(builder, |builder, add| add(builder));
+        let checked = if self.cancellation.is_cancelled() {
+            Err(cancelled())
+        } else {
+            check_agents(builder, connections.iter().all(Option::is_some)).await
+        };
+        join_all(connections.iter().flatten().map(Connection::close)).await;
+
+        report.sort_by(|a, b| a.name.cmp(&b.name));
+        checked.map(|()| report)
+    }
+}
+
+/// Connects to `servers` at once. Both lists are in their order.
+pub(super) async fn attempt_all(
+    servers: Vec<PlannedServer>,
+    lock: Option<&Lock>,
+    cancellation: &Cancellation,
+) -> (Vec<ServerCheck>, Vec<Option<Connection>>) {
+    let attempts = (servers.into_iter()).map(|planned| attempt(planned, lock, cancellation));
+    join_all(attempts).await.into_iter().unzip()
+}
+
+async fn attempt(
+    planned: PlannedServer,
+    lock: Option<&Lock>,
+    cancellation: &Cancellation,
+) -> (ServerCheck, Option<Connection>) {
+    let connecting = async { planned.server?.reconnect(false).connect().await };
+    let connection = tokio::select! {
+        connection = connecting => connection,
+        () = cancellation.cancelled() => Err(cancelled()),
+    };
+    let mut offered = Lock::new();
+    let outcome = connection.as_ref().map_err(Error::clone).and_then(|open| {
+        for tool in &open.tools()?.list() {
+            offered.add(tool.definition());
+        }
+        Ok(open.status())
+    });
+    let check = ServerCheck {
+        withheld: lock.map_or_else(Vec::new, |lock| withheld(lock, &offered, &planned.name)),
+        name: planned.name,
+        transport: planned.transport,
+        outcome,
+        offered,
+    };
+    (check, connection.ok())
+}
+
+/// The tools that `offered` would add to `lock`. What only the lock has withholds nothing.
+fn withheld(lock: &Lock, offered: &Lock, server: &str) -> Vec<String> {
+    let mut locked = Lock::new();
+    locked.add_server_from(lock, server);
+    let mut both = locked.clone();
+    both.add_server_from(offered, server);
+    let changes = locked.changes_to(&both).into_iter();
+    changes.map(|change| change.tool().to_owned()).collect()
+}
+
+async fn check_agents(builder: RuntimeBuilder, every_tool_is_known: bool) -> Result<()> {
+    let runtime = builder.start().await?;
+    let mut resolved = Ok(());
+    if every_tool_is_known {
+        for agent in runtime.agents() {
+            resolved = resolved.and(runtime.tools(agent.name()).await.map(drop));
+        }
+    }
+    resolved.and(runtime.stop().await)
+}
+
+/// Takes the MCP client's place, to give agents the tools of connections that are already open.
+struct StandIn {
+    feeds: Vec<Option<ToolFeed>>,
+    grants: Vec<(String, Vec<usize>)>,
+}
+
+#[async_trait]
+impl Plugin for StandIn {
+    fn name(&self) -> &str {
+        MCP_CLIENT
+    }
+
+    async fn init(&mut self, setup: &mut Setup) -> Result<()> {
+        for feed in self.feeds.iter().flatten() {
+            setup.announce_feed(feed.clone());
+        }
+        Ok(())
+    }
+
+    async fn resolve_agent_tools(&self, agent: &AgentView) -> Result<Vec<ToolFeed>> {
+        let grant = self.grants.iter().filter(|(name, _)| name == agent.name());
+        let places = grant.flat_map(|(_, places)| places);
+        Ok(places
+            .filter_map(|&place| self.feeds[place].clone())
+            .collect())
+    }
+}

@@ -1,0 +1,279 @@
+//! Picking the agents and servers of a scope, and expanding only those.
+
+use std::collections::BTreeMap;
+
+use toolrack_core::{Agent, Cancellation, Error, ErrorKind, Result, Runtime};
+use toolrack_protocol_mcp_client::{Transport, clean_name, servers};
+
+use super::{Plan, PlannedServer};
+use crate::file::suggestion;
+use crate::imports::{self, Imported};
+use crate::lock_file::LockFile;
+use crate::sections::{AgentSection, ExternalSection, Names};
+use crate::text::VaultOnDemand;
+use crate::{Config, DEFAULT_AGENT, Scope};
+
+pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
+    let (document, expand) = (&config.document, &config.expander);
+    let mut planner = Planner {
+        config,
+        scope,
+        imported: config.imports.read(config).await?,
+        known: document
+            .servers
+            .keys()
+            .map(|key| (clean_name(key), key.as_str()))
+            .collect(),
+        servers: Vec::new(),
+        places: BTreeMap::new(),
+        offered: Vec::new(),
+    };
+    let mut builder = Runtime::builder()
+        .permissions(document.permissions.build(None, expand).await?)
+        .limits(document.limits.build(expand).await?);
+    if document.vault.is_some() {
+        builder = builder.credentials(VaultOnDemand(expand.clone()));
+    }
+    #[cfg(feature = "store")]
+    if let Some(store) = crate::store::StoreOnDemand::of(config) {
+        builder = builder.store(store);
+    }
+    let lock = if config.has_file {
+        LockFile::beside(&expand.source).read().await?
+    } else {
+        None
+    };
+
+    if scope.agent.is_none() {
+        planner.place_servers(planner.every_server()).await;
+    }
+    let mut grants = Vec::new();
+    let empty = AgentSection::default();
+    let running = document.with_delegates(scope.runs.clone(), expand).await?;
+    for (name, section) in agents(config, scope, &running)? {
+        let is_idle =
+            scope.is_idle && scope.agent.as_deref() == Some(name) && !running.contains(name);
+        let section = if is_idle { Some(&empty) } else { section };
+        let (agent, places) = planner.agent(name, section).await?;
+        #[cfg(feature = "models")]
+        let agent = match (scope.views.iter().find(|view| view.name == name), section) {
+            (Some(view), _) => super::runs::lend(agent, section, &view.runs),
+            (None, Some(section)) if scope.agent.is_none() || running.contains(name) => {
+                super::runs::equip(agent, section, config, scope.agent.is_some()).await?
+            }
+            _ => agent,
+        };
+        builder = builder.agent(agent);
+        grants.push((name.to_owned(), places));
+    }
+    #[cfg(feature = "models")]
+    if !running.is_empty() || (scope.agent.is_none() && !document.models.is_empty()) {
+        builder = super::runs::enable(builder);
+    }
+    planner.offered.sort();
+    planner.offered.dedup();
+    let mut disabled = planner.imported.disabled.iter();
+    scope.find_among(&planner.offered).map_err(|error| {
+        match disabled.find(|name| scope.wants(name)) {
+            Some(name) => Error::new(error.kind(), switched_off(name)),
+            None => error,
+        }
+    })?;
+
+    let usable = planner
+        .places
+        .values()
+        .filter(|&&place| planner.servers[place].server.is_ok());
+    Ok(Plan {
+        served_agent: scope.agent.as_deref().unwrap_or(DEFAULT_AGENT).to_owned(),
+        has_every_server: usable.count() == planner.every_server().len() && !scope.is_narrowed(),
+        builder,
+        servers: planner.servers,
+        grants,
+        lock,
+        audit: document.audit.clone().map(|audit| (audit, expand.clone())),
+        additions: Vec::new(),
+        cancellation: Cancellation::new(),
+        wait_for_optional: false,
+    })
+}
+
+/// The agents of the scope. `default` has no section unless the file gives it one.
+fn agents<'a>(
+    config: &'a Config,
+    scope: &'a Scope,
+    running: &Names,
+) -> Result<Vec<(&'a str, Option<&'a AgentSection>)>> {
+    let mut agents = BTreeMap::from([(DEFAULT_AGENT, None)]);
+    let defined = config.document.agents.iter();
+    agents.extend(defined.map(|(name, section)| (name.as_str(), Some(section))));
+    let Some(wanted) = &scope.agent else {
+        return Ok(agents.into_iter().collect());
+    };
+    if !agents.contains_key(wanted.as_str()) {
+        let hint = suggestion(wanted, agents.into_keys());
+        let message = format!("there is no agent `{}`{hint}", wanted.escape_debug());
+        return Err(Error::new(ErrorKind::AgentNotFound, message));
+    }
+    agents.retain(|name, _| {
+        name == wanted || running.contains(*name) || scope.others.iter().any(|other| other == name)
+    });
+    for view in &scope.views {
+        agents.insert(&view.name, config.document.agents.get(&view.agent));
+    }
+    Ok(agents.into_iter().collect())
+}
+
+struct Planner<'a> {
+    config: &'a Config,
+    scope: &'a Scope,
+    imported: &'a Imported,
+    /// The key in the file of each cleaned server name.
+    known: BTreeMap<String, &'a str>,
+    servers: Vec<PlannedServer>,
+    /// Where each config-level server is in `servers`, so that agents share it.
+    places: BTreeMap<String, usize>,
+    /// Every server that the scope could have picked.
+    offered: Vec<String>,
+}
+
+impl Planner<'_> {
+    fn every_server(&self) -> Vec<String> {
+        let added = self
+            .config
+            .servers
+            .iter()
+            .map(|server| server.name().to_owned());
+        let named = self.known.keys().chain(self.imported.entries.keys());
+        named.cloned().chain(added).collect()
+    }
+
+    async fn agent(
+        &mut self,
+        name: &str,
+        section: Option<&AgentSection>,
+    ) -> Result<(Agent, Vec<usize>)> {
+        let expand = &self.config.expander;
+        let (agent, named, external) = match section {
+            Some(section) => (
+                section.build(name, expand).await?,
+                self.named_by(section).await?,
+                section.external(),
+            ),
+            None => (Agent::new(name), self.every_server(), [].as_slice()),
+        };
+
+        let mut places = self.place_servers(named).await;
+        let planned = places.iter().map(|&place| &self.servers[place]);
+        let usable = planned.filter(|planned| planned.server.is_ok());
+        let mut settings = servers(usable.map(|planned| planned.name.clone()));
+
+        for section in external {
+            let Some(name) = self.external_name(section).await? else {
+                continue;
+            };
+            let server = match section.build(&name, expand).await {
+                Ok((external, server)) => {
+                    settings = settings.external(external);
+                    Ok(server)
+                }
+                Err(error) => Err(about(&name, error)),
+            };
+            places.push(self.servers.len());
+            self.servers.push(PlannedServer {
+                name,
+                transport: Transport::Http,
+                required: true,
+                inline: true,
+                server,
+            });
+        }
+        Ok((agent.with(settings), places))
+    }
+
+    async fn named_by(&self, section: &AgentSection) -> Result<Vec<String>> {
+        let (expand, every_server) = (&self.config.expander, self.every_server());
+        let mut names = Vec::new();
+        for text in section.servers() {
+            let name = clean_name(&expand.text(text).await?);
+            if !every_server.contains(&name) {
+                let problem = match text.as_literal() {
+                    _ if self.imported.disabled.contains(&name) => switched_off(&name),
+                    Some(written) => {
+                        let hint = suggestion(written, every_server.iter().map(String::as_str));
+                        format!("there is no server `{}`{hint}", written.escape_debug())
+                    }
+                    None => "this expands to a name that no server has".to_owned(),
+                };
+                return Err(expand.source.error_at(text.offset, problem));
+            }
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    /// The cleaned name of an `external` entry, if the scope wants it.
+    async fn external_name(&mut self, section: &ExternalSection) -> Result<Option<String>> {
+        let name = clean_name(&self.config.expander.text(&section.name).await?);
+        // The client refuses this too, but it does not see a server that the scope leaves out.
+        if self.known.contains_key(&name) || self.imported.entries.contains_key(&name) {
+            let place = self.config.expander.source.place(section.name.offset);
+            let message = format!(
+                "{place}: this server and a config-level one would both give tools called \
+                 `{name}__*`; rename one"
+            );
+            return Err(Error::new(ErrorKind::ToolNameCollision, message));
+        }
+        self.offered.push(name.clone());
+        Ok(self.scope.wants(&name).then_some(name))
+    }
+
+    /// Plans those of these config-level servers that the scope wants, each once.
+    async fn place_servers(&mut self, names: Vec<String>) -> Vec<usize> {
+        let mut places = Vec::new();
+        for name in names.iter().filter(|name| self.scope.wants(name)) {
+            if !self.places.contains_key(name)
+                && let Some(planned) = self.server(name).await
+            {
+                self.places.insert(name.clone(), self.servers.len());
+                self.servers.push(planned);
+            }
+            places.extend(self.places.get(name));
+        }
+        self.offered.extend(names);
+        places
+    }
+
+    async fn server(&self, name: &str) -> Option<PlannedServer> {
+        let (config, expand) = (self.config, &self.config.expander);
+        let (transport, required, server) = if let Some(&key) = self.known.get(name) {
+            let section = &config.document.servers.get(key)?.value;
+            let server = section.build(name, expand).await;
+            let server = server.map_err(|error| about(name, error));
+            (section.transport(), section.is_required(), server)
+        } else if let Some(entry) = self.imported.entries.get(name) {
+            let transport = entry.transport().unwrap_or(Transport::Stdio);
+            (transport, false, imports::server(entry, expand).await)
+        } else {
+            let server = config.servers.iter().find(|server| server.name() == name)?;
+            (server.transport(), true, Ok(server.clone()))
+        };
+        Some(PlannedServer {
+            name: name.to_owned(),
+            transport,
+            required: required || self.scope.requires_server(),
+            inline: false,
+            server,
+        })
+    }
+}
+
+fn about(server: &str, error: Error) -> Error {
+    error.context(format_args!("server `{server}`"))
+}
+
+fn switched_off(server: &str) -> String {
+    format!("the server `{server}` is switched off in the file that it comes from")
+}

@@ -1,0 +1,49 @@
+//! Giving the agents of a plan what they need to run, and to run each other.
+
+use toolrack_agent::{AgentExt, Agents, Delegates};
+use toolrack_core::{Agent, Result, RuntimeBuilder};
+
+use crate::Config;
+use crate::sections::{AgentSection, Names};
+
+pub(super) fn enable(builder: RuntimeBuilder) -> RuntimeBuilder {
+    builder.plugin(Agents::new())
+}
+
+/// With `read_now`, a model's reference that gives nothing fails here and not in a run.
+pub(super) async fn equip(
+    agent: Agent,
+    section: &AgentSection,
+    config: &Config,
+    read_now: bool,
+) -> Result<Agent> {
+    let (document, expand) = (&config.document, &config.expander);
+    let mut agent = section.describe(agent, expand).await?;
+    if let Some(text) = &section.model {
+        let name = expand.text(text).await?;
+        let Some(model) = document.models.get(&name) else {
+            let problem = "this expands to a name that no model has";
+            return Err(expand.source.error_at(text.offset, problem));
+        };
+        agent = if read_now {
+            agent.model(model.value.build(&name, expand).await?)
+        } else {
+            agent.model(model.value.on_demand(&name, expand))
+        };
+    }
+    let others = document.runnables(&section.agents, expand).await?;
+    Ok(lend(agent, Some(section), &others))
+}
+
+/// Gives `agent` the agents `others` as tools. Naming them is consent enough for its own `allow`.
+pub(super) fn lend(mut agent: Agent, section: Option<&AgentSection>, others: &Names) -> Agent {
+    if others.is_empty() {
+        return agent;
+    }
+    if section.is_some_and(|section| section.permissions.has_allow_list()) {
+        for name in others {
+            agent = agent.allow(format!("agent:{name}"));
+        }
+    }
+    agent.with(others.iter().fold(Delegates::new(), Delegates::agent))
+}

@@ -1,0 +1,143 @@
+//! Which part of a file to start.
+
+use toolrack_core::{Error, ErrorKind};
+use toolrack_protocol_mcp_client::clean_name;
+
+use crate::file::suggestion;
+use crate::offers::View;
+use crate::sections::Names;
+
+/// The agents and servers that a job needs. Nothing else is started, and no reference outside
+/// it is expanded.
+///
+/// ```
+/// use toolrack_config::Scope;
+///
+/// let one_call = Scope::agent("researcher").tool("search__query");
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Scope {
+    pub(crate) agent: Option<String>,
+    /// Further agents, which callers over HTTP can select.
+    pub(crate) others: Vec<String>,
+    /// No caller can select `agent`, so it needs no servers.
+    pub(crate) is_idle: bool,
+    /// The agents that are to run, and so need their models.
+    pub(crate) runs: Names,
+    pub(crate) views: Vec<View>,
+    only: Option<Only>,
+}
+
+#[derive(Debug, Clone)]
+enum Only {
+    Server(String),
+    Tool(String),
+}
+
+impl Scope {
+    /// Every agent and every server. A model's key is read when a run first needs it.
+    pub fn all() -> Self {
+        Self {
+            agent: None,
+            others: Vec::new(),
+            is_idle: false,
+            runs: Names::new(),
+            views: Vec::new(),
+            only: None,
+        }
+    }
+
+    /// One agent as a set of tools, and the servers that it has. It gets no model.
+    pub fn agent(name: impl Into<String>) -> Self {
+        Self {
+            agent: Some(name.into()),
+            ..Self::all()
+        }
+    }
+
+    /// One agent that is to run: its model and servers, and those of the agents that it may call.
+    /// Their models' keys are read by the plan.
+    pub fn run(name: impl Into<String>) -> Self {
+        let name = name.into();
+        Self {
+            runs: Names::from([name.clone()]),
+            ..Self::agent(name)
+        }
+    }
+
+    /// Keeps just this server.
+    pub fn server(mut self, name: &str) -> Self {
+        self.only = Some(Only::Server(clean_name(name)));
+        self
+    }
+
+    /// Keeps just the server whose tools are named like this one, and makes it `required`.
+    pub fn tool(mut self, name: impl Into<String>) -> Self {
+        self.only = Some(Only::Tool(name.into()));
+        self
+    }
+
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.only.is_some()
+    }
+
+    pub(crate) fn requires_server(&self) -> bool {
+        matches!(self.only, Some(Only::Tool(_)))
+    }
+
+    /// A cleaned name has no `__` and does not end in `_`, so at most one prefix fits a tool.
+    pub(crate) fn wants(&self, server: &str) -> bool {
+        match &self.only {
+            None => true,
+            Some(Only::Server(name)) => name == server,
+            Some(Only::Tool(tool)) => tool.split_once("__").is_some_and(|cut| cut.0 == server),
+        }
+    }
+
+    /// Fails if this scope asks for one server, and it is none of `servers`.
+    pub(crate) fn find_among(&self, servers: &[String]) -> Result<(), Error> {
+        if servers.iter().any(|server| self.wants(server)) {
+            return Ok(());
+        }
+        let lacks = |server: &str| {
+            let hint = suggestion(server, servers.iter().map(String::as_str));
+            let server = server.escape_debug();
+            match &self.agent {
+                Some(agent) => format!("agent `{agent}` has no server `{server}`{hint}"),
+                None => format!("there is no server `{server}`{hint}"),
+            }
+        };
+        match &self.only {
+            None => Ok(()),
+            Some(Only::Server(name)) => Err(Error::new(ErrorKind::InvalidConfig, lacks(name))),
+            Some(Only::Tool(tool)) => {
+                let cleaned = clean_name(tool);
+                let meant = servers.iter().rev().find_map(|server| {
+                    Some((server, cleaned.strip_prefix(server)?.strip_prefix('_')?))
+                });
+                let why = match (tool.split_once("__"), servers) {
+                    (Some((server, _)), _) => lacks(server),
+                    (None, _) if let Some((server, rest)) = meant => {
+                        format!(
+                            "two underscores follow the server's name, as in `{server}__{rest}`"
+                        )
+                    }
+                    (None, [server]) => format!(
+                        "a tool's name starts with its server's, as in `{server}__{}`",
+                        clean_name(tool)
+                    ),
+                    (None, []) => "there are no servers".to_owned(),
+                    (None, _) => format!(
+                        "a tool's name starts with its server's, as in `SERVER__{}`; the servers \
+                         are `{}`",
+                        clean_name(tool),
+                        servers.join("`, `")
+                    ),
+                };
+                let message = format!("there is no tool `{}`: {why}", tool.escape_debug());
+                Err(Error::new(ErrorKind::ToolNotFound, message))
+            }
+        }
+    }
+}

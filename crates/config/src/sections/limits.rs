@@ -1,0 +1,64 @@
+//! `[limits]`
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toolrack_core::{Limits, Result};
+
+use crate::text::{Expander, Setting};
+
+/// The runtime's timeouts and capacities.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Limits")]
+pub(crate) struct LimitsSection {
+    /// The time for one hook. Default: `"60s"`.
+    hook_timeout: Option<Setting<Duration>>,
+    /// The time for an answer to an `ask` on the spot, as at the prompt. Default: `"10m"`.
+    approval_timeout: Option<Setting<Duration>>,
+    /// How long a stored approval lasts from its request, and from its decision. Default: `"24h"`.
+    approval_lifetime: Option<Setting<Duration>>,
+    /// The most undecided approvals of one caller. Default: `100`.
+    max_pending_approvals: Option<NonZeroU32>,
+    /// The time for one read or write of the store. Default: `"10s"`.
+    pub(crate) store_timeout: Option<Setting<Duration>>,
+    /// The time for calls in flight at a stop, before they are cancelled. Default: `"25s"`.
+    drain_timeout: Option<Setting<Duration>>,
+    /// The time for each plugin to close. Default: `"30s"`.
+    close_timeout: Option<Setting<Duration>>,
+    /// How many events a subscriber may fall behind. Default: `1024`.
+    event_capacity: Option<NonZeroUsize>,
+}
+
+impl LimitsSection {
+    pub(crate) async fn build(&self, expand: &Expander) -> Result<Limits> {
+        let mut limits = Limits::new();
+        if let Some(limit) = expand.setting(&self.hook_timeout).await? {
+            limits = limits.hook_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.approval_timeout).await? {
+            limits = limits.approval_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.approval_lifetime).await? {
+            limits = limits.approval_lifetime(limit);
+        }
+        if let Some(approvals) = self.max_pending_approvals {
+            limits = limits.max_pending_approvals(approvals.get());
+        }
+        if let Some(limit) = expand.setting(&self.store_timeout).await? {
+            limits = limits.store_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.drain_timeout).await? {
+            limits = limits.drain_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.close_timeout).await? {
+            limits = limits.close_timeout(limit);
+        }
+        if let Some(events) = self.event_capacity {
+            limits = limits.event_capacity(events.get());
+        }
+        Ok(limits)
+    }
+}

@@ -1,0 +1,211 @@
+//! The tables of `toolrack.toml`, one module each. A section holds what the file says, and
+//! turns it into the builder of the crate that does the work.
+
+mod agent;
+mod audit;
+mod limits;
+mod model;
+mod oauth2;
+mod permissions;
+mod rule;
+mod serve;
+mod server;
+mod store;
+mod vault;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_protocol_mcp_client::clean_name;
+
+pub(crate) use agent::{AgentSection, ExternalSection};
+pub(crate) use audit::AuditSection;
+pub(crate) use server::ServerSection;
+pub(crate) use vault::VaultSection;
+
+use crate::DEFAULT_AGENT;
+use crate::file::{Located, Source, suggestion};
+use crate::text::{Expander, Text};
+
+/// Agents, by name.
+pub(crate) type Names = BTreeSet<String>;
+
+/// Servers, their credentials, permissions and agents, for toolrack.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "toolrack.toml")]
+pub(crate) struct Document {
+    /// Other clients' server lists, read as they are, by path. Default: `[]`.
+    pub(crate) import: Vec<Text>,
+    /// MCP servers, by name. A server's name starts the name of each of its tools.
+    pub(crate) servers: BTreeMap<String, Located<ServerSection>>,
+    /// Where `${vault:PATH#KEY}` is read. Default: from `VAULT_ADDR` and `VAULT_TOKEN`.
+    pub(crate) vault: Option<Located<VaultSection>>,
+    /// Which calls are allowed, asked about or denied, for every agent.
+    pub(crate) permissions: permissions::PermissionsSection,
+    /// Models for agents to run on, by name.
+    pub(crate) models: BTreeMap<String, Located<model::ModelSection>>,
+    /// Agents, by name. Unless it is defined here, the agent `default` has every server.
+    pub(crate) agents: BTreeMap<String, AgentSection>,
+    /// The gateway of `toolrack serve --http`. Only `agents` applies on stdio.
+    pub(crate) serve: serve::ServeSection,
+    /// Where approvals, suspended runs and threads are kept. Default: a SQLite file.
+    pub(crate) store: Option<Located<store::StoreSection>>,
+    /// With this table, each call adds a line to the audit trail.
+    pub(crate) audit: Option<AuditSection>,
+    /// The runtime's timeouts and capacities.
+    pub(crate) limits: limits::LimitsSection,
+}
+
+impl Document {
+    /// Checks what no single key can show.
+    pub(crate) fn validate(&self, source: &Source) -> Result<()> {
+        if let Some(vault) = &self.vault {
+            let fail = |problem| source.error_at(vault.offset, format!("vault: {problem}"));
+            vault.value.validate().map_err(fail)?;
+        }
+        if let Some(store) = &self.store {
+            let fail = |problem| source.error_at(store.offset, format!("store: {problem}"));
+            require_feature("store", cfg!(feature = "store")).map_err(fail)?;
+        }
+        self.permissions.validate(source)?;
+        for agent in self.agents.values() {
+            agent.permissions.validate(source)?;
+        }
+        self.serve.validate(source)?;
+        self.validate_callers(source)?;
+        self.validate_runs(source)?;
+        self.validate_servers(source)
+    }
+
+    pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
+        let defined = self.agents.keys().map(String::as_str);
+        (defined.filter(|name| *name != DEFAULT_AGENT)).chain([DEFAULT_AGENT])
+    }
+
+    fn validate_callers(&self, source: &Source) -> Result<()> {
+        for text in self.serve.selected_agents() {
+            if let Some(name) = text.as_literal()
+                && !self.agent_names().any(|known| known == name)
+            {
+                let (hint, name) = (suggestion(name, self.agent_names()), name.escape_debug());
+                let problem = format!("there is no agent `{name}`{hint}");
+                return Err(source.error_at(text.offset, problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_runs(&self, source: &Source) -> Result<()> {
+        for (name, model) in &self.models {
+            let name = name.escape_debug();
+            let fail = |problem| source.error_at(model.offset, format!("models.{name}: {problem}"));
+            model.value.validate().map_err(fail)?;
+        }
+        for text in self.agents.values().flat_map(|agent| &agent.model) {
+            if let Some(name) = text.as_literal()
+                && !self.models.contains_key(name)
+            {
+                let hint = suggestion(name, self.models.keys().map(String::as_str));
+                let problem = format!("there is no `[models.{}]`{hint}", name.escape_debug());
+                return Err(source.error_at(text.offset, problem));
+            }
+        }
+        let called = self.agents.values().flat_map(|agent| &agent.agents);
+        let routed = self.serve.routed_agents();
+        for text in called.chain(&self.serve.agents).chain(&routed) {
+            if let Some(name) = text.as_literal() {
+                (self.runnable(name)).map_err(|error| source.error_at(text.offset, error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The section of `name`, if that is an agent with a model.
+    pub(crate) fn runnable(&self, name: &str) -> Result<&AgentSection> {
+        let shown = name.escape_debug();
+        match self.agents.get(name) {
+            Some(section) if section.model.is_some() => Ok(section),
+            None if name != DEFAULT_AGENT => {
+                let hint = suggestion(name, self.agent_names());
+                let message = format!("there is no agent `{shown}`{hint}");
+                Err(Error::new(ErrorKind::AgentNotFound, message))
+            }
+            _ => {
+                let message = format!(
+                    "agent `{shown}` cannot run without a model; add a `[models.NAME]`, and \
+                     `model = \"NAME\"` under `[agents.{shown}]`"
+                );
+                Err(Error::new(ErrorKind::InvalidConfig, message))
+            }
+        }
+    }
+
+    /// The agents that `texts` name, each of which must have a model.
+    pub(crate) async fn runnables(&self, texts: &[Text], expand: &Expander) -> Result<Names> {
+        let mut names = Names::new();
+        for text in texts {
+            let name = expand.text(text).await?;
+            if self.runnable(&name).is_err() {
+                let problem = "this expands to a name that no agent with a model has";
+                return Err(expand.source.error_at(text.offset, problem));
+            }
+            names.insert(name);
+        }
+        Ok(names)
+    }
+
+    /// These agents, and all that their runs can lead to.
+    pub(crate) async fn with_delegates(&self, agents: Names, expand: &Expander) -> Result<Names> {
+        let (mut found, mut waiting) = (Names::new(), agents);
+        while let Some(name) = waiting.pop_first() {
+            let section = self.runnable(&name)?;
+            if found.insert(name) {
+                waiting.extend(self.runnables(&section.agents, expand).await?);
+            }
+        }
+        Ok(found)
+    }
+
+    fn validate_servers(&self, source: &Source) -> Result<()> {
+        let mut names = BTreeMap::new();
+        for (key, server) in &self.servers {
+            let (name, shown) = (clean_name(key), key.escape_debug());
+            let fail =
+                |problem| source.error_at(server.offset, format!("servers.{shown}: {problem}"));
+            server.value.validate().map_err(fail)?;
+            if let Some(other) = names.insert(name.clone(), key) {
+                let other = other.escape_debug();
+                return Err(fail(format!(
+                    "this and `{other}` both come out as `{name}`; rename one of them"
+                )));
+            }
+        }
+        // The names in other files are known only once a plan has read them.
+        if !self.import.is_empty() {
+            return Ok(());
+        }
+        let wanted = self.agents.values().flat_map(AgentSection::servers);
+        let mut literal = wanted.filter_map(|text| Some((text.offset, text.as_literal()?)));
+        match literal.find(|(_, name)| !names.contains_key(&clean_name(name))) {
+            Some((offset, name)) => {
+                let hint = suggestion(name, names.keys().map(String::as_str));
+                let name = name.escape_debug();
+                Err(source.error_at(offset, format!("there is no server `{name}`{hint}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Refuses a table that this build could only ignore.
+fn require_feature(feature: &str, is_built: bool) -> Result<(), String> {
+    if is_built {
+        return Ok(());
+    }
+    Err(format!(
+        "this needs the feature `{feature}` of toolrack-config, which this build lacks"
+    ))
+}

@@ -1,0 +1,80 @@
+//! `[permissions]`, at the top level and under an agent.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toolrack_core::{Agent, Permissions, Result, Runtime};
+
+use super::rule::RuleSection;
+use crate::file::{Located, Source};
+use crate::text::{Expander, Text};
+
+/// Selectors and rules. A server's tool has the id `plugin:mcp_client/SERVER__TOOL`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Permissions")]
+pub(crate) struct PermissionsSection {
+    /// Selectors of the tools that may be called. Default: `[]`, which leaves out none.
+    allow: Vec<Text>,
+    /// Selectors of the tools whose calls need approval. Default: `[]`.
+    ask: Vec<Text>,
+    /// Selectors of the tools that may not be called. Default: `[]`.
+    deny: Vec<Text>,
+    /// Rules that tighten the verdict for some calls, by their arguments. Default: `[]`.
+    rules: Vec<Located<RuleSection>>,
+}
+
+impl PermissionsSection {
+    pub(crate) fn validate(&self, source: &Source) -> Result<()> {
+        (self.rules.iter()).try_for_each(|rule| rule.value.validate(source))
+    }
+
+    /// Whether a tool has to be named in `allow` to be called.
+    #[cfg(feature = "models")]
+    pub(crate) fn has_allow_list(&self) -> bool {
+        !self.allow.is_empty()
+    }
+
+    /// `agent` is the one whose permissions these are, if they are not the top level's.
+    pub(crate) async fn build(
+        &self,
+        agent: Option<&str>,
+        expand: &Expander,
+    ) -> Result<Permissions> {
+        let allow = expand.list(&self.allow).await?.into_iter();
+        let ask = expand.list(&self.ask).await?.into_iter();
+        let deny = expand.list(&self.deny).await?.into_iter();
+        let permissions = self.rules(agent, expand).await?;
+        let permissions = allow.fold(permissions, Permissions::allow);
+        let permissions = ask.fold(permissions, Permissions::ask);
+        Ok(deny.fold(permissions, Permissions::deny))
+    }
+
+    /// Core would refuse a bad rule at the start, but it cannot know the line.
+    async fn rules(&self, agent: Option<&str>, expand: &Expander) -> Result<Permissions> {
+        let mut rules = Vec::new();
+        for rule in &self.rules {
+            rules.push(rule.value.build(expand).await?);
+        }
+        let all = (rules.iter().cloned()).fold(Permissions::new(), Permissions::rule);
+        if !rules.is_empty()
+            && let Err(error) = compile(agent, all.clone()).await
+        {
+            for (rule, section) in rules.into_iter().zip(&self.rules) {
+                if compile(None, Permissions::new().rule(rule)).await.is_err() {
+                    return Err(error.context(expand.source.place(section.offset)));
+                }
+            }
+            return Err(error);
+        }
+        Ok(all)
+    }
+}
+
+/// A runtime with no plugins starts nothing, and only checks what it is given.
+async fn compile(agent: Option<&str>, permissions: Permissions) -> Result<()> {
+    let builder = match agent {
+        Some(name) => Runtime::builder().agent(Agent::new(name).permissions(permissions)),
+        None => Runtime::builder().permissions(permissions),
+    };
+    builder.start().await.map(drop)
+}

@@ -1,0 +1,240 @@
+//! `[serve]`
+
+// One file serves programs with and without the feature, so the keys are always checked.
+#![cfg_attr(not(feature = "serve"), allow(dead_code))]
+
+mod api_keys;
+mod jwt;
+mod protocols;
+mod resource;
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toolrack_core::Result;
+
+use self::api_keys::ApiKeySection;
+use self::jwt::JwtSection;
+use self::resource::ResourceSection;
+use super::require_feature;
+use crate::file::{Located, Source};
+use crate::text::{Setting, Text};
+
+/// Who may call the gateway, what it offers, and its limits.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Serve")]
+pub(crate) struct ServeSection {
+    /// Keys that callers may send. Default: none.
+    api_keys: Option<Located<Vec<ApiKeySection>>>,
+    /// Another header to read keys from, such as `"x-api-key"`. Default: `Authorization: Bearer`.
+    api_key_header: Option<Text>,
+    /// Accept JSON Web Tokens from callers.
+    jwt: Option<Located<JwtSection>>,
+    /// Be an OAuth2 protected resource. It needs `jwt`.
+    oauth2: Option<Located<ResourceSection>>,
+    /// Agents to offer as tools. Each needs a `model`. Default: `[]`.
+    pub(crate) agents: Vec<Text>,
+    /// Agents to offer over AG-UI, each at `POST /ag-ui/NAME`. Each needs a `model`. Default: `[]`.
+    ag_ui: Vec<Text>,
+    /// The agent to offer over A2A, at `/a2a`. It needs a `model`. Default: none.
+    a2a: Option<Text>,
+    /// The URL of `/a2a` that the agent card gives. Default: from each request's `Host`.
+    a2a_url: Option<Text>,
+    /// Let anyone read the agent card, even with auth on. Default: `true`.
+    a2a_public_card: Option<bool>,
+    /// Let AG-UI and A2A callers approve the `ask` calls of their own runs. Default: `false`.
+    allow_self_approval: bool,
+    /// `Host` headers to accept, beside loopback and the bound address. Default: `[]`.
+    allowed_hosts: Vec<Text>,
+    /// `Origin` headers to accept, beside the host's own. Default: `[]`.
+    allowed_origins: Vec<Text>,
+    /// Listen beyond loopback without auth, so anyone can call every tool. Default: `false`.
+    allow_unauthenticated: Option<bool>,
+    /// The largest request. Default: `16777216`.
+    max_body_bytes: Option<NonZeroUsize>,
+    /// The most requests in progress. Default: `1024`.
+    max_in_flight: Option<NonZeroUsize>,
+    /// The most open connections. Default: `4096`.
+    max_connections: Option<NonZeroUsize>,
+    /// The time for a connection's next request headers. Default: `"75s"`.
+    header_timeout: Option<Setting<Duration>>,
+    /// The time for sending a request body, or reading a response. Default: `"30s"`.
+    body_timeout: Option<Setting<Duration>>,
+    /// The time for responses to finish, once the calls have drained. Default: `"5s"`.
+    drain_timeout: Option<Setting<Duration>>,
+}
+
+/// The agents that one kind of caller gets.
+struct Access<'a> {
+    agent: Option<&'a Text>,
+    may_run: &'a [Text],
+}
+
+#[cfg(any(feature = "api-key", feature = "jwt"))]
+impl Access<'_> {
+    /// The agent whose tools this caller sees, and the others that it may run.
+    async fn admit(
+        &self,
+        offers: &mut crate::offers::Offers,
+        expand: &crate::text::Expander,
+    ) -> Result<(Option<String>, Vec<String>)> {
+        let own = expand.optional(&self.agent.cloned()).await?;
+        let mut may_run = expand.list(self.may_run).await?;
+        may_run.extend(own.clone());
+        let seen = offers.admit(own.as_deref(), &may_run);
+        may_run.retain(|name| Some(name) != seen.as_ref());
+        Ok((seen, may_run))
+    }
+}
+
+impl ServeSection {
+    pub(super) fn validate(&self, source: &Source) -> Result<()> {
+        let check = |offset, key: &str, outcome: Result<(), String>| {
+            outcome.map_err(|problem| source.error_at(offset, format!("serve.{key}: {problem}")))
+        };
+        if let Some(keys) = &self.api_keys {
+            let is_built = cfg!(feature = "api-key");
+            check(
+                keys.offset,
+                "api_keys",
+                require_feature("api-key", is_built),
+            )?;
+        } else if let Some(header) = &self.api_key_header {
+            let problem = Err("there are no `api_keys` to read from it".into());
+            check(header.offset, "api_key_header", problem)?;
+        }
+        if let Some(agent) = self.ag_ui.first() {
+            check(
+                agent.offset,
+                "ag_ui",
+                require_feature("ag-ui", cfg!(feature = "ag-ui")),
+            )?;
+        }
+        if let Some(agent) = &self.a2a {
+            check(
+                agent.offset,
+                "a2a",
+                require_feature("a2a", cfg!(feature = "a2a")),
+            )?;
+        } else if let Some(url) = &self.a2a_url {
+            check(
+                url.offset,
+                "a2a_url",
+                Err("there is no `a2a` agent to find there".into()),
+            )?;
+        }
+        if let Some(jwt) = &self.jwt {
+            check(jwt.offset, "jwt", jwt.value.validate())?;
+        }
+        if let Some(Located { offset, .. }) = self.oauth2 {
+            let is_built = cfg!(feature = "resource-server");
+            check(
+                offset,
+                "oauth2",
+                require_feature("resource-server", is_built),
+            )?;
+            if self.jwt.is_none() {
+                check(
+                    offset,
+                    "oauth2",
+                    Err("add a `jwt` to check the tokens with".into()),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_auth(&self) -> bool {
+        self.api_keys.is_some() || self.jwt.is_some()
+    }
+
+    fn access(&self) -> impl Iterator<Item = Access<'_>> {
+        let keys = self.api_keys.iter().flat_map(|keys| &keys.value);
+        (keys.map(ApiKeySection::access)).chain(self.jwt.iter().map(|jwt| jwt.value.access()))
+    }
+
+    /// Every agent that a caller is given by name.
+    pub(crate) fn selected_agents(&self) -> Vec<&Text> {
+        let named = self
+            .access()
+            .flat_map(|to| to.agent.into_iter().chain(to.may_run));
+        named.collect()
+    }
+
+    pub(crate) fn has_caller_without_agent(&self) -> bool {
+        !self.has_auth() || self.access().any(|to| to.agent.is_none())
+    }
+}
+
+#[cfg(feature = "serve")]
+impl ServeSection {
+    #[cfg_attr(
+        not(any(feature = "api-key", feature = "jwt")),
+        allow(unused_mut, unused_variables)
+    )]
+    pub(crate) async fn auth(
+        &self,
+        offers: &mut crate::offers::Offers,
+        expand: &crate::text::Expander,
+    ) -> Result<Option<toolrack_http::Auth>> {
+        let mut auth = toolrack_http::Auth::new();
+        #[cfg(feature = "api-key")]
+        if let Some(Located { offset, value }) = &self.api_keys {
+            let placed = |error: toolrack_core::Error| error.context(expand.source.place(*offset));
+            let mut keys = Vec::new();
+            for key in value {
+                keys.push(key.build(offers, expand).await?);
+            }
+            let mut keys = toolrack_auth_api_key::ApiKeys::new(keys).map_err(placed)?;
+            if let Some(name) = expand.optional(&self.api_key_header).await? {
+                keys = keys.header(&name).map_err(placed)?;
+            }
+            auth = auth.strategy(keys);
+        }
+        #[cfg(feature = "jwt")]
+        if let Some(jwt) = &self.jwt {
+            let jwt = jwt.value.build(jwt.offset, offers, expand).await?;
+            auth = match &self.oauth2 {
+                #[cfg(feature = "resource-server")]
+                Some(oauth2) => auth.strategy(oauth2.value.build(jwt, expand).await?),
+                _ => auth.strategy(jwt),
+            };
+        }
+        Ok(self.has_auth().then_some(auth))
+    }
+
+    pub(crate) async fn apply(
+        &self,
+        host: toolrack_http::Host,
+        expand: &crate::text::Expander,
+    ) -> Result<toolrack_http::Host> {
+        let mut host = host
+            .allowed_hosts(expand.list(&self.allowed_hosts).await?)
+            .allowed_origins(expand.list(&self.allowed_origins).await?);
+        if let Some(allow) = self.allow_unauthenticated {
+            host = host.allow_unauthenticated(allow);
+        }
+        if let Some(limit) = self.max_body_bytes {
+            host = host.max_body_bytes(limit.get());
+        }
+        if let Some(limit) = self.max_in_flight {
+            host = host.max_in_flight(limit.get());
+        }
+        if let Some(limit) = self.max_connections {
+            host = host.max_connections(limit.get());
+        }
+        if let Some(limit) = expand.setting(&self.header_timeout).await? {
+            host = host.header_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.body_timeout).await? {
+            host = host.body_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.drain_timeout).await? {
+            host = host.drain_timeout(limit);
+        }
+        Ok(host)
+    }
+}

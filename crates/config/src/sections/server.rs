@@ -1,0 +1,279 @@
+//! `[servers.NAME]`
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use toolrack_core::Result;
+use toolrack_protocol_mcp_client::{Protocol, Server, Transport};
+
+use super::oauth2::OAuth2Section;
+use crate::schema::choice;
+use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text};
+
+/// An MCP server, with either a `command` or a `url`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Server")]
+pub(crate) struct ServerSection {
+    /// A program on the `PATH`, a path or, without `args`, a command line. No shell is involved.
+    command: Option<Text>,
+    /// The command's arguments. Default: `[]`.
+    args: Option<Vec<Text>>,
+    /// Variables to set, beside a few basic ones such as `PATH` and `HOME`. Default: `{}`.
+    env: Option<BTreeMap<String, Text>>,
+    /// Names of variables to hand on to the command. Default: `[]`.
+    pass_env: Option<Vec<Text>>,
+    /// Hand the whole environment on to the command. Default: `false`.
+    inherit_env: Option<bool>,
+    /// The command's working folder. Default: this file's folder.
+    cwd: Option<Text>,
+
+    /// The server's address, tried as Streamable HTTP, then as legacy SSE.
+    url: Option<Text>,
+    /// Sent with every request. Their files and Vault secrets can rotate. Default: `{}`.
+    headers: Option<BTreeMap<String, Text>>,
+    /// Where legacy SSE posts its messages. Default: where the server announces.
+    sse_endpoint: Option<Text>,
+    /// Get access tokens for this server, with the client-credentials grant.
+    oauth2: Option<OAuth2Section>,
+    /// A PEM file of certificate authorities to trust for this server, beside the system's.
+    ca_file: Option<Text>,
+
+    /// `"sse"` skips Streamable HTTP. Default: `"http"` for a `url`, `"stdio"` for a `command`.
+    transport: Option<Setting<Transport>>,
+    /// The MCP revision to speak, or `"auto"` to probe for it. Default: `"2025-11-25"`.
+    protocol: Option<Setting<Protocol>>,
+    /// The time for connecting and listing tools. Default: `"60s"`.
+    startup_timeout: Option<Setting<Duration>>,
+    /// The time for the probe of `protocol = "auto"`. Default: `"10s"`.
+    probe_timeout: Option<Setting<Duration>>,
+    /// The longest silence during a call. Progress resets it. Default: `"60s"`.
+    timeout: Option<Setting<Duration>>,
+    /// The time for a whole call. Default: `"30m"`.
+    max_duration: Option<Setting<Duration>>,
+    /// Restart or reopen a server that is lost. Default: `true`.
+    reconnect: Option<bool>,
+    /// With `false`, start without the server and keep trying. Default: `true`.
+    required: Option<bool>,
+    /// Give the server's skills to the agents that have it. Default: `false`.
+    skills: Option<bool>,
+    /// Tools that may be sent again when the outcome is unknown. Default: `[]`.
+    retry_safe: Option<Vec<Text>>,
+    /// Tools to keep, by the server's own names; `*` is a wildcard. Default: all.
+    include: Option<Vec<Text>>,
+    /// Tools to drop, by the server's own names; `*` is a wildcard. Default: `[]`.
+    exclude: Option<Vec<Text>>,
+    /// New names for tools, as `{ old = "new" }`, by the server's own names. Default: `{}`.
+    rename: Option<BTreeMap<String, Text>>,
+    /// The largest message from the server. Default: `16777216`.
+    max_message_bytes: Option<NonZeroUsize>,
+    /// The deepest nesting in a message from the server. Default: `128`.
+    max_depth: Option<NonZeroUsize>,
+    /// The most tools that the server may list. Default: `10000`.
+    max_tools: Option<NonZeroUsize>,
+}
+
+impl ServerSection {
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let for_command = [
+            ("args", self.args.is_some()),
+            ("env", self.env.is_some()),
+            ("pass_env", self.pass_env.is_some()),
+            ("inherit_env", self.inherit_env.is_some()),
+            ("cwd", self.cwd.is_some()),
+        ];
+        let for_url = [
+            ("headers", self.headers.is_some()),
+            ("sse_endpoint", self.sse_endpoint.is_some()),
+            ("oauth2", self.oauth2.is_some()),
+            ("ca_file", self.ca_file.is_some()),
+        ];
+        let (misfits, needed) = match (&self.command, &self.url) {
+            (Some(_), None) => (for_url.as_slice(), "url"),
+            (None, Some(_)) => (for_command.as_slice(), "command"),
+            (Some(_), Some(_)) => return Err("give `command` or `url`, not both".into()),
+            (None, None) => return Err("give a `command` to start, or a `url` to reach".into()),
+        };
+        if let Some((key, _)) = misfits.iter().find(|(_, is_set)| *is_set) {
+            return Err(format!("`{key}` is only for a server with a `{needed}`"));
+        }
+        let Some(oauth2) = &self.oauth2 else {
+            return Ok(());
+        };
+        let mut headers = self.headers.iter().flatten();
+        if headers.any(|(name, _)| name.trim().eq_ignore_ascii_case("authorization")) {
+            return Err("`oauth2` sets the `authorization` header; remove one of the two".into());
+        }
+        oauth2.validate()
+    }
+
+    pub(crate) fn is_required(&self) -> bool {
+        self.required.unwrap_or(true)
+    }
+
+    /// The transport, as far as it is known without expanding anything.
+    pub(crate) fn transport(&self) -> Transport {
+        let chosen = self.transport.as_ref().and_then(|t| t.text().as_literal());
+        match (&self.command, chosen.map(Transport::parse)) {
+            (Some(_), _) => Transport::Stdio,
+            (None, Some(Ok(Transport::Sse))) => Transport::Sse,
+            (None, _) => Transport::Http,
+        }
+    }
+
+    pub(crate) async fn build(&self, name: &str, expand: &Expander) -> Result<Server> {
+        let recording = expand.recording();
+        let server = self.source(name, &recording).await?;
+        // A server that fails often repeats its arguments on stderr, which our errors quote.
+        let mut server = recording
+            .into_recorded()
+            .into_iter()
+            .fold(server, Server::redact);
+        if let Some(protocol) = expand.setting(&self.protocol).await? {
+            server = server.protocol(protocol);
+        }
+        if let Some(limit) = expand.setting(&self.startup_timeout).await? {
+            server = server.startup_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.probe_timeout).await? {
+            server = server.probe_timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.timeout).await? {
+            server = server.timeout(limit);
+        }
+        if let Some(limit) = expand.setting(&self.max_duration).await? {
+            server = server.max_duration(limit);
+        }
+        if let Some(reconnect) = self.reconnect {
+            server = server.reconnect(reconnect);
+        }
+        if let Some(skills) = self.skills {
+            server = server.skills(skills);
+        }
+        if let Some(tools) = &self.retry_safe {
+            server = server.retry_safe(expand.list(tools).await?);
+        }
+        if let Some(tools) = &self.include {
+            server = server.include(expand.list(tools).await?);
+        }
+        if let Some(tools) = &self.exclude {
+            server = server.exclude(expand.list(tools).await?);
+        }
+        for (old, new) in self.rename.iter().flatten() {
+            server = server.rename(old, expand.text(new).await?);
+        }
+        if let Some(limit) = self.max_message_bytes {
+            server = server.max_message_bytes(limit.get());
+        }
+        if let Some(limit) = self.max_depth {
+            server = server.max_depth(limit.get());
+        }
+        if let Some(limit) = self.max_tools {
+            server = server.max_tools(limit.get());
+        }
+        Ok(server.required(self.is_required()))
+    }
+
+    async fn source(&self, name: &str, expand: &Expander) -> Result<Server> {
+        let transport = expand.setting(&self.transport).await?;
+        match (&self.command, &self.url, transport) {
+            (Some(command), _, None | Some(Transport::Stdio)) => {
+                self.child(name, expand.text(command).await?, expand).await
+            }
+            (_, Some(url), None | Some(Transport::Http)) => {
+                self.remote(Server::http(name, expand.text(url).await?), expand)
+                    .await
+            }
+            (_, Some(url), Some(Transport::Sse)) => {
+                self.remote(Server::sse(name, expand.text(url).await?), expand)
+                    .await
+            }
+            _ => {
+                let offset = self.transport.as_ref().map_or(0, |t| t.text().offset);
+                let problem =
+                    r#"`transport` is "stdio" for a `command`, and "http" or "sse" for a `url`"#;
+                Err(expand.source.error_at(offset, problem))
+            }
+        }
+    }
+
+    async fn child(&self, name: &str, command: String, expand: &Expander) -> Result<Server> {
+        let source = &expand.source;
+        let has_args = self.args.as_ref().is_some_and(|args| !args.is_empty());
+        let (program, words) = source.command(&command, has_args);
+        let folder = match &self.cwd {
+            Some(cwd) => source.resolve(&expand.text(cwd).await?),
+            None => source.folder().to_owned(),
+        };
+        let mut server = Server::stdio(name, program).args(words).cwd(folder);
+        for arg in self.args.iter().flatten() {
+            server = server.arg(crate::file::with_home(expand.text(arg).await?));
+        }
+        for (key, value) in self.env.iter().flatten() {
+            let value = crate::file::with_home(expand.text(value).await?);
+            server = server.env(key, value.to_string_lossy().into_owned());
+        }
+        for key in self.pass_env.iter().flatten() {
+            server = server.pass_env(expand.text(key).await?);
+        }
+        if let Some(inherit) = self.inherit_env {
+            server = server.inherit_env(inherit);
+        }
+        Ok(server)
+    }
+
+    async fn remote(&self, mut server: Server, expand: &Expander) -> Result<Server> {
+        for (key, value) in self.headers.iter().flatten() {
+            server = if value.can_change() {
+                // An optional server reads it at each attempt, and so outlasts a Vault that is down.
+                if self.is_required() {
+                    expand.text(value).await?;
+                }
+                let (name, value) = (key.clone(), Rotating::new(value, expand).await?);
+                server.signer(RotatingHeader { name, value })
+            } else {
+                server.header(key, expand.text(value).await?)
+            };
+        }
+        #[cfg(feature = "oauth2")]
+        if let Some(oauth2) = &self.oauth2 {
+            server = server.signer(oauth2.build(expand, self.is_required()).await?);
+        }
+        if let Some(pem) = expand.file_at(&self.ca_file).await? {
+            server = server.ca_certificate(pem);
+        }
+        if let Some(endpoint) = &self.sse_endpoint {
+            server = server.sse_endpoint(expand.text(endpoint).await?);
+        }
+        Ok(server)
+    }
+}
+
+impl SettingValue for Transport {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match text.trim().to_lowercase().as_str() {
+            "stdio" => Ok(Self::Stdio),
+            "http" => Ok(Self::Http),
+            "sse" => Ok(Self::Sse),
+            _ => Err(r#"expected "stdio", "http" or "sse""#),
+        }
+    }
+
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        choice(generator, ["stdio", "http", "sse"])
+    }
+}
+
+impl SettingValue for Protocol {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let protocol = text.trim().to_lowercase().parse();
+        protocol.map_err(|_| r#"expected "2025-11-25", "2026-07-28" or "auto""#)
+    }
+
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        choice(generator, ["2025-11-25", "2026-07-28", "auto"])
+    }
+}

@@ -1,0 +1,248 @@
+//! The ordered stream of what happens.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::SystemTime;
+
+use futures_core::Stream;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use tokio::sync::broadcast;
+use tokio_stream::wrappers::BroadcastStream;
+use tokio_stream::wrappers::errors::BroadcastStreamRecvError;
+
+use crate::{Error, Json, Output, Progress, Run};
+
+/// Something that happened.
+///
+/// It serialises as one flat object with a `type`, a `seq` and a `time`, then `agent`, `tool`,
+/// `call`, `run_id` and `call_id` where they apply, then the field that its [`EventKind`] names. The JSON
+/// that it carries is written without line breaks, so that an event fits on one line.
+#[derive(Debug, Clone)]
+pub struct Event {
+    seq: u64,
+    time: SystemTime,
+    subject: Option<Subject>,
+    kind: EventKind,
+}
+
+#[derive(Debug, Clone)]
+struct Subject {
+    agent: Arc<str>,
+    tool: Arc<str>,
+    call: u64,
+    run_id: Option<Arc<str>>,
+    call_id: Option<Arc<str>>,
+}
+
+/// What an [`Event`] says.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// `tool_call`: a call began, with these `arguments`. One result or error follows.
+    ToolCall(Json),
+    /// `tool_progress`: a running tool reported `progress`.
+    ToolProgress(Progress),
+    /// `tool_result`: a call ended with this `output`.
+    ToolResult(Output),
+    /// `tool_error`: a call was refused, failed or was dropped, with this `error`.
+    ToolError(Error),
+    /// `missed`: this subscriber fell behind and lost `count` events.
+    Missed(u64),
+    /// A plugin's own event: its `type` and its `data`.
+    Custom(Cow<'static, str>, Json),
+}
+
+impl Event {
+    /// The event's place in the stream, from 1. A [`EventKind::Missed`] has none, and gives 0.
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// When it happened.
+    pub fn time(&self) -> SystemTime {
+        self.time
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> &EventKind {
+        &self.kind
+    }
+
+    /// The agent on whose behalf it happened.
+    pub fn agent(&self) -> Option<&str> {
+        self.subject.as_ref().map(|subject| &*subject.agent)
+    }
+
+    /// The name of the tool.
+    pub fn tool(&self) -> Option<&str> {
+        self.subject.as_ref().map(|subject| &*subject.tool)
+    }
+
+    /// The [`Run::serial`] that all events of one call share.
+    pub fn call(&self) -> Option<u64> {
+        self.subject.as_ref().map(|subject| subject.call)
+    }
+
+    /// The caller's [run id](crate::CallContext::with_run_id).
+    pub fn run_id(&self) -> Option<&str> {
+        self.subject.as_ref()?.run_id.as_deref()
+    }
+
+    /// The caller's [call id](crate::CallContext::with_call_id).
+    pub fn call_id(&self) -> Option<&str> {
+        self.subject.as_ref()?.call_id.as_deref()
+    }
+}
+
+impl EventKind {
+    /// The `type` under which it serialises.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::ToolCall(_) => "tool_call",
+            Self::ToolProgress(_) => "tool_progress",
+            Self::ToolResult(_) => "tool_result",
+            Self::ToolError(_) => "tool_error",
+            Self::Missed(_) => "missed",
+            Self::Custom(name, _) => name,
+        }
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("type", self.kind.name())?;
+        map.serialize_entry("seq", &self.seq)?;
+        let time = humantime::format_rfc3339_millis(self.time.max(SystemTime::UNIX_EPOCH));
+        map.serialize_entry("time", &format_args!("{time}"))?;
+        if let Some(subject) = &self.subject {
+            map.serialize_entry("agent", &subject.agent)?;
+            map.serialize_entry("tool", &subject.tool)?;
+            map.serialize_entry("call", &subject.call)?;
+        }
+        if let Some(run_id) = self.run_id() {
+            map.serialize_entry("run_id", run_id)?;
+        }
+        if let Some(call_id) = self.call_id() {
+            map.serialize_entry("call_id", call_id)?;
+        }
+        match &self.kind {
+            EventKind::ToolCall(arguments) => {
+                map.serialize_entry("arguments", &arguments.on_one_line())
+            }
+            EventKind::ToolProgress(progress) => map.serialize_entry("progress", progress),
+            EventKind::ToolResult(output) => {
+                map.serialize_entry("output", &output.as_object().as_json().on_one_line())
+            }
+            EventKind::ToolError(error) => map.serialize_entry("error", error),
+            EventKind::Missed(count) => map.serialize_entry("count", count),
+            EventKind::Custom(_, data) => map.serialize_entry("data", &data.on_one_line()),
+        }?;
+        map.end()
+    }
+}
+
+/// A subscription to every [`Event`] from the moment it was made. It is also a [`Stream`].
+///
+/// A subscriber never slows a call. One that falls more than
+/// [`event_capacity`](crate::Limits::event_capacity) behind gets [`EventKind::Missed`] in place
+/// of the oldest events.
+pub struct Events(BroadcastStream<Event>);
+
+impl Events {
+    /// The next event, or `None` after the last one of a runtime that has stopped.
+    pub async fn recv(&mut self) -> Option<Event> {
+        self.next().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        let missed = |BroadcastStreamRecvError::Lagged(count)| Event {
+            seq: 0,
+            time: SystemTime::now(),
+            subject: None,
+            kind: EventKind::Missed(count),
+        };
+        let next = self.0.poll_next_unpin(cx);
+        next.map(|item| item.map(|event| event.unwrap_or_else(missed)))
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}
+
+/// The sending side. One lock numbers and sends, so every subscriber sees the same order.
+pub(crate) struct Bus(Mutex<BusState>);
+
+struct BusState {
+    capacity: usize,
+    /// Made for the first subscriber and dropped after the last, so that nobody pays for events
+    /// that nobody reads.
+    sender: Option<broadcast::Sender<Event>>,
+    sent: u64,
+    closed: bool,
+}
+
+impl Bus {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self(Mutex::new(BusState {
+            capacity,
+            sender: None,
+            sent: 0,
+            closed: false,
+        }))
+    }
+
+    pub(crate) fn subscribe(&self) -> Events {
+        let state = &mut *self.0.lock();
+        if state.closed {
+            return Self::ended();
+        }
+        let sender = (state.sender).get_or_insert_with(|| broadcast::Sender::new(state.capacity));
+        Events(sender.subscribe().into())
+    }
+
+    /// A subscription with no events.
+    pub(crate) fn ended() -> Events {
+        Events(broadcast::channel(1).1.into())
+    }
+
+    pub(crate) fn emit(&self, run: Option<&Run>, kind: impl FnOnce() -> Option<EventKind>) {
+        let state = &mut *self.0.lock();
+        let Some(sender) = &state.sender else { return };
+        let Some(kind) = kind() else { return };
+        state.sent += 1;
+        let event = Event {
+            seq: state.sent,
+            time: SystemTime::now(),
+            subject: run.map(|run| Subject {
+                agent: run.agent().into(),
+                tool: run.id().name().into(),
+                call: run.serial(),
+                run_id: run.context().run_id().map(Arc::from),
+                call_id: run.context().call_id().map(Arc::from),
+            }),
+            kind,
+        };
+        if sender.send(event).is_err() {
+            state.sender = None;
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        let mut state = self.0.lock();
+        state.closed = true;
+        state.sender = None;
+    }
+}

@@ -1,0 +1,113 @@
+//! Builds the tree that a schema is checked against.
+//!
+//! serde_json's own parser will not do for a check: it drops a repeated key silently, refuses
+//! `1e999`, and gives keys such as `$serde_json::private::RawValue` a meaning, so that the tree
+//! could differ from the text that is sent.
+
+use serde_json::map::Entry;
+use serde_json::{Map, Number, Value};
+
+use super::scan::{self, Fault};
+use super::unescape;
+use crate::error::excerpt;
+use crate::{Error, ErrorKind, Result};
+
+/// Validation recurses, so depth is bounded by the stack.
+const MAX_DEPTH: usize = 128;
+
+/// What to do about a key that occurs twice in one object.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Duplicates {
+    Refuse,
+    KeepLast,
+}
+
+enum Problem {
+    Scan(Fault),
+    Duplicate(String),
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        Self::Scan(fault)
+    }
+}
+
+/// The tree of well-formed `text`.
+pub(super) fn build(text: &str, duplicates: Duplicates) -> Result<Value> {
+    match (Builder { text, duplicates }).value(0, MAX_DEPTH) {
+        Ok((value, _)) => Ok(value),
+        Err(Problem::Duplicate(key)) => Err(Error::new(
+            ErrorKind::InvalidJson,
+            format!("the key {:?} occurs twice in one object", excerpt(&key)),
+        )),
+        Err(Problem::Scan(Fault::TooDeep)) => Err(Error::new(
+            ErrorKind::LimitExceeded,
+            format!("JSON is nested more than {MAX_DEPTH} levels deep"),
+        )),
+        Err(Problem::Scan(Fault::Syntax)) => Err(super::syntax_error(text)),
+    }
+}
+
+struct Builder<'a> {
+    text: &'a str,
+    duplicates: Duplicates,
+}
+
+impl Builder<'_> {
+    /// The value that starts at `at`, and its end.
+    fn value(&self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
+        let inner = || depth_left.checked_sub(1).ok_or(Fault::TooDeep);
+        match self.text.as_bytes().get(at) {
+            Some(b'{') => self.object(at, inner()?),
+            Some(b'[') => self.array(at, inner()?),
+            _ => {
+                let end = scan::value_end(self.text.as_bytes(), at, 0)?;
+                Ok((scalar(&self.text[at..end]), end))
+            }
+        }
+    }
+
+    fn object(&self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
+        let bytes = self.text.as_bytes();
+        let mut map = Map::new();
+        let end = scan::sequence_end(bytes, at, *b"{}", |key_start| {
+            let (key_end, start) = scan::key(bytes, key_start)?;
+            let (value, end) = self.value(start, depth_left)?;
+            match map.entry(unescape(&self.text[key_start..key_end])) {
+                Entry::Vacant(slot) => drop(slot.insert(value)),
+                Entry::Occupied(slot) if self.duplicates == Duplicates::Refuse => {
+                    return Err(Problem::Duplicate(slot.key().clone()));
+                }
+                Entry::Occupied(mut slot) => drop(slot.insert(value)),
+            }
+            Ok(end)
+        })?;
+        Ok((Value::Object(map), end))
+    }
+
+    fn array(&self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
+        let mut items = Vec::new();
+        let end = scan::sequence_end(self.text.as_bytes(), at, *b"[]", |start| {
+            let (item, end) = self.value(start, depth_left)?;
+            items.push(item);
+            Ok::<_, Problem>(end)
+        })?;
+        Ok((Value::Array(items), end))
+    }
+}
+
+fn scalar(text: &str) -> Value {
+    match text {
+        "null" => Value::Null,
+        "true" => Value::Bool(true),
+        "false" => Value::Bool(false),
+        _ if text.starts_with('"') => Value::String(unescape(text).into_owned()),
+        _ => match text.parse::<Number>() {
+            Ok(number) if number.as_f64().is_some_and(f64::is_finite) => Value::Number(number),
+            // Past the range of a float, the nearest one compares rightly with any bound.
+            _ if text.starts_with('-') => f64::MIN.into(),
+            _ => f64::MAX.into(),
+        },
+    }
+}

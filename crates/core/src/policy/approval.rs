@@ -1,0 +1,82 @@
+//! Asking someone whether a call may run.
+
+use async_trait::async_trait;
+
+use crate::{Json, ListedTool, Result, Run, ToolDefinition};
+
+/// Decides calls whose verdict is [`Ask`](crate::Verdict::Ask).
+///
+/// It is asked last, about the arguments as they will be sent. An error, a panic or no answer
+/// within the [limit](crate::Limits::approval_timeout) means that the call does not run.
+///
+/// Any `Fn(&ApprovalRequest) -> Approval` is an approver. Implement the trait for one that waits.
+///
+/// ```
+/// use toolrack_core::{Approval, ApprovalRequest, Runtime};
+///
+/// let builder = Runtime::builder().approver(|request: &ApprovalRequest| {
+///     match request.run().context().caller() {
+///         Some("operations") => Approval::Approved,
+///         _ => Approval::Denied("only operations may do this".into()),
+///     }
+/// });
+/// ```
+#[async_trait]
+pub trait Approver: Send + Sync + 'static {
+    /// Decides one call.
+    async fn decide(&self, request: &ApprovalRequest) -> Result<Approval>;
+}
+
+#[async_trait]
+impl<F> Approver for F
+where
+    F: Fn(&ApprovalRequest) -> Approval + Send + Sync + 'static,
+{
+    async fn decide(&self, request: &ApprovalRequest) -> Result<Approval> {
+        Ok(self(request))
+    }
+}
+
+/// An [`Approver`]'s answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Approval {
+    /// This one call may run.
+    Approved,
+    /// It may not, for this reason. The call fails with `PERMISSION_DENIED`.
+    Denied(String),
+    /// Nobody can say now. As with no approver, the request is left in the store, if there is one,
+    /// and the call fails with `APPROVAL_REQUIRED`.
+    Undecided,
+}
+
+/// A call that waits for an [`Approver`].
+#[derive(Debug, Clone)]
+pub struct ApprovalRequest {
+    pub(crate) run: Run,
+    pub(crate) tool: ListedTool,
+    pub(crate) arguments: Json,
+    pub(crate) rule: std::sync::Arc<str>,
+}
+
+impl ApprovalRequest {
+    /// The agent, the caller and their context.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// The tool.
+    pub fn definition(&self) -> &ToolDefinition {
+        self.tool.definition()
+    }
+
+    /// The arguments, as they will be sent.
+    pub fn arguments(&self) -> &Json {
+        &self.arguments
+    }
+
+    /// The rule that asks, such as `permissions.ask: tool:send_*`.
+    pub fn rule(&self) -> &str {
+        &self.rule
+    }
+}

@@ -1,0 +1,123 @@
+//! Rules on a call's arguments.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Decision;
+use super::selector::Selector;
+use crate::schema::Condition;
+use crate::{Error, ErrorKind, Json, Result, Verdict};
+
+/// Tightens the verdict for calls whose arguments fit, or do not fit, a JSON Schema.
+///
+/// A rule sees the arguments as they are finally sent, after any hook has changed them. It never
+/// loosens a verdict. With both [`when`](Self::when) and [`unless`](Self::unless), it applies to
+/// arguments that fit the first and not the second. Arguments that are too deep to be judged count
+/// as matching the rule.
+///
+/// The schemas are of draft 2020-12, and their patterns have no look-around or back-references.
+/// The start fails for a rule with no schema, or with one that does not compile or has a keyword
+/// that would be ignored. `properties` alone also fits arguments that lack the key, so name it in
+/// `required`.
+///
+/// ```
+/// use serde_json::json;
+/// use toolrack_core::{Permissions, Rule};
+///
+/// let large = json!({"required": ["cents"], "properties": {"cents": {"minimum": 10_000}}});
+/// let permissions = Permissions::new().rule(Rule::ask("tool:refund").when(large));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Rule {
+    verdict: Verdict,
+    selector: String,
+    when: Option<Json>,
+    unless: Option<Json>,
+}
+
+impl Rule {
+    /// A rule that needs approval for some calls to the tools that `selector` matches.
+    pub fn ask(selector: impl Into<String>) -> Self {
+        Self::new(Verdict::Ask, selector.into())
+    }
+
+    /// A rule that refuses some calls to the tools that `selector` matches. They stay listed.
+    pub fn deny(selector: impl Into<String>) -> Self {
+        Self::new(Verdict::Deny, selector.into())
+    }
+
+    fn new(verdict: Verdict, selector: String) -> Self {
+        Self {
+            verdict,
+            selector,
+            when: None,
+            unless: None,
+        }
+    }
+
+    /// Applies the rule to arguments that fit `schema`.
+    pub fn when(mut self, schema: impl Into<Json>) -> Self {
+        self.when = Some(schema.into());
+        self
+    }
+
+    /// Applies the rule to arguments that do not fit `schema`.
+    pub fn unless(mut self, schema: impl Into<Json>) -> Self {
+        self.unless = Some(schema.into());
+        self
+    }
+}
+
+/// A [`Rule`], checked.
+#[derive(Debug)]
+pub(crate) struct ArgumentRule {
+    pub(super) selector: Selector,
+    pub(super) decision: Decision,
+    when: Option<Condition>,
+    unless: Option<Condition>,
+}
+
+impl ArgumentRule {
+    /// `place` names the rule in messages, as in `permissions.rules[0]`.
+    pub(super) fn compile(rule: &Rule, place: &str) -> Result<Self> {
+        let invalid = |problem| Error::new(ErrorKind::InvalidPermission, problem);
+        if rule.when.is_none() && rule.unless.is_none() {
+            let list = rule.verdict;
+            return Err(invalid(format!(
+                "{place}: a rule needs `when` or `unless`; for every call, use the `{list}` list"
+            )));
+        }
+        let selector = Selector::parse(&rule.selector).map_err(|error| error.context(place))?;
+        // Callers are shown this, so it leaves out the schemas, whose values may be secret.
+        let text = format!("{place}: {} {}", rule.verdict, rule.selector);
+        let compile = |key, schema: &Option<Json>| {
+            let Some(schema) = schema else {
+                return Ok(None);
+            };
+            let compiled = Condition::compile(schema).map(Some);
+            compiled.map_err(|error| invalid(format!("{place}.{key}: {error}")))
+        };
+        let (when, unless) = (
+            compile("when", &rule.when)?,
+            compile("unless", &rule.unless)?,
+        );
+        let decision = Decision {
+            verdict: rule.verdict,
+            rule: Some(Arc::from(text)),
+        };
+        Ok(Self {
+            selector,
+            decision,
+            when,
+            unless,
+        })
+    }
+
+    pub(super) fn applies(&self, arguments: &Value) -> bool {
+        let fits = |condition: &Option<Condition>| condition.as_ref()?.fits(arguments);
+        // Only a definite answer lets a call off.
+        fits(&self.when) != Some(false) && fits(&self.unless) != Some(true)
+    }
+}

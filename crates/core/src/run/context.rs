@@ -1,0 +1,221 @@
+//! What a caller passes along with a call.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::extensions::Extensions;
+use crate::{Approver, Json, JsonObject, Progress};
+
+/// What a caller passes along with a call, for its hooks, its approver and the tool.
+///
+/// Only [`meta`](Self::with_meta) ever leaves the process. Cloning is cheap.
+///
+/// ```
+/// use serde_json::json;
+/// use toolrack_core::CallContext;
+///
+/// let context = CallContext::new()
+///     .with_caller("billing")
+///     .with_value("tenant", json!("acme"))
+///     .on_progress(|progress| eprintln!("{} done", progress.done()));
+/// assert_eq!(context.value("tenant").unwrap().as_string().unwrap(), "acme");
+/// ```
+#[derive(Clone, Default)]
+pub struct CallContext(Option<Arc<Fields>>);
+
+#[derive(Clone, Default)]
+struct Fields {
+    caller: Option<Arc<str>>,
+    run_id: Option<Arc<str>>,
+    call_id: Option<Arc<str>>,
+    values: BTreeMap<String, Json>,
+    meta: Option<JsonObject>,
+    cancellation: Option<Cancellation>,
+    progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    approver: Option<Arc<dyn Approver>>,
+    extensions: Extensions,
+    /// Whether the call is a part of a run that was admitted already.
+    nested: bool,
+}
+
+impl CallContext {
+    /// A context with nothing in it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets who is calling: an identity that the program has verified.
+    #[must_use]
+    pub fn with_caller(self, caller: impl Into<Arc<str>>) -> Self {
+        self.edit(|fields| fields.caller = Some(caller.into()))
+    }
+
+    /// Sets the id of the larger run that the call is part of. Events carry it.
+    #[must_use]
+    pub fn with_run_id(self, run_id: impl Into<Arc<str>>) -> Self {
+        self.edit(|fields| fields.run_id = Some(run_id.into()))
+    }
+
+    /// Sets the call's id within its [run](Self::with_run_id), such as the one that a model gave
+    /// it. Events carry it, and a stored approval is then good for that call of that run alone.
+    #[must_use]
+    pub fn with_call_id(self, call_id: impl Into<Arc<str>>) -> Self {
+        self.edit(|fields| fields.call_id = Some(call_id.into()))
+    }
+
+    /// Sets one of the caller's own values, such as a tenant, a request id or a flag.
+    #[must_use]
+    pub fn with_value(self, key: impl Into<String>, value: impl Into<Json>) -> Self {
+        self.edit(|fields| drop(fields.values.insert(key.into(), value.into())))
+    }
+
+    /// Sets the `_meta` that goes to the tool, and on to its server.
+    #[must_use]
+    pub fn with_meta(self, meta: JsonObject) -> Self {
+        self.edit(|fields| fields.meta = Some(meta))
+    }
+
+    /// Lets `cancellation` end the call, as dropping its future does.
+    #[must_use]
+    pub fn with_cancellation(self, cancellation: Cancellation) -> Self {
+        self.edit(|fields| fields.cancellation = Some(cancellation))
+    }
+
+    /// Asks `approver` about this call, in place of the runtime's.
+    #[must_use]
+    pub fn with_approver(self, approver: impl Approver) -> Self {
+        self.edit(|fields| fields.approver = Some(Arc::new(approver)))
+    }
+
+    /// Sets a value that is found by its type.
+    #[must_use]
+    pub fn with_extension<T: Any + Send + Sync>(self, value: T) -> Self {
+        self.edit(|fields| fields.extensions.push(value))
+    }
+
+    /// Passes the tool's progress reports to `sink`, which must not block.
+    #[must_use]
+    pub fn on_progress(self, sink: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.edit(|fields| fields.progress = Some(Arc::new(sink)))
+    }
+
+    /// Who is calling.
+    pub fn caller(&self) -> Option<&str> {
+        self.0.as_ref()?.caller.as_deref()
+    }
+
+    /// The id of the larger run that the call is part of.
+    pub fn run_id(&self) -> Option<&str> {
+        self.0.as_ref()?.run_id.as_deref()
+    }
+
+    /// The call's id within its run.
+    pub fn call_id(&self) -> Option<&str> {
+        self.0.as_ref()?.call_id.as_deref()
+    }
+
+    /// All of the caller's own values, sorted by key.
+    pub fn values(&self) -> impl Iterator<Item = (&str, &Json)> {
+        let values = self.0.iter().flat_map(|fields| &fields.values);
+        values.map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// One of the caller's own values.
+    pub fn value(&self, key: &str) -> Option<&Json> {
+        self.0.as_ref()?.values.get(key)
+    }
+
+    /// The call's `_meta`.
+    pub fn meta(&self) -> Option<&JsonObject> {
+        self.0.as_ref()?.meta.as_ref()
+    }
+
+    /// The value of type `T`.
+    pub fn extension<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.0.as_ref()?.extensions.last()
+    }
+
+    pub(super) fn nested(self, cancellation: Cancellation) -> Self {
+        self.edit(|fields| {
+            fields.nested = true;
+            fields.cancellation = Some(cancellation);
+            fields.call_id = None;
+            fields.progress = None;
+        })
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        self.0.as_ref().is_some_and(|fields| fields.nested)
+    }
+
+    pub(super) fn cancellation(&self) -> Option<&Cancellation> {
+        self.0.as_ref()?.cancellation.as_ref()
+    }
+
+    pub(super) fn approver(&self) -> Option<&dyn Approver> {
+        self.0.as_ref()?.approver.as_deref()
+    }
+
+    pub(super) fn report(&self, progress: Progress) {
+        if let Some(sink) = self.0.as_ref().and_then(|fields| fields.progress.as_ref()) {
+            sink(progress);
+        }
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Fields)) -> Self {
+        change(Arc::make_mut(self.0.get_or_insert_default()));
+        self
+    }
+}
+
+/// Leaves out the values and `_meta`, where callers put tokens.
+impl fmt::Debug for CallContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallContext")
+            .field("caller", &self.caller())
+            .field("run_id", &self.run_id())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A signal that work is no longer wanted. Clones share it.
+///
+/// ```
+/// use toolrack_core::Cancellation;
+///
+/// let signal = Cancellation::new();
+/// signal.clone().cancel();
+/// assert!(signal.is_cancelled());
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Cancellation(CancellationToken);
+
+impl Cancellation {
+    /// A signal that has not fired.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Fires the signal.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    /// Whether it has fired.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
+
+    /// Waits until it fires.
+    pub async fn cancelled(&self) {
+        self.0.cancelled().await;
+    }
+
+    pub(super) fn on_drop(self) -> DropGuard {
+        self.0.drop_guard()
+    }
+}

@@ -1,0 +1,201 @@
+//! One run of a tool, task or agent: what it carries, and the steps that it passes.
+
+mod backoff;
+mod call_path;
+mod chain;
+mod consent;
+mod context;
+mod hook;
+mod progress;
+mod record;
+mod services;
+mod spec;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+pub use backoff::Backoff;
+pub(crate) use call_path::{call, explain};
+pub use context::{CallContext, Cancellation};
+pub use hook::{BeforeRun, Hook, OnError};
+pub use progress::Progress;
+pub(crate) use services::{Lifecycle, Services, Settings, shielded};
+pub use spec::RunSpec;
+
+use crate::{Error, ErrorKind, EventKind, ListedTool, Propagator, Result, Secret, ToolId};
+
+/// What is running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RunKind {
+    /// A tool call.
+    Tool,
+    /// One model call with a fixed shape.
+    Task,
+    /// An agent's loop.
+    Agent,
+}
+
+/// One run of a tool, task or agent, as its hooks, its approver and the tool itself see it.
+/// Clones refer to the same run.
+#[derive(Clone)]
+pub struct Run(Arc<RunState>);
+
+struct RunState {
+    kind: RunKind,
+    id: ToolId,
+    serial: u64,
+    tool: Option<ListedTool>,
+    context: CallContext,
+    scope: Arc<Scope>,
+    /// Made when first asked for: most runs never are.
+    cancellation: Mutex<Option<Cancellation>>,
+    /// Set before the last event of a call is sent.
+    ended: AtomicBool,
+}
+
+/// What all runs of one agent share.
+pub(crate) struct Scope {
+    pub(crate) agent: String,
+    pub(crate) services: Arc<Services>,
+}
+
+impl Run {
+    fn new(
+        scope: &Arc<Scope>,
+        kind: RunKind,
+        id: ToolId,
+        tool: Option<ListedTool>,
+        context: CallContext,
+    ) -> Self {
+        static STARTED: AtomicU64 = AtomicU64::new(1);
+        Self(Arc::new(RunState {
+            kind,
+            id,
+            serial: STARTED.fetch_add(1, Ordering::Relaxed),
+            tool,
+            context,
+            scope: Arc::clone(scope),
+            cancellation: Mutex::new(None),
+            ended: AtomicBool::new(false),
+        }))
+    }
+
+    /// Whether a tool, a task or an agent is running.
+    pub fn kind(&self) -> RunKind {
+        self.0.kind
+    }
+
+    /// The id, and with it the name, of what is running.
+    pub fn id(&self) -> &ToolId {
+        &self.0.id
+    }
+
+    /// A number that no other run in this process has. Retries keep it.
+    pub fn serial(&self) -> u64 {
+        self.0.serial
+    }
+
+    /// The agent on whose behalf it runs. A tool set without a runtime is the agent `default`.
+    pub fn agent(&self) -> &str {
+        &self.0.scope.agent
+    }
+
+    /// What the caller passed along.
+    pub fn context(&self) -> &CallContext {
+        &self.0.context
+    }
+
+    /// The context for calls that this run makes in turn: the caller's, without its call id and
+    /// its progress sink. Such calls end with this run, and are still taken while a runtime that
+    /// is stopping waits for it.
+    pub fn nested_context(&self) -> CallContext {
+        self.context().clone().nested(self.cancellation())
+    }
+
+    /// What carries this run's trace to another process, if a plugin has set one.
+    pub fn propagator(&self) -> Option<&dyn Propagator> {
+        self.services().settings.propagator.as_deref()
+    }
+
+    /// Fires when the run is given up: its future is dropped, the caller cancels, a deadline
+    /// passes or the runtime stops. Hand it to work that is spawned off the run's own future.
+    /// A retry after a deadline gets a new signal.
+    pub fn cancellation(&self) -> Cancellation {
+        self.0.cancellation.lock().get_or_insert_default().clone()
+    }
+
+    /// Tells the caller and the event stream how far the work has come. A report that comes
+    /// after the end of a call is dropped.
+    pub fn report(&self, progress: Progress) {
+        let running = || !self.0.ended.load(Ordering::Acquire);
+        // Asked under the stream's lock, so that no report can follow the result.
+        self.emit_with(|| running().then(|| EventKind::ToolProgress(progress.clone())));
+        if running() {
+            self.0.context.report(progress);
+        }
+    }
+
+    /// Adds an event about this run to the stream.
+    pub fn emit(&self, kind: EventKind) {
+        self.emit_with(|| kind);
+    }
+
+    /// A credential that the tool [declared](crate::ToolDefinition::with_credential), from its
+    /// own provider or else the runtime's.
+    pub async fn credential(&self, name: &str) -> Result<Secret> {
+        let owner = self.id().name();
+        let tool = self.0.tool.as_ref().map(ListedTool::tool);
+        let Some(tool) = tool.filter(|t| t.definition().credentials().any(|known| known == name))
+        else {
+            let message = format!(
+                "`{owner}` asked for the credential {name:?}, which it did not declare; declare \
+                 it with `with_credential`"
+            );
+            return Err(Error::new(ErrorKind::CredentialNotDeclared, message));
+        };
+        let shared = self.services().settings.credentials.as_deref();
+        let Some(provider) = tool.credential_provider().or(shared) else {
+            let message =
+                format!("`{owner}` needs the credential {name:?}, but no provider is set");
+            return Err(Error::new(ErrorKind::CredentialNotFound, message));
+        };
+        provider.get(name).await
+    }
+
+    fn services(&self) -> &Services {
+        &self.0.scope.services
+    }
+
+    fn mark_ended(&self) {
+        self.0.ended.store(true, Ordering::Release);
+    }
+
+    /// Forgets a signal that an earlier attempt's deadline fired.
+    fn renew_cancellation(&self) {
+        self.0
+            .cancellation
+            .lock()
+            .take_if(|signal| signal.is_cancelled());
+    }
+
+    fn emit_with<K: Into<Option<EventKind>>>(&self, kind: impl FnOnce() -> K) {
+        self.services()
+            .lifecycle
+            .events
+            .emit(Some(self), || kind().into());
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("id", self.id())
+            .field("agent", &self.agent())
+            .field("serial", &self.serial())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+//! What every run of one runtime shares, and the guards around code that is not ours.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::audit::Auditor;
+use crate::event::Bus;
+use crate::store::Bounded;
+use crate::{
+    Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Lock, Propagator, Result, Run,
+    Store,
+};
+
+/// The settings that a runtime and a lone tool set both have.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    /// In the order that they run, after the run's own.
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) credentials: Option<Arc<dyn CredentialProvider>>,
+    pub(crate) store: Option<Arc<dyn Store>>,
+    pub(crate) lock: Option<Arc<Lock>>,
+    pub(crate) auditor: Option<Arc<Auditor>>,
+    pub(crate) propagator: Option<Arc<dyn Propagator>>,
+    pub(crate) limits: Limits,
+    pub(crate) validate_output: bool,
+}
+
+pub(crate) struct Services {
+    pub(crate) settings: Settings,
+    pub(crate) lifecycle: Arc<Lifecycle>,
+}
+
+impl Services {
+    pub(crate) fn new(mut settings: Settings, lifecycle: Arc<Lifecycle>) -> Self {
+        settings.store =
+            (settings.store.take()).map(|store| Bounded::wrap(store, &settings.limits));
+        Self {
+            settings,
+            lifecycle,
+        }
+    }
+}
+
+/// The parts that exist before any plugin has started, and that stopping acts on.
+pub(crate) struct Lifecycle {
+    pub(crate) events: Bus,
+    /// Counts runs in flight. Closed when new ones are refused.
+    pub(crate) in_flight: TaskTracker,
+    /// Fires when runs in flight have had their time.
+    pub(crate) abort: CancellationToken,
+}
+
+impl Lifecycle {
+    pub(crate) fn new(limits: &Limits) -> Arc<Self> {
+        Arc::new(Self {
+            events: Bus::new(limits.event_capacity),
+            in_flight: TaskTracker::new(),
+            abort: CancellationToken::new(),
+        })
+    }
+
+    /// Runs `work` unless the runtime has stopped, and until the caller or the runtime gives up.
+    pub(super) async fn admit<T>(
+        &self,
+        run: &Run,
+        // By reference, or this future would hold it twice.
+        work: Pin<&mut impl Future<Output = Result<T>>>,
+    ) -> Result<T> {
+        let name = run.id().name();
+        let is_draining = || run.context().is_nested() && !self.abort.is_cancelled();
+        if self.in_flight.is_closed() && !is_draining() {
+            let message = format!("`{name}` was not run: the runtime has stopped or was dropped");
+            return Err(Error::new(ErrorKind::NotRunning, message));
+        }
+        let caller = run.context().cancellation();
+        let cancelled = async {
+            match caller {
+                Some(signal) => signal.cancelled().await,
+                None => std::future::pending().await,
+            }
+        };
+        let reason = tokio::select! {
+            biased;
+            () = cancelled => "the caller cancelled it",
+            done = work => return done,
+            () = async { self.abort.cancelled().await } => "the runtime stopped",
+        };
+        run.cancellation().cancel();
+        let message = format!("`{name}` did not finish: {reason}");
+        Err(Error::new(ErrorKind::Cancelled, message))
+    }
+}
+
+/// Runs `work`, turning a panic into an error about `culprit`.
+pub(crate) fn shielded<T>(
+    culprit: impl std::fmt::Display,
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    AssertUnwindSafe(work).catch_unwind().map(move |outcome| {
+        outcome.unwrap_or_else(|payload| {
+            let message = format!("{culprit} panicked: {}", panic_text(&*payload));
+            Err(Error::new(ErrorKind::Panicked, message))
+        })
+    })
+}
+
+fn panic_text(payload: &(dyn Any + Send)) -> &str {
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    formatted
+        .or_else(|| payload.downcast_ref::<&str>().copied())
+        .unwrap_or("no message")
+}

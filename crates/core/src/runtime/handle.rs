@@ -1,0 +1,111 @@
+//! The weak reference that plugins keep.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use tokio_util::sync::CancellationToken;
+
+use super::state::{State, not_running};
+use crate::event::Bus;
+use crate::{AgentView, EventKind, Events, Result, SkillSource, Store, ToolSet};
+
+/// A reference to a [`Runtime`](crate::Runtime) that does not keep it alive, so a plugin can hold
+/// one without making a cycle.
+///
+/// Events, tasks and extensions work from [`Plugin::init`](crate::Plugin::init) on. Tools, agents,
+/// contributions and the store are there from [`Plugin::ready`](crate::Plugin::ready) on.
+#[derive(Clone)]
+pub struct Handle {
+    state: Weak<State>,
+    stopping: CancellationToken,
+}
+
+impl Handle {
+    pub(super) fn new(state: &Arc<State>) -> Self {
+        Self {
+            state: Arc::downgrade(state),
+            stopping: state.stopping.clone(),
+        }
+    }
+
+    /// The tools of `agent`, as from [`Runtime::tools`](crate::Runtime::tools). While calls drain,
+    /// a set that has been used before is still given, for the runs among them.
+    pub async fn tools(&self, agent: &str) -> Result<ToolSet> {
+        let state = self.state.upgrade().ok_or_else(not_running)?;
+        state.tools(agent).await
+    }
+
+    /// The agent called `name`.
+    pub fn agent(&self, name: &str) -> Result<AgentView> {
+        self.state.upgrade().ok_or_else(not_running)?.agent(name)
+    }
+
+    /// Where the skills of `agent` come from: its own sources, then the plugins'.
+    pub fn skill_sources(&self, agent: &str) -> Result<Vec<Arc<dyn SkillSource>>> {
+        self.state
+            .upgrade()
+            .ok_or_else(not_running)?
+            .skill_sources(agent)
+    }
+
+    /// Every agent, sorted by name.
+    pub fn agents(&self) -> Vec<AgentView> {
+        let state = self.state.upgrade();
+        state.map(|state| state.agents()).unwrap_or_default()
+    }
+
+    /// Every `T` that plugins [contributed](crate::Setup::contribute), in order.
+    pub fn contributions<T: Any + Send + Sync>(&self) -> Vec<Arc<T>> {
+        let state = self.state.upgrade();
+        let started = state.as_ref().and_then(|state| state.started.get());
+        started.map_or_else(Vec::new, |started| started.contributions.all().collect())
+    }
+
+    /// The value of type `T` that was [set on the builder](crate::RuntimeBuilder::extension).
+    pub fn extension<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.state.upgrade()?.extensions.last()
+    }
+
+    /// The runtime's store, as from [`Runtime::store`](crate::Runtime::store).
+    pub fn store(&self) -> Option<Arc<dyn Store>> {
+        self.state.upgrade()?.settings()?.store.clone()
+    }
+
+    /// Subscribes to events from now on.
+    pub fn subscribe(&self) -> Events {
+        let state = self.state.upgrade();
+        state.map_or_else(Bus::ended, |state| state.lifecycle.events.subscribe())
+    }
+
+    /// Adds an event to the stream.
+    pub fn emit(&self, kind: EventKind) {
+        if let Some(state) = self.state.upgrade() {
+            state.lifecycle.events.emit(None, || Some(kind));
+        }
+    }
+
+    /// Runs `task` until it ends, or until the plugins have closed, when it is dropped.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if let Some(state) = self.state.upgrade() {
+            let task = state.end_tasks.clone().run_until_cancelled_owned(task);
+            state.tasks.spawn(task);
+        }
+    }
+
+    /// Whether the runtime has begun to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Waits until the runtime begins to stop, which is before calls drain.
+    pub async fn stopping(&self) {
+        self.stopping.cancelled().await;
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! Plugins and agents, started and stopped together.
+
+mod agent;
+mod builder;
+mod handle;
+mod plugin;
+mod state;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use agent::{Agent, AgentView, PluginConfig};
+pub use builder::RuntimeBuilder;
+pub use handle::Handle;
+pub use plugin::{Plugin, Setup};
+use state::State;
+
+use crate::{Events, Result, Store, ToolSet};
+
+/// Plugins and agents, running. Clones share the runtime.
+///
+/// End it with [`stop`](Self::stop). Dropping the last clone also ends it, but at once: calls in
+/// flight are cancelled, and plugins are dropped without being closed.
+///
+/// The [crate's front page](crate) has an example.
+#[derive(Clone)]
+pub struct Runtime(Arc<State>);
+
+impl Runtime {
+    /// Starts describing a runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// The tools of `agent`: its own, the global ones, and those that plugins resolve for it.
+    ///
+    /// The first use of an agent resolves them, which may connect to servers. A failure is not
+    /// remembered, so the next use tries again.
+    pub async fn tools(&self, agent: &str) -> Result<ToolSet> {
+        if self.0.stopping.is_cancelled() {
+            return Err(state::not_running());
+        }
+        self.0.tools(agent).await
+    }
+
+    /// The agent called `name`.
+    pub fn agent(&self, name: &str) -> Result<AgentView> {
+        self.0.agent(name)
+    }
+
+    /// Every agent, sorted by name.
+    pub fn agents(&self) -> Vec<AgentView> {
+        self.0.agents()
+    }
+
+    /// Subscribes to events from now on.
+    pub fn subscribe(&self) -> Events {
+        self.0.lifecycle.events.subscribe()
+    }
+
+    /// The [store](RuntimeBuilder::store), with its [deadline](crate::Limits::store_timeout).
+    pub fn store(&self) -> Option<Arc<dyn Store>> {
+        self.0.settings()?.store.clone()
+    }
+
+    /// A reference to the runtime that does not keep it alive.
+    pub fn handle(&self) -> Handle {
+        Handle::new(&self.0)
+    }
+
+    /// Refuses new calls, waits for those in flight up to the
+    /// [drain timeout](crate::Limits::drain_timeout), closes the plugins in reverse order and ends
+    /// their tasks.
+    ///
+    /// Every plugin is closed even if one fails, and the first failure is returned. Stopping again
+    /// gives the same answer.
+    pub async fn stop(&self) -> Result<()> {
+        self.0.stop().await
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime")
+            .field("agents", &self.agents())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,186 @@
+//! Which subschemas apply which, so that the cost of a check is known before it starts.
+//!
+//! The validator recurses through `$ref` without a limit, and explains a failure by trying every
+//! route through the schema. A few hundred bytes of schema can so overflow the stack, which ends
+//! the process, or take years.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::references::{References, address};
+
+/// The most subschemas that may apply one another in a row to one value.
+const MAX_CHAIN: usize = 64;
+/// The most subschemas that a check may have on the stack. Each takes about a kilobyte.
+const MAX_STACKED: usize = 768;
+/// The most times that subschemas may be applied to one value, or to explain one failure.
+const MAX_STEPS: usize = 50_000;
+
+/// The subschemas that the root can reach, with the root first.
+pub(super) struct Graph {
+    nodes: Vec<Node>,
+    longest_chain: usize,
+    has_references: bool,
+}
+
+/// The subschemas that one subschema applies, by what it applies them to.
+#[derive(Default)]
+struct Node {
+    same_value: Vec<usize>,
+    properties: HashMap<String, usize>,
+    any_member: Vec<usize>,
+    any_item: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Measure {
+    Unknown,
+    Underway,
+    Known { chain: usize, steps: usize },
+}
+
+impl Graph {
+    /// Maps `root`, or says why no value can safely be checked against it.
+    pub(super) fn new(root: &Value) -> Result<Self, String> {
+        let mut graph = Self::link(root);
+        let mut measures = vec![Measure::Unknown; graph.nodes.len()];
+        for index in 0..graph.nodes.len() {
+            let (chain, _) = graph.measure(index, MAX_CHAIN, &mut measures)?;
+            graph.longest_chain = graph.longest_chain.max(chain);
+        }
+        Ok(graph)
+    }
+
+    pub(super) fn has_references(&self) -> bool {
+        self.has_references
+    }
+
+    /// How deep a value may be, if `value` is deeper than that.
+    pub(super) fn exceeded_depth(&self, value: &Value) -> Option<usize> {
+        let limit = MAX_STACKED / self.longest_chain;
+        (self.has_references && is_deeper(value, limit)).then_some(limit)
+    }
+
+    /// Whether trying every route through the schema on `value` ends soon.
+    pub(super) fn is_cheap_to_explain(&self, value: &Value) -> bool {
+        self.walk(0, value, &mut { MAX_STEPS }).is_some()
+    }
+
+    fn link(root: &Value) -> Self {
+        let references = References::new(root);
+        let mut has_references = false;
+        let mut nodes = Vec::new();
+        let mut found = vec![root];
+        let mut indices = HashMap::from([(address(root), 0)]);
+        while let Some(&schema) = found.get(nodes.len()) {
+            let mut index = |subschema| {
+                *indices.entry(address(subschema)).or_insert_with(|| {
+                    found.push(subschema);
+                    found.len() - 1
+                })
+            };
+            let mut node = Node::default();
+            for (keyword, value) in schema.as_object().into_iter().flatten() {
+                let listed = value.as_array().map_or(std::slice::from_ref(value), |v| v);
+                let named = value.as_object().into_iter().flatten();
+                match keyword.as_str() {
+                    "$ref" | "$dynamicRef" | "$recursiveRef" => {
+                        has_references = true;
+                        let targets = references.targets(schema, keyword, value);
+                        node.same_value.extend(targets.into_iter().map(&mut index));
+                    }
+                    "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
+                        node.same_value.extend(listed.iter().map(&mut index));
+                    }
+                    "dependencies" | "dependentSchemas" => {
+                        node.same_value.extend(named.map(|(_, each)| index(each)));
+                    }
+                    "properties" => {
+                        let each = named.map(|(name, each)| (name.clone(), index(each)));
+                        node.properties.extend(each);
+                    }
+                    "patternProperties" => {
+                        node.any_member.extend(named.map(|(_, each)| index(each)));
+                    }
+                    "additionalProperties" | "unevaluatedProperties" | "propertyNames" => {
+                        node.any_member.push(index(value));
+                    }
+                    "items" | "prefixItems" | "additionalItems" | "unevaluatedItems"
+                    | "contains" => node.any_item.extend(listed.iter().map(&mut index)),
+                    _ => {}
+                }
+            }
+            nodes.push(node);
+        }
+        Self {
+            nodes,
+            longest_chain: 1,
+            has_references,
+        }
+    }
+
+    /// The longest chain, and the number of all steps, that a node applies to one value.
+    fn measure(
+        &self,
+        index: usize,
+        room: usize,
+        measures: &mut [Measure],
+    ) -> Result<(usize, usize), String> {
+        match measures[index] {
+            Measure::Known { chain, steps } if chain <= room => return Ok((chain, steps)),
+            Measure::Unknown if room > 0 => measures[index] = Measure::Underway,
+            Measure::Underway => {
+                return Err(
+                    "a `$ref` leads back to itself with no property or item between".into(),
+                );
+            }
+            _ => return Err(format!("it chains more than {MAX_CHAIN} subschemas")),
+        }
+        let (mut chain, mut steps) = (1, 1);
+        for &next in &self.nodes[index].same_value {
+            let (next_chain, next_steps) = self.measure(next, room - 1, measures)?;
+            chain = chain.max(next_chain + 1);
+            steps += next_steps;
+            if steps > MAX_STEPS {
+                return Err(format!("it applies over {MAX_STEPS} subschemas to a value"));
+            }
+        }
+        measures[index] = Measure::Known { chain, steps };
+        Ok((chain, steps))
+    }
+
+    fn walk(&self, index: usize, value: &Value, steps_left: &mut usize) -> Option<()> {
+        *steps_left = steps_left.checked_sub(1)?;
+        let node = &self.nodes[index];
+        for &next in &node.same_value {
+            self.walk(next, value, steps_left)?;
+        }
+        for (name, &next) in &node.properties {
+            if let Some(member) = value.get(name) {
+                self.walk(next, member, steps_left)?;
+            }
+        }
+        for &next in &node.any_member {
+            for (_, member) in value.as_object().into_iter().flatten() {
+                self.walk(next, member, steps_left)?;
+            }
+        }
+        for &next in &node.any_item {
+            for item in value.as_array().into_iter().flatten() {
+                self.walk(next, item, steps_left)?;
+            }
+        }
+        Some(())
+    }
+}
+
+/// Whether `value` has more than `levels` levels of objects and arrays.
+fn is_deeper(value: &Value, levels: usize) -> bool {
+    let inner = |inner| is_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(inner),
+        Value::Object(members) => levels == 0 || members.values().any(inner),
+        _ => false,
+    }
+}

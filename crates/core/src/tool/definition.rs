@@ -1,0 +1,231 @@
+//! What is known about a tool without calling it.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{Json, JsonObject, Origin, Schema};
+
+/// A tool's name, description and schemas, and how it may be run.
+///
+/// ```
+/// use serde_json::json;
+/// use toolrack_core::ToolDefinition;
+///
+/// let definition = ToolDefinition::new("get_order", "Looks up an order.")
+///     .with_input_schema(json!({"type": "object", "required": ["id"]}))
+///     .with_credential("shop_key")
+///     .with_retry_safe(true);
+/// assert_eq!(definition.name(), "get_order");
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolDefinition {
+    name: String,
+    description: String,
+    input: LazySchema,
+    output: Option<LazySchema>,
+    details: JsonObject,
+    origin: Option<Origin>,
+    remote: Option<(String, String)>,
+    credentials: Vec<String>,
+    retry_safe: bool,
+    max_duration: Duration,
+}
+
+/// A schema that is compiled by its first call, so that ten thousand tools start as fast as ten.
+#[derive(Debug, Clone)]
+struct LazySchema {
+    json: Json,
+    compiled: OnceLock<Option<Schema>>,
+}
+
+impl ToolDefinition {
+    /// A tool that takes any object. The name must match `^[a-z][a-z0-9_]*$`, which is checked
+    /// when the tool joins a set.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            input: LazySchema::new(json!({"type": "object"}).into()),
+            output: None,
+            details: JsonObject::new(),
+            origin: None,
+            remote: None,
+            credentials: Vec::new(),
+            retry_safe: false,
+            max_duration: Duration::from_secs(30 * 60),
+        }
+    }
+
+    /// Sets the JSON Schema that arguments must fit. One that does not compile costs a warning,
+    /// and the tool is then called unchecked.
+    #[must_use]
+    pub fn with_input_schema(mut self, schema: impl Into<Json>) -> Self {
+        self.input = LazySchema::new(schema.into());
+        self
+    }
+
+    /// Sets the JSON Schema of the structured result.
+    #[must_use]
+    pub fn with_output_schema(mut self, schema: impl Into<Json>) -> Self {
+        self.output = Some(LazySchema::new(schema.into()));
+        self
+    }
+
+    /// Sets the other fields that are shown with the tool, such as `title`, `annotations` and
+    /// `_meta`. They are passed on as they are, and never trusted.
+    #[must_use]
+    pub fn with_details(mut self, details: JsonObject) -> Self {
+        self.details = details;
+        self
+    }
+
+    /// Sets the origin in the tool's id. By default it is the plugin that added the tool, or
+    /// [`Origin::Tool`].
+    #[must_use]
+    pub fn with_origin(mut self, origin: Origin) -> Self {
+        self.origin = Some(origin);
+        self
+    }
+
+    /// Says that the tool stands for the one called `original_name` on `server`.
+    #[must_use]
+    pub fn with_server(
+        mut self,
+        server: impl Into<String>,
+        original_name: impl Into<String>,
+    ) -> Self {
+        self.remote = Some((server.into(), original_name.into()));
+        self
+    }
+
+    /// Declares a credential. A tool can read no others.
+    #[must_use]
+    pub fn with_credential(mut self, name: impl Into<String>) -> Self {
+        self.credentials.push(name.into());
+        self
+    }
+
+    /// Says whether running a call twice is harmless, so that one whose outcome is unknown may be
+    /// repeated. By default it is not.
+    #[must_use]
+    pub fn with_retry_safe(mut self, retry_safe: bool) -> Self {
+        self.retry_safe = retry_safe;
+        self
+    }
+
+    /// Sets how long one attempt at a call may take. The default is 30 minutes.
+    #[must_use]
+    pub fn with_max_duration(mut self, max_duration: Duration) -> Self {
+        self.max_duration = max_duration;
+        self
+    }
+
+    /// The name that a model calls.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the tool does, for the model.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The JSON Schema of the arguments, as it was given.
+    pub fn input_schema(&self) -> &Json {
+        &self.input.json
+    }
+
+    /// The JSON Schema of the structured result, as it was given.
+    pub fn output_schema(&self) -> Option<&Json> {
+        self.output.as_ref().map(|schema| &schema.json)
+    }
+
+    /// The other fields that are shown with the tool.
+    pub fn details(&self) -> &JsonObject {
+        &self.details
+    }
+
+    /// The server that the tool lives on.
+    pub fn server(&self) -> Option<&str> {
+        self.remote.as_ref().map(|(server, _)| server.as_str())
+    }
+
+    /// The tool's name on its [`server`](Self::server).
+    pub fn original_name(&self) -> Option<&str> {
+        self.remote.as_ref().map(|(_, name)| name.as_str())
+    }
+
+    /// The names of the credentials that the tool may read.
+    pub fn credentials(&self) -> impl Iterator<Item = &str> {
+        self.credentials.iter().map(String::as_str)
+    }
+
+    /// Whether a call whose outcome is unknown may be repeated.
+    pub fn is_retry_safe(&self) -> bool {
+        self.retry_safe
+    }
+
+    /// How long one attempt at a call may take.
+    pub fn max_duration(&self) -> Duration {
+        self.max_duration
+    }
+
+    /// What a lock and an approval hold the tool to: all that tells a model or a person what it
+    /// does. Both are stored, so these keys may never change.
+    pub(crate) fn pinned(&self) -> JsonObject {
+        let text = |text: Option<&str>| text.map(|text| Json::from(json!(text)));
+        let fields = [
+            ("server", text(self.server())),
+            ("original_name", text(self.original_name())),
+            ("title", self.details.get("title")),
+            ("description", text(Some(&self.description))),
+            ("input_schema", Some(self.input.json.clone())),
+            ("output_schema", self.output_schema().cloned()),
+            ("annotations", self.details.get("annotations")),
+        ];
+        (fields
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?))))
+        .collect()
+    }
+
+    pub(crate) fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    pub(crate) fn input_validator(&self) -> Option<&Schema> {
+        self.input.get(&self.name, "arguments")
+    }
+
+    pub(crate) fn output_validator(&self) -> Option<&Schema> {
+        self.output.as_ref()?.get(&self.name, "results")
+    }
+}
+
+impl LazySchema {
+    fn new(json: Json) -> Self {
+        Self {
+            json,
+            compiled: OnceLock::new(),
+        }
+    }
+
+    fn get(&self, tool: &str, checks: &str) -> Option<&Schema> {
+        let compile = || {
+            let schema = Schema::compile(&self.json);
+            if let Err(error) = &schema {
+                tracing::warn!(tool, ?error, "the tool's {checks} are not validated");
+            }
+            schema.ok()
+        };
+        self.compiled.get_or_init(compile).as_ref()
+    }
+}
+
+impl PartialEq for LazySchema {
+    fn eq(&self, other: &Self) -> bool {
+        self.json == other.json
+    }
+}

@@ -1,0 +1,93 @@
+//! Names, and ids that say where a tool came from.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::excerpt;
+use crate::{Error, ErrorKind, Result};
+
+/// Where a tool came from, which is the first part of its [`ToolId`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// `tool:NAME`: the program added it.
+    Tool,
+    /// `plugin:PLUGIN/NAME`: the plugin of this name added it.
+    Plugin(String),
+    /// `agent:NAME`: an agent, offered as a tool.
+    Agent,
+    /// `task:NAME`: a task, offered as a tool.
+    Task,
+    /// `core:NAME`: one of toolrack's own.
+    Core,
+}
+
+/// A tool's name with its origin, such as `plugin:mcp_client/files__read_file`.
+///
+/// Models call tools by name. [`Permissions`](crate::Permissions) select them by id, so a tool
+/// cannot take over another's rights by taking its name.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ToolId {
+    text: Arc<str>,
+    name_start: usize,
+}
+
+impl ToolId {
+    pub(crate) fn new(origin: &Origin, name: &str) -> Self {
+        let text = match origin {
+            Origin::Tool => format!("tool:{name}"),
+            Origin::Plugin(plugin) => format!("plugin:{plugin}/{name}"),
+            Origin::Agent => format!("agent:{name}"),
+            Origin::Task => format!("task:{name}"),
+            Origin::Core => format!("core:{name}"),
+        };
+        Self {
+            name_start: text.len() - name.len(),
+            text: text.into(),
+        }
+    }
+
+    /// The whole id.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The name that a model calls.
+    pub fn name(&self) -> &str {
+        &self.text[self.name_start..]
+    }
+}
+
+impl fmt::Display for ToolId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+impl fmt::Debug for ToolId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+impl Serialize for ToolId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+/// Checks the name of a tool, agent or plugin; `what` says which.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    if name.starts_with(|first: char| first.is_ascii_lowercase()) && name.bytes().all(allowed) {
+        return Ok(());
+    }
+    let message = format!(
+        "{:?} is not a valid {what} name: start with a lower-case letter, then use only \
+         lower-case letters, digits and `_`",
+        excerpt(name)
+    );
+    Err(Error::new(ErrorKind::InvalidName, message))
+}

@@ -1,0 +1,30 @@
+//! Core, through its public API.
+
+mod approval_records;
+mod approvals;
+mod arguments;
+mod audit;
+mod cancellation;
+mod credentials;
+mod errors;
+mod events;
+mod feeds;
+mod fixtures;
+mod hooks;
+mod json;
+mod lock;
+mod logs;
+mod outputs;
+mod panics;
+mod permissions;
+mod plugins;
+mod policy_properties;
+mod providers;
+mod references;
+mod registry;
+mod retries;
+mod rules;
+mod runs;
+mod secrets;
+mod stopping;
+mod stored_approvals;

@@ -1,0 +1,37 @@
+//! Text on its way into JSON and into messages.
+
+use serde_json::Value;
+use toolrack_core::{Json, Result};
+
+pub(crate) fn string(text: &str) -> Json {
+    Value::from(text).into()
+}
+
+pub(crate) fn boolean(flag: bool) -> Json {
+    Value::from(flag).into()
+}
+
+pub(crate) fn object<K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json)>) -> Json {
+    toolrack_core::JsonObject::from_iter(members).into()
+}
+
+pub(crate) fn array(items: impl IntoIterator<Item = Json>) -> Json {
+    let items: Vec<_> = items.into_iter().collect();
+    let texts: Vec<_> = items.iter().map(Json::as_str).collect();
+    let list: Result<Json> = format!("[{}]", texts.join(",")).parse();
+    // Well-formed items make a well-formed list.
+    list.unwrap_or(Json::NULL)
+}
+
+/// The strings in `list`, if it is an array.
+pub(crate) fn strings(list: &Json) -> impl Iterator<Item = String> + use<> {
+    (list.items().into_iter().flatten()).filter_map(|item| Some(item.as_string()?.into_owned()))
+}
+
+/// The first `max` bytes of `text` at most, with an ellipsis if there were more.
+pub(crate) fn excerpt(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max)])
+}

@@ -1,0 +1,11 @@
+//! The formats crate through its public API.
+
+mod fixtures;
+
+mod arguments;
+mod dispatch;
+mod export;
+mod neighbours;
+mod portable;
+mod random_schemas;
+mod view;

@@ -1,0 +1,82 @@
+//! The answers that most routes give.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_core::Stream;
+use futures_util::{StreamExt, stream};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Response, StatusCode};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use toolrack_core::Json;
+
+use crate::Body;
+
+/// How long a stream stays silent. Proxies close idle ones, and only a write finds a dead client.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// One line of plain text, which no browser takes for a page.
+pub fn text(status: StatusCode, message: &str) -> Response<Body> {
+    let mut response = typed("text/plain; charset=utf-8", format!("{message}\n").into());
+    *response.status_mut() = status;
+    response
+}
+
+/// A JSON body, with the status 200.
+pub fn json(value: &Json) -> Response<Body> {
+    typed("application/json", value.as_str().to_owned().into())
+}
+
+/// Server-sent events, each with one JSON value as its data.
+///
+/// `values` is read only as fast as the client reads, and is dropped when the client leaves. A
+/// comment is sent after each 15 seconds of silence.
+///
+/// ```
+/// use futures_util::stream;
+/// use serde_json::json;
+/// use toolrack_http::respond;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> toolrack_core::Result<()> {
+/// let response = respond::events(stream::iter([json!({"n": 1}).into()]));
+/// assert_eq!(response.into_body().bytes().await?, "data: {\"n\":1}\n\n");
+/// # Ok(())
+/// # }
+/// ```
+pub fn events(values: impl Stream<Item = Json> + Send + 'static) -> Response<Body> {
+    let frames = stream::unfold(Box::pin(values), |mut values| async {
+        let frame = match tokio::time::timeout(KEEP_ALIVE, values.next()).await {
+            // In JSON a line break can only be white space.
+            Ok(value) => format!("data: {}\n\n", value?.as_str().replace(['\r', '\n'], " ")).into(),
+            Err(_) => Bytes::from_static(b":\n\n"),
+        };
+        Some((Ok::<_, Infallible>(Frame::data(frame)), values))
+    });
+    let mut response = typed("text/event-stream", Body::new(StreamBody::new(frames)));
+    let headers = response.headers_mut();
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+/// The 405 for a route that takes only `method`.
+pub fn only(method: http::Method) -> Response<Body> {
+    let mut response = text(
+        StatusCode::METHOD_NOT_ALLOWED,
+        &format!("this route takes {method}"),
+    );
+    let allowed = HeaderValue::from_str(method.as_str()).ok();
+    (response.headers_mut()).extend(allowed.map(|value| (http::header::ALLOW, value)));
+    response
+}
+
+fn typed(content_type: &'static str, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,8 @@
+//! The host, at the wire.
+
+mod auth;
+mod guards;
+mod lifecycle;
+mod limits;
+mod routing;
+mod site;

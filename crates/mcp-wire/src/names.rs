@@ -1,0 +1,55 @@
+//! The specification's fixed names and numbers.
+
+/// Protocol revisions. They are dates, so they compare as text.
+pub mod revision {
+    /// The revision without a handshake.
+    pub const MODERN: &str = "2026-07-28";
+    /// The newest revision with `initialize`.
+    pub const LEGACY: &str = "2025-11-25";
+    /// Every revision that we speak, newest first.
+    pub const ALL: [&str; 5] = [MODERN, LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
+}
+
+/// JSON-RPC error codes.
+pub mod code {
+    /// The text is not JSON.
+    pub const PARSE_ERROR: i64 = -32700;
+    /// The JSON is not a request.
+    pub const INVALID_REQUEST: i64 = -32600;
+    /// No such method.
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// Bad parameters, or no such tool.
+    pub const INVALID_PARAMS: i64 = -32602;
+    /// The receiver failed.
+    pub const INTERNAL_ERROR: i64 = -32603;
+    /// An HTTP header differs from the body.
+    pub const HEADER_MISMATCH: i64 = -32020;
+    /// The request needs a capability that the client did not declare.
+    pub const MISSING_CAPABILITY: i64 = -32021;
+    /// The server does not speak the revision asked for.
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
+}
+
+/// Keys in `_meta`.
+pub mod meta {
+    /// Asks for progress notifications.
+    pub const PROGRESS_TOKEN: &str = "progressToken";
+    /// The revision of one request.
+    pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    /// The client's name and version.
+    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    /// What the client can do.
+    pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    /// The server's name and version.
+    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    /// The log messages that the client wants.
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+
+    /// Whether a request's `key` describes one hop, so that a relay must not pass it on.
+    pub fn is_per_hop(key: &str) -> bool {
+        matches!(
+            key,
+            PROGRESS_TOKEN | PROTOCOL_VERSION | CLIENT_INFO | CLIENT_CAPABILITIES | LOG_LEVEL
+        )
+    }
+}

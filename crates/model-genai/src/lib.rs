@@ -1,0 +1,32 @@
+//! Hosted and local models for toolrack agents, through the genai crate.
+//!
+//! [`GenaiModel`] is a [`Model`](toolrack_agent::Model) for OpenAI and servers compatible with it,
+//! Anthropic, Gemini, Bedrock and Ollama.
+//!
+//! ```
+//! use toolrack_model_genai::{GenaiModel, Provider};
+//!
+//! // The key comes from ANTHROPIC_API_KEY.
+//! let hosted = GenaiModel::builder(Provider::Anthropic, "claude-sonnet-4-6").build()?;
+//!
+//! // A local server needs none.
+//! let local = GenaiModel::builder("openai".parse()?, "qwen3")
+//!     .base_url("http://127.0.0.1:8080/v1")
+//!     .build()?;
+//! # Ok::<(), toolrack_core::Error>(())
+//! ```
+
+mod answer;
+mod builder;
+mod failure;
+mod frames;
+mod history;
+mod key;
+mod model;
+mod payload;
+mod provider;
+mod request;
+
+pub use builder::GenaiModelBuilder;
+pub use model::GenaiModel;
+pub use provider::Provider;

@@ -1,0 +1,76 @@
+//! Which failures are worth another try, and what they say.
+
+use std::time::{Duration, SystemTime};
+
+use toolrack_model_genai::Provider;
+use toolrack_testkit::vendor::Reply;
+
+use crate::exchange::{ALL, Bench, SCRIPTED, hear, hello};
+
+#[tokio::test]
+async fn a_status_decides_the_code_and_whether_to_retry() {
+    let cases = [
+        (400, "MODEL_ERROR", false),
+        (401, "AUTH_FAILED", false),
+        (403, "AUTH_FAILED", false),
+        (404, "MODEL_ERROR", false),
+        (429, "MODEL_ERROR", true),
+        (500, "MODEL_ERROR", true),
+        (529, "MODEL_ERROR", true),
+    ];
+    for provider in ALL {
+        for (status, code, transient) in cases {
+            let bench = Bench::new(provider, [Reply::status(status, "Their words")]).await;
+            let failure = bench.ask(&hello()).await.failed();
+            let text = failure.to_string();
+            assert_eq!(failure.error().code(), code, "{text}");
+            assert_eq!(failure.is_transient(), transient, "{text}");
+            assert!(text.contains(&format!("answered {status}")), "{text}");
+            assert!(text.ends_with(": Their words"), "{text}");
+            assert_eq!(bench.vendor.requests().len(), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_read_in_each_form() {
+    let wait = async |name: &str, value: &str| {
+        let reply = Reply::status(429, "Slow down").header(name, value);
+        hear(Provider::OpenAi, reply).await.failed().retry_after()
+    };
+    let seconds = |seconds| Some(Duration::from_secs_f64(seconds));
+    assert_eq!(wait("retry-after", "7").await, seconds(7.0));
+    assert_eq!(wait("retry-after-ms", "250").await, seconds(0.25));
+    for nonsense in ["soon", "-1", "NaN", "1e300"] {
+        assert_eq!(wait("retry-after", nonsense).await, None);
+    }
+    let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(24));
+    assert!(wait("retry-after", &date).await > Some(Duration::from_hours(23)));
+}
+
+#[tokio::test]
+async fn an_error_event_is_judged_by_its_type_and_gives_no_call() {
+    for provider in SCRIPTED {
+        for (status, transient) in [(529, true), (500, true), (429, true), (400, false)] {
+            let reply = (Reply::new().call("c1", "f", "{}")).error_event(status, "Their words");
+            let failure = hear(provider, reply).await.failed();
+            assert_eq!(failure.is_transient(), transient, "{status}: {failure}");
+            assert!(failure.to_string().ends_with(": Their words"), "{failure}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_vendors_message_is_shortened_and_kept_on_one_line() {
+    let message = format!("a\nb\x1b[2J{}", "é".repeat(5000));
+    let heard = hear(Provider::OpenAi, Reply::status(400, message)).await;
+    let text = heard.failed().to_string();
+    assert!(text.contains("a b [2J") && text.ends_with("é…"), "{text}");
+    assert!(text.chars().count() < 600);
+}
+
+#[tokio::test]
+async fn a_web_page_in_place_of_a_stream_points_at_the_base_url() {
+    let heard = hear(Provider::OpenAi, Reply::raw("text/html", ["<html>"])).await;
+    assert!(heard.failed().to_string().contains("base_url"));
+}

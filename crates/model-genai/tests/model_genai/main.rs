@@ -1,0 +1,11 @@
+//! Models against loopback stand-ins for their vendors.
+
+mod bedrock;
+mod exchange;
+mod failures;
+mod gemini;
+mod keys;
+mod ollama;
+mod requests;
+mod settings;
+mod streaming;

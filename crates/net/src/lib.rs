@@ -1,0 +1,14 @@
+//! Internal to toolrack: its one HTTP client.
+//!
+//! Every outgoing request goes through here, so that all of them keep the same promises: no header
+//! follows a redirect to another origin, and no error or log line holds a secret from a URL.
+//! Nothing here is covered by semantic versioning.
+#![doc(hidden)]
+
+mod client;
+mod redirect;
+mod shown;
+
+pub use client::{BodyError, Client, Request, SendError, describe, is_loopback, read_body};
+pub use redirect::follow;
+pub use shown::{shown, url_secrets};

@@ -1,0 +1,157 @@
+//! Watching a task: live where it runs, and through the store elsewhere.
+//!
+//! A follower remembers only how much it has told. So a slow one holds nothing up, needs no queue,
+//! and loses no text.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use a2a::StreamResponse;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::watch;
+use toolrack_core::Result;
+
+use crate::plugin::Server;
+use crate::store::Tasks;
+use crate::task::{State, Task};
+use crate::wire;
+
+pub(crate) struct Follower {
+    server: Arc<Server>,
+    tasks: Tasks,
+    id: String,
+    task: watch::Receiver<Task>,
+    /// We feed `task` from the store, unless a worker here does.
+    polled: Option<watch::Sender<Task>>,
+    /// When the caller's credential expires.
+    until: Option<SystemTime>,
+}
+
+struct Told {
+    changes: u32,
+    draft: u32,
+    bytes: usize,
+}
+
+impl Follower {
+    pub(crate) fn new(
+        server: &Arc<Server>,
+        tasks: &Tasks,
+        task: Task,
+        until: Option<SystemTime>,
+    ) -> Self {
+        let running = server
+            .workers
+            .find(&tasks.key(&task.id))
+            .map(|running| running.task);
+        let running = running
+            .filter(|live| live.borrow().changes == task.changes && task.state == State::Working);
+        match running {
+            Some(live) => Self::live(server, tasks, live),
+            None => {
+                let polled = watch::Sender::new(task);
+                let live = Self::live(server, tasks, polled.subscribe());
+                Self {
+                    polled: Some(polled),
+                    until,
+                    ..live
+                }
+            }
+        }
+    }
+
+    pub(crate) fn live(server: &Arc<Server>, tasks: &Tasks, task: watch::Receiver<Task>) -> Self {
+        let id = task.borrow().id.clone();
+        Self {
+            server: Arc::clone(server),
+            tasks: tasks.clone(),
+            id,
+            task,
+            polled: None,
+            until: None,
+        }
+    }
+
+    pub(crate) fn snapshot(&self, history_length: Option<usize>) -> a2a::Task {
+        wire::task(&self.task.borrow(), history_length)
+    }
+
+    /// Waits until the task has ended or needs input.
+    pub(crate) async fn settled(&mut self) -> Result<()> {
+        while self.task.borrow_and_update().state == State::Working && self.advance().await? {}
+        Ok(())
+    }
+
+    /// The task, and then its updates until it next ends or needs input. With `past_a_wait`, it
+    /// stays open for a task that needs input now.
+    pub(crate) fn updates(
+        mut self,
+        history_length: Option<usize>,
+        past_a_wait: bool,
+    ) -> impl Stream<Item = Result<StreamResponse>> + Send {
+        let (first, told, goes_on) = {
+            let task = self.task.borrow_and_update();
+            let goes_on = task.state == State::Working || past_a_wait && !task.state.is_terminal();
+            (wire::task(&task, history_length), Told::of(&task), goes_on)
+        };
+        let rest = stream::unfold(goes_on.then_some((self, told)), |state| async {
+            let (mut follower, mut told) = state?;
+            match follower.advance().await {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(error) => return Some((vec![Err(error)], None)),
+            }
+            let (updates, is_over) = told.catch_up(&follower.task.borrow_and_update());
+            Some((
+                updates.into_iter().map(Ok).collect(),
+                (!is_over).then_some((follower, told)),
+            ))
+        });
+        stream::iter([Ok(StreamResponse::Task(first))]).chain(rest.flat_map(stream::iter))
+    }
+
+    /// Waits for the next look at the task, and says whether there is one.
+    async fn advance(&mut self) -> Result<bool> {
+        let Some(polled) = &self.polled else {
+            return Ok(self.task.changed().await.is_ok());
+        };
+        tokio::select! {
+            () = self.server.runtime.stopping() => return Ok(false),
+            () = tokio::time::sleep(self.server.settings.sync_interval) => {}
+        }
+        if self.until.is_some_and(|until| until < SystemTime::now()) {
+            return Ok(false);
+        }
+        let task = self.tasks.get(&self.id).await?;
+        Ok(task.map(|task| polled.send_replace(task)).is_some())
+    }
+}
+
+impl Told {
+    fn of(task: &Task) -> Self {
+        Self {
+            changes: task.changes,
+            draft: task.answer.draft,
+            bytes: task.answer.text.len(),
+        }
+    }
+
+    /// The updates that bring a client to `task`, and whether they are the last.
+    fn catch_up(&mut self, task: &Task) -> (Vec<StreamResponse>, bool) {
+        let sent = if task.answer.draft == self.draft {
+            self.bytes
+        } else {
+            0
+        };
+        let has_changed = task.changes != self.changes;
+        let has_more = task.answer.text.len() > sent || task.state == State::Completed;
+        let mut updates = Vec::from_iter(has_more.then(|| wire::artifact_update(task, sent)));
+        match task.state {
+            _ if !has_changed => {}
+            State::Working => updates.insert(0, wire::status_update(task)),
+            _ => updates.push(wire::status_update(task)),
+        }
+        *self = Self::of(task);
+        (updates, has_changed && task.state != State::Working)
+    }
+}

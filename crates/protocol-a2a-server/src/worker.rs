@@ -1,0 +1,333 @@
+//! Drives a task's run, whoever is listening, and keeps the store in step with it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt, SuspendedRun};
+use toolrack_core::{Cancellation, Error, ErrorKind, Output, Result, StoredApproval};
+
+use crate::plugin::Server;
+use crate::store::{self, Tasks};
+use crate::task::{Notice, State, Task, ms_from_now};
+
+/// The tasks that run in this process.
+pub(crate) struct Workers {
+    running: Mutex<HashMap<String, Running>>,
+    slots: Arc<Semaphore>,
+    most: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Running {
+    pub(crate) task: watch::Receiver<Task>,
+    pub(crate) cancellation: Cancellation,
+}
+
+impl Workers {
+    pub(crate) fn new(most: usize) -> Self {
+        let most = most.min(1 << 24);
+        Self {
+            running: Mutex::default(),
+            slots: Arc::new(Semaphore::new(most)),
+            most: most as u32,
+        }
+    }
+
+    pub(crate) fn reserve(&self) -> Result<OwnedSemaphorePermit> {
+        Arc::clone(&self.slots).try_acquire_owned().map_err(|_| {
+            let message = "the server is at its `max_running`; nothing ran, so try again later";
+            Error::new(ErrorKind::LimitExceeded, message)
+        })
+    }
+
+    pub(crate) fn find(&self, key: &str) -> Option<Running> {
+        self.running.lock().get(key).cloned()
+    }
+
+    /// Returns once every task has been written.
+    pub(crate) async fn end_all(&self) {
+        (self.running.lock().values()).for_each(|running| running.cancellation.cancel());
+        drop(self.slots.acquire_many(self.most).await);
+    }
+}
+
+pub(crate) struct Worker {
+    server: Arc<Server>,
+    tasks: Tasks,
+    id: String,
+    /// The task's `changes` when this worker got it.
+    tenure: u32,
+    task: watch::Sender<Task>,
+    cancellation: Cancellation,
+    may_approve: bool,
+    _slot: OwnedSemaphorePermit,
+}
+
+/// How a run ended.
+struct Ending {
+    result: Result<Output>,
+    approvals: Vec<StoredApproval>,
+    is_resumed: bool,
+}
+
+impl Worker {
+    pub(crate) fn new(
+        server: &Arc<Server>,
+        tasks: &Tasks,
+        task: Task,
+        may_approve: bool,
+        slot: OwnedSemaphorePermit,
+    ) -> Self {
+        Self {
+            server: Arc::clone(server),
+            tasks: tasks.clone(),
+            id: task.id.clone(),
+            tenure: task.changes,
+            task: watch::Sender::new(task),
+            cancellation: Cancellation::new(),
+            may_approve,
+            _slot: slot,
+        }
+    }
+
+    pub(crate) fn spawn(
+        self,
+        run: impl FnOnce(Cancellation) -> RunEvents,
+    ) -> watch::Receiver<Task> {
+        let (task, cancellation) = (self.task.subscribe(), self.cancellation.clone());
+        let run = run(cancellation.clone());
+        let running = Running {
+            task: task.clone(),
+            cancellation,
+        };
+        (self.server.workers.running.lock()).insert(self.tasks.key(&self.id), running);
+        self.server.runtime.clone().spawn(async move {
+            let ending = tokio::select! {
+                ending = self.drive(run) => ending,
+                never = self.keep_in_step() => match never {},
+            };
+            self.finish(ending).await;
+        });
+        task
+    }
+
+    async fn drive(&self, mut run: RunEvents) -> Ending {
+        let profile = self.server.runtime.profile(&self.server.settings.agent);
+        let answers_in_text = profile.is_ok_and(|profile| profile.output_schema().is_none());
+        let mut ending = Ending {
+            result: Err(Error::new(ErrorKind::Cancelled, "the run was dropped")),
+            approvals: Vec::new(),
+            is_resumed: false,
+        };
+        while let Some(event) = run.recv().await {
+            match event.into_kind() {
+                RunEventKind::TextDelta { text, .. } if answers_in_text => {
+                    self.task.send_modify(|task| task.answer.text += &text);
+                }
+                RunEventKind::Retry { .. } => self.task.send_modify(|task| task.answer.restart()),
+                // The run waits for us, so no call starts after another replica took a cancel.
+                kind @ (RunEventKind::ToolCall { .. } | RunEventKind::Resumed { .. }) => {
+                    ending.is_resumed |= matches!(kind, RunEventKind::Resumed { .. });
+                    self.task.send_modify(|task| task.answer.restart());
+                    self.sync().await;
+                }
+                // A resumed run announces no call, so one that is queued starts on this alone.
+                RunEventKind::ToolResult { .. } if ending.is_resumed => self.sync().await,
+                RunEventKind::ApprovalRequired(approval) => ending.approvals.push(approval),
+                RunEventKind::RunEnd { result, .. } => ending.result = result,
+                _ => {}
+            }
+        }
+        ending
+    }
+
+    async fn keep_in_step(&self) -> std::convert::Infallible {
+        loop {
+            tokio::time::sleep(self.server.settings.sync_interval).await;
+            self.sync().await;
+        }
+    }
+
+    /// Writes the answer so far and renews the lease. Cancels the run if the task is no longer ours.
+    async fn sync(&self) {
+        let lease = self.server.settings.lease;
+        let synced = self.tasks.change(&self.id, |stored| {
+            let answer = &self.task.borrow().answer;
+            let is_stale = stored.answer.text != answer.text
+                || stored.lease_until_ms < ms_from_now(lease / 4 * 3);
+            let is_due = stored.changes == self.tenure && is_stale;
+            if is_due {
+                (stored.answer, stored.lease_until_ms) = (answer.clone(), ms_from_now(lease));
+            }
+            is_due
+        });
+        match synced.await {
+            Ok(Some((stored, _))) if stored.changes == self.tenure => {
+                self.task.send_if_modified(|task| {
+                    task.lease_until_ms = stored.lease_until_ms;
+                    false
+                });
+            }
+            Err(error) if !self.task.borrow().is_lost() => {
+                tracing::warn!(?error, task = self.id, "a running task was not written");
+            }
+            _ => self.cancellation.cancel(),
+        }
+    }
+
+    async fn finish(&self, ending: Ending) {
+        let mut ended = self.task.borrow().clone();
+        self.conclude(&mut ended, ending);
+        let write = |stored: &mut Task| {
+            let is_ours = stored.changes == self.tenure;
+            if is_ours {
+                stored.clone_from(&ended);
+            }
+            is_ours
+        };
+        // The result is worth a wait, for as long as nobody takes the task for lost.
+        let stored = loop {
+            match self.tasks.change(&self.id, write).await {
+                Ok(stored) => break stored.map(|(task, _)| task),
+                Err(error) => {
+                    tracing::warn!(?error, task = self.id, "a task's end was not written")
+                }
+            }
+            if self.task.borrow().is_lost() {
+                break None;
+            }
+            tokio::time::sleep(self.server.settings.sync_interval).await;
+        };
+        // A cancel came while the run was being suspended.
+        if ended.state == State::InputRequired
+            && stored.as_ref().is_some_and(|task| task.state.is_terminal())
+        {
+            abandon(&self.server, &ended).await;
+        }
+        self.task.send_replace(stored.unwrap_or(ended));
+    }
+
+    fn conclude(
+        &self,
+        task: &mut Task,
+        Ending {
+            result,
+            approvals,
+            is_resumed,
+        }: Ending,
+    ) {
+        let error = match result {
+            Ok(output) => {
+                let data = output.structured();
+                let text = if data.is_some() {
+                    String::new()
+                } else {
+                    output.text()
+                };
+                if data.is_some() || text != task.answer.text {
+                    task.answer.restart();
+                }
+                (task.answer.text, task.answer.data) = (text, data);
+                return task.enter(State::Completed, None);
+            }
+            Err(error) => error.for_remote_caller(),
+        };
+        let is_first_run = task.approval_ids.is_empty();
+        match error.kind() {
+            ErrorKind::ApprovalRequired if !approvals.is_empty() => {
+                // Without `Resumed` it is the same wait, of which only the undecided were named.
+                if is_first_run || is_resumed {
+                    task.approval_ids = approvals.iter().map(|one| one.id().to_owned()).collect();
+                    task.heard_in_wait = 0;
+                }
+                task.enter(
+                    State::InputRequired,
+                    Some(asking(&approvals, self.may_approve)),
+                );
+            }
+            ErrorKind::ApprovalNotFound => task.end_with(State::Failed, &error),
+            // The run is still in the store, so a later message can go on with it.
+            _ if !is_first_run && !is_resumed => task.end_with(State::InputRequired, &error),
+            ErrorKind::Cancelled => {
+                let message = "the server stopped the run; some of its calls may have run";
+                task.end_with(State::Failed, &Error::new(ErrorKind::Cancelled, message));
+            }
+            ErrorKind::InvalidArguments if !error.may_have_run() => {
+                task.end_with(State::Rejected, &error)
+            }
+            _ => task.end_with(State::Failed, &error),
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let (key, mut running) = (self.tasks.key(&self.id), self.server.workers.running.lock());
+        // The task may have its next worker already.
+        if running
+            .get(&key)
+            .is_some_and(|one| one.task.same_channel(&self.task.subscribe()))
+        {
+            running.remove(&key);
+        }
+    }
+}
+
+fn asking(approvals: &[StoredApproval], may_approve: bool) -> Notice {
+    let entry = |approval: &StoredApproval| {
+        let expiry = humantime::format_rfc3339_seconds(approval.expires_at()).to_string();
+        let mut entry =
+            json!({"approvalId": approval.id(), "tool": approval.tool(), "expiresAt": expiry});
+        // A hook may have added to the arguments, so only one who decides gets to see them.
+        if may_approve {
+            entry["arguments"] = approval.arguments().as_str().into();
+        }
+        entry
+    };
+    let names: Vec<_> = approvals
+        .iter()
+        .map(|one| format!("{} (`{}`)", one.id(), one.tool()))
+        .collect();
+    let how = match may_approve {
+        true => r#"Send this task the data part {"approved": true}, or false."#,
+        false => {
+            r#"Once an operator has decided, send this task any text. To refuse, send the data part {"approved": false}."#
+        }
+    };
+    Notice {
+        text: format!(
+            "This task waits for approval of {}. {how}",
+            names.join(", ")
+        ),
+        data: json!({"approvals": approvals.iter().map(entry).collect::<Value>()}).into(),
+    }
+}
+
+/// The run that `task` left in the store, unless it has gone on or expired.
+pub(crate) async fn suspended_run(server: &Server, task: &Task) -> Result<Option<SuspendedRun>> {
+    let Some(id) = task.approval_ids.first() else {
+        return Ok(None);
+    };
+    match SuspendedRun::find(store::of(&server.runtime)?, id).await {
+        Err(error) if error.kind() == ErrorKind::ApprovalNotFound => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// Denies the approvals of a task that is over, so that an operator cannot resume it.
+pub(crate) async fn abandon(server: &Server, task: &Task) {
+    let abandoned = match suspended_run(server, task).await {
+        Ok(Some(run)) => run.abandon().await,
+        other => other.map(drop),
+    };
+    if let Err(error) = abandoned {
+        tracing::warn!(
+            ?error,
+            task = task.id,
+            "the run of a cancelled task is still in the store"
+        );
+    }
+}

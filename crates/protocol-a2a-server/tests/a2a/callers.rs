@@ -1,0 +1,88 @@
+use http::Request;
+use serde_json::json;
+use toolrack_testkit::model::Reply;
+
+use crate::rig::{World, deploy, json_of, message, server, state};
+
+#[tokio::test(start_paused = true)]
+async fn another_caller_finds_neither_the_task_nor_its_thread() {
+    let world = World::new([deploy(), Reply::text("Hello, Bob.")]);
+    let replica = world.replica(server().allow_self_approval(true)).await;
+    let task = replica.send("My secret.", json!({})).await;
+
+    for method in ["GetTask", "CancelTask", "SubscribeToTask"] {
+        assert_eq!(
+            replica.call("bob", method, json!({"id": task["id"]})).await["code"],
+            -32001
+        );
+    }
+    let yes = json!({"taskId": task["id"], "parts": [{"data": {"approved": true}}]});
+    assert_eq!(
+        replica
+            .call("bob", "SendMessage", message("Yes.", yes))
+            .await["code"],
+        -32001
+    );
+    replica
+        .call(
+            "bob",
+            "SendMessage",
+            message("Hi.", json!({"contextId": task["contextId"]})),
+        )
+        .await;
+
+    assert_eq!(
+        (world.model.requests()[1].messages().len(), world.deploys()),
+        (1, 0)
+    );
+    assert_eq!(state(&replica.on(&task, "GetTask").await), "INPUT_REQUIRED");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_needs_the_action_and_the_agent() {
+    let replica = World::new([]).replica(server()).await;
+    for (caller, status) in [
+        ("nobody", 401),
+        ("mcp-only", 403),
+        ("no-agent", 403),
+        ("ann", 200),
+    ] {
+        assert_eq!(
+            replica.post(caller, "{}".into()).await.status(),
+            status,
+            "{caller}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_card_says_where_and_how_to_call_and_can_be_kept_private() {
+    let world = World::new([]);
+    let get = || Request::get("/.well-known/agent-card.json").header("x-forwarded-proto", "https");
+    let card = world
+        .replica(server())
+        .await
+        .request(get(), String::new())
+        .await;
+    let card = json_of(card.into_body()).await;
+    let interface = json!({"url": "https://localhost:8080/a2a", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
+    assert_eq!(card["supportedInterfaces"], json!([interface]));
+    assert_eq!(
+        card["securitySchemes"],
+        json!({"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}})
+    );
+    assert_eq!(card["description"], "Runs things.");
+    assert!(!card.to_string().contains("deploy"), "{card}");
+
+    let private = world
+        .replica(server().public_card(false).url("https://a.example/x"))
+        .await;
+    assert_eq!(private.request(get(), String::new()).await.status(), 401);
+    let card = private
+        .request(get().header("authorization", "Bearer ann"), String::new())
+        .await;
+    assert_eq!(
+        json_of(card.into_body()).await["supportedInterfaces"][0]["url"],
+        "https://a.example/x"
+    );
+}

@@ -1,0 +1,8 @@
+//! A2A at the wire, through an embedded host.
+
+mod approvals;
+mod callers;
+mod replicas;
+mod requests;
+mod rig;
+mod tasks;

@@ -1,0 +1,148 @@
+//! `RunAgentInput`, as far as we read it.
+
+use serde::Deserialize;
+use serde_json::Value;
+use toolrack_core::{Json, JsonObject};
+
+const MAX_ID_BYTES: usize = 256;
+const MAX_DEPTH: usize = 128;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Wire {
+    thread_id: String,
+    run_id: String,
+    protocol_version: Option<String>,
+    messages: Vec<Message>,
+    context: Option<Vec<Context>>,
+    resume: Option<Vec<Answer>>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    role: String,
+    #[serde(default)]
+    content: Value,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    description: String,
+    value: String,
+}
+
+/// What the caller says to one interrupt.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Answer {
+    pub(crate) interrupt_id: String,
+    status: Status,
+    payload: Option<Payload>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Resolved,
+    Cancelled,
+}
+
+/// Closed, so that a misspelt refusal or edited arguments are not taken for a plain "go on".
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Payload {
+    approved: Option<bool>,
+}
+
+impl Answer {
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.status == Status::Cancelled
+    }
+
+    /// `None` leaves the decision to the operator.
+    pub(crate) fn consents(&self) -> Option<bool> {
+        match self.status {
+            Status::Cancelled => Some(false),
+            Status::Resolved => self.payload.as_ref()?.approved,
+        }
+    }
+}
+
+pub(crate) struct Input {
+    pub(crate) thread_id: String,
+    pub(crate) run_id: String,
+    /// The last message, if it is the user's. The thread has the earlier ones.
+    pub(crate) message: Option<String>,
+    /// Whether something other than the user has spoken before that message.
+    pub(crate) follows_an_answer: bool,
+    /// The page's `context`, as text for the model.
+    pub(crate) context: String,
+    pub(crate) answers: Vec<Answer>,
+    /// `state`, `context` and `forwardedProps`, as they came.
+    pub(crate) for_hooks: Json,
+}
+
+impl Input {
+    /// The error is for the sender.
+    pub(crate) fn read(body: &[u8]) -> Result<Self, String> {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let object = JsonObject::from_bytes(body.to_vec(), MAX_DEPTH);
+        let object = object.map_err(|error| format!("{error:#}"))?;
+        let mut json = serde_json::Deserializer::from_slice(body);
+        let wire: Wire = serde_path_to_error::deserialize(&mut json).map_err(|e| e.to_string())?;
+
+        for (key, id) in [("threadId", &wire.thread_id), ("runId", &wire.run_id)] {
+            if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
+                return Err(format!(
+                    "`{key}` must be 1 to {MAX_ID_BYTES} bytes, with no control characters"
+                ));
+            }
+        }
+        let major =
+            (wire.protocol_version.as_deref()).and_then(|version| version.split('.').next());
+        if !matches!(major, None | Some("0" | "1")) {
+            return Err("`protocolVersion` is not supported; this server speaks 1.0".to_owned());
+        }
+        let last = wire.messages.last().filter(|last| last.role == "user");
+        let answers = wire.resume.unwrap_or_default();
+        if last.is_none() && answers.is_empty() {
+            return Err(
+                "the last of `messages` must be the user's, unless there is a `resume`".to_owned(),
+            );
+        }
+        let context = wire.context.iter().flatten();
+        let context = context.map(|item| format!("{}: {}\n", item.description, item.value));
+        Ok(Self {
+            message: last.map(|last| text_of(&last.content)).transpose()?,
+            follows_an_answer: wire
+                .messages
+                .iter()
+                .any(|message| message.role == "assistant"),
+            context: context.collect(),
+            for_hooks: (object.filter(|key| matches!(key, "state" | "context" | "forwardedProps")))
+                .into(),
+            thread_id: wire.thread_id,
+            run_id: wire.run_id,
+            answers,
+        })
+    }
+}
+
+fn text_of(content: &Value) -> Result<String, String> {
+    let text = match content {
+        Value::String(text) => Some(text.clone()),
+        Value::Array(parts) => {
+            let texts =
+                (parts.iter()).map(|part| part["text"].as_str().filter(|_| part["type"] == "text"));
+            texts
+                .collect::<Option<Vec<_>>>()
+                .map(|texts| texts.join("\n"))
+        }
+        _ => None,
+    };
+    match text {
+        Some(text) if text.trim().is_empty() => Err("the user's message is empty".to_owned()),
+        Some(text) => Ok(text),
+        None => Err("the user's `content` must be text, or parts of the type `text`".to_owned()),
+    }
+}

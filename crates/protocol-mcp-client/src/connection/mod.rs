@@ -1,0 +1,227 @@
+//! A server that is kept connected.
+
+mod refresh;
+mod request;
+mod status;
+mod supervisor;
+mod tool;
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolrack_core::{
+    Content, Error, ErrorKind, Handle, Json, JsonObject, Result, SkillSource, ToolFeed, ToolSet,
+};
+
+pub use status::{State, Status};
+use supervisor::Supervisor;
+
+use crate::session::{Ask, Session};
+use crate::settings::Settings;
+use crate::skills::{Index, ServerSkills};
+
+/// How many parts of one resource are kept. Each costs far more memory than its smallest spelling.
+const MAX_PARTS: usize = 10_000;
+
+/// One server, kept connected until it is closed. Clones share the connection.
+///
+/// [`Server::connect`](crate::Server::connect) makes one, and so does
+/// [`McpClient`](crate::McpClient) for each of its servers. Dropping the last clone closes it in
+/// the background, even while its tools are still held.
+#[derive(Clone)]
+pub struct Connection(Arc<Owner>);
+
+/// The part that callers own. The tools and the supervisor hold only [`Shared`], so that they do
+/// not keep the connection open.
+struct Owner {
+    shared: Arc<Shared>,
+    feed: ToolFeed,
+    known_skills: Mutex<Option<Arc<Index>>>,
+    supervising: TaskTracker,
+}
+
+struct Shared {
+    settings: Arc<Settings>,
+    live: watch::Sender<Live>,
+    /// Holds a permit while a call waits for the server to come back.
+    demand: Notify,
+    closing: CancellationToken,
+}
+
+struct Live {
+    status: Status,
+    session: Option<Arc<Session>>,
+    /// How many attempts to connect have begun, and the number of the last one that failed.
+    attempts: u64,
+    last_failed: u64,
+    ever_ready: bool,
+    declares_skills: bool,
+    /// Whether there will be no more attempts.
+    given_up: bool,
+}
+
+impl Connection {
+    /// Starts connecting in the background. `handle` hears of each change of state.
+    pub(crate) fn start(settings: Settings, handle: Option<Handle>) -> Self {
+        let live = Live {
+            status: Status::connecting(settings.first_transport),
+            session: None,
+            attempts: 0,
+            last_failed: 0,
+            ever_ready: false,
+            declares_skills: false,
+            given_up: false,
+        };
+        let shared = Arc::new(Shared {
+            settings: Arc::new(settings),
+            live: watch::Sender::new(live),
+            demand: Notify::new(),
+            closing: CancellationToken::new(),
+        });
+        let (feed, supervising) = (ToolFeed::new(), TaskTracker::new());
+        supervising.spawn(Supervisor::new(Arc::clone(&shared), feed.clone(), handle).run());
+        supervising.close();
+        Self(Arc::new(Owner {
+            shared,
+            feed,
+            known_skills: Mutex::default(),
+            supervising,
+        }))
+    }
+
+    /// The server's name.
+    pub fn name(&self) -> &str {
+        &self.0.shared.settings.name
+    }
+
+    /// How the connection is now.
+    pub fn status(&self) -> Status {
+        self.0.shared.live.borrow().status.clone()
+    }
+
+    /// Waits until the first attempt to connect has succeeded or failed.
+    pub async fn settled(&self) -> Status {
+        let mut live = self.0.shared.live.subscribe();
+        let settled = |live: &Live| live.ever_ready || live.last_failed > 0 || live.given_up;
+        drop(live.wait_for(settled).await);
+        self.status()
+    }
+
+    /// The server's tools, with everything allowed. They have the same names and ids as in a
+    /// runtime. For permissions or hooks, give [`feed`](Self::feed) to a
+    /// [`ToolSetBuilder`](toolrack_core::ToolSetBuilder).
+    pub fn tools(&self) -> Result<ToolSet> {
+        ToolSet::builder().feed(self.feed()).build()
+    }
+
+    /// The server's tools, as a list that follows the server's own.
+    pub fn feed(&self) -> ToolFeed {
+        self.0.feed.clone()
+    }
+
+    /// Reads a resource. Each of its first 10,000 parts comes as a block of
+    /// [`ContentKind::Resource`](toolrack_core::ContentKind::Resource).
+    pub async fn read_resource(&self, uri: &str) -> Result<Vec<Content>> {
+        let shared = &self.0.shared;
+        let ask = Ask {
+            subject: Some(("uri", uri)),
+            ..Ask::new("resources/read")
+        };
+        let parts = self.ask(ask).await?.get("contents");
+        let parts = parts.and_then(|parts| parts.items()).ok_or_else(|| {
+            shared.error(
+                ErrorKind::InvalidOutput,
+                "its answer has no `contents` list",
+            )
+        })?;
+        let block = |part| {
+            let fields = [
+                ("type", Json::from(Value::from("resource"))),
+                ("resource", part),
+            ];
+            Content::from_json(fields.into_iter().collect::<JsonObject>())
+        };
+        Ok(parts.take(MAX_PARTS).map(block).collect())
+    }
+
+    /// The server's skills, by the skills extension or else by `skill://index.json`. Nothing is
+    /// read until it is asked for.
+    pub fn skills(&self) -> impl SkillSource + use<> {
+        ServerSkills(self.clone())
+    }
+
+    /// Ends the connection, and returns once a child and its own children are gone. Calls in
+    /// flight fail. Closing again does nothing.
+    pub async fn close(&self) {
+        self.begin_close();
+        self.0.supervising.wait().await;
+    }
+
+    /// Makes a request that changes nothing on the server, and so may be sent again.
+    pub(crate) async fn ask(&self, ask: Ask<'_>) -> Result<JsonObject> {
+        let shared = &self.0.shared;
+        let limit = shared.settings.conduct.max_duration;
+        let answer = tokio::time::timeout(limit, shared.request(ask, true)).await;
+        let problem = || format!("`{}` outlasted `max_duration`", ask.method);
+        answer.map_err(|_| shared.error(ErrorKind::Timeout, problem()))?
+    }
+
+    /// Whether the user wants this server's skills.
+    pub(crate) fn gives_skills(&self) -> bool {
+        self.0.shared.settings.conduct.skills
+    }
+
+    pub(crate) async fn declares_skills(&self) -> bool {
+        self.settled().await;
+        self.0.shared.live.borrow().declares_skills
+    }
+
+    pub(crate) fn known_skills(&self) -> &Mutex<Option<Arc<Index>>> {
+        &self.0.known_skills
+    }
+
+    pub(crate) fn begin_close(&self) {
+        self.0.shared.closing.cancel();
+    }
+
+    /// Waits for the first attempt, and fails as it did.
+    pub(crate) async fn first_attempt(&self) -> Result<()> {
+        self.settled().await;
+        let live = self.0.shared.live.borrow();
+        match live.status.last_error() {
+            _ if live.ever_ready => Ok(()),
+            Some(error) => Err(error.clone()),
+            None => Err((self.0.shared).error(ErrorKind::ServerUnavailable, "it was closed")),
+        }
+    }
+
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.0.shared.live.borrow().given_up
+    }
+}
+
+impl Shared {
+    fn error(&self, kind: ErrorKind, problem: impl fmt::Display) -> Error {
+        Error::new(kind, format!("server `{}`: {problem}", self.settings.name))
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.shared.closing.cancel();
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection")
+            .field("name", &self.name())
+            .field("status", &self.status())
+            .finish()
+    }
+}

@@ -1,0 +1,157 @@
+//! Keeps a server's feed in step with its tool list.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::{Instant, timeout};
+use toolrack_core::{Error, ErrorKind, Result, Tool, ToolFeed};
+
+use super::Shared;
+use super::tool::RemoteTool;
+use crate::session::{RemoteDefinition, Session};
+
+/// The least time between two listings. It doubles while notices keep coming, up to the first
+/// ceiling if they bring changes, and the second if they don't.
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
+const BUSY_INTERVAL: Duration = Duration::from_secs(1);
+const NOISY_INTERVAL: Duration = Duration::from_secs(30);
+
+/// After this much quiet, the interval starts over.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// How long a list stands without a notice. Many servers send none, or have no channel for one.
+const POLL: Duration = Duration::from_secs(5 * 60);
+
+pub(super) struct Catalogue {
+    shared: Arc<Shared>,
+    feed: ToolFeed,
+    /// What the feed holds, by our names. `None` before the first listing.
+    current: Option<HashMap<String, Arc<RemoteTool>>>,
+}
+
+impl Catalogue {
+    pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed) -> Self {
+        Self {
+            shared,
+            feed,
+            current: None,
+        }
+    }
+
+    /// Lists again after each notice. Notices that come during a listing or a pause cause one
+    /// more, so the last change is never lost.
+    pub(super) async fn follow(&mut self, session: &Session) -> Infallible {
+        let changed = &session.exchange().tools_changed;
+        let limit = self.shared.settings.conduct.startup_timeout;
+        let mut interval = MIN_INTERVAL;
+        loop {
+            let waiting = Instant::now();
+            let _ = timeout(POLL, changed.notified()).await;
+            if waiting.elapsed() >= QUIET {
+                interval = MIN_INTERVAL;
+            }
+            // A notice that raced with the wake-up is covered by this listing.
+            changed.notified().now_or_never();
+            let ceiling = match self.update(session, limit).await {
+                Ok(true) => BUSY_INTERVAL,
+                Ok(false) => NOISY_INTERVAL,
+                Err(error) => {
+                    // A list that is itself at fault stays so until the server changes it.
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::ToolNameCollision | ErrorKind::LimitExceeded
+                    ) {
+                        changed.notify_one();
+                    }
+                    self.keep_old_list(&error);
+                    NOISY_INTERVAL
+                }
+            };
+            interval = interval.min(ceiling);
+            // A pinned call cannot go until the list is fresh, so it cuts the pause short.
+            let _ = timeout(interval, session.freshness.wanted.notified()).await;
+            interval *= 2;
+        }
+    }
+
+    /// Lists the tools into the feed, and says whether they differ from before.
+    pub(super) async fn update(&mut self, session: &Session, limit: Duration) -> Result<bool> {
+        let notices = session.exchange().change_notices();
+        let updated = self.replace_tools(session, limit).await;
+        session.freshness.record(notices, updated.is_ok());
+        updated
+    }
+
+    async fn replace_tools(&mut self, session: &Session, limit: Duration) -> Result<bool> {
+        let listed = session.list_tools(limit).await?;
+        if self.current.is_none() {
+            self.warn_of_typos(&listed);
+        }
+        let names = listed.iter().map(|tool| tool.name.clone()).collect();
+        (self.shared.live).send_modify(|live| live.status.listed_names = names);
+        let next = self.name_tools(listed)?;
+        let unchanged = self.current.as_ref().is_some_and(|current| {
+            let kept = |(name, tool)| current.get(name).is_some_and(|old| Arc::ptr_eq(old, tool));
+            current.len() == next.len() && next.iter().all(kept)
+        });
+        if !unchanged {
+            let tools = next.values().map(|tool| Arc::clone(tool) as Arc<dyn Tool>);
+            self.feed.replace(tools);
+            (self.shared.live).send_modify(|live| live.status.tool_count = next.len());
+            for (name, old) in self.current.iter().flatten() {
+                if !next.get(name).is_some_and(|new| Arc::ptr_eq(old, new)) {
+                    old.supersede();
+                }
+            }
+            self.current = Some(next);
+        }
+        Ok(!unchanged)
+    }
+
+    fn name_tools(
+        &self,
+        listed: Vec<RemoteDefinition>,
+    ) -> Result<HashMap<String, Arc<RemoteTool>>> {
+        let settings = &self.shared.settings;
+        let mut tools = HashMap::<_, Arc<RemoteTool>>::with_capacity(listed.len());
+        for remote in listed {
+            let Some(name) = settings.filter.name_for(&remote.name) else {
+                continue;
+            };
+            if let Some(first) = tools.get(&name) {
+                let (first, second, server) = (first.original_name(), &remote.name, &settings.name);
+                let problem = format!(
+                    "its tools {first:?} and {second:?} both come out as `{server}__{name}`; \
+                     leave one out with `exclude`, or give it another name with `rename`"
+                );
+                return Err(Error::new(ErrorKind::ToolNameCollision, problem));
+            }
+            let tool = RemoteTool::new(&self.shared, &name, remote);
+            // An unchanged tool keeps its compiled schema.
+            let old = self.current.as_ref().and_then(|current| current.get(&name));
+            let old = old.filter(|old| old.definition() == tool.definition());
+            tools.insert(name, old.cloned().unwrap_or_else(|| Arc::new(tool)));
+        }
+        Ok(tools)
+    }
+
+    fn warn_of_typos(&self, listed: &[RemoteDefinition]) {
+        let settings = &self.shared.settings;
+        let names: Vec<_> = listed.iter().map(|tool| tool.name.as_str()).collect();
+        for setting in settings.filter.unmatched(&names) {
+            tracing::warn!(
+                server = settings.name,
+                "a setting matches no tool: {setting}"
+            );
+        }
+    }
+
+    fn keep_old_list(&self, error: &Error) {
+        let error = self.shared.error(error.kind(), error);
+        tracing::warn!(?error, "keeping the last good tool list");
+        (self.shared.live).send_modify(|live| live.status.last_error = Some(error));
+    }
+}

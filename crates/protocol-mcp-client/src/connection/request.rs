@@ -1,0 +1,242 @@
+//! Sends a caller's request, at most once.
+//!
+//! This is the only place that sends a call again, and it does so only on proof that the call did
+//! not run, or with the user's word that running it twice is harmless.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use toolrack_core::{Backoff, Error, ErrorKind, JsonObject, Result};
+use toolrack_mcp_wire::names::code;
+
+use super::{Live, Shared, State};
+use crate::link::{Failure, without_stderr};
+use crate::session::{Ask, Era, Session};
+use crate::span::CallSpan;
+
+/// How often one request is sent again after its connection was lost.
+const MAX_RESENDS: u32 = 3;
+
+/// How many `input_required` rounds a server may ask for, and the pauses between them.
+const MAX_ROUNDS: u32 = 10;
+const ROUNDS: Backoff = Backoff::new(MAX_ROUNDS)
+    .first_delay(Duration::from_millis(10))
+    .max_delay(Duration::from_millis(500));
+
+impl Shared {
+    /// Gets the complete result of `ask`. `repeatable` says that running it twice is harmless.
+    pub(super) async fn request(&self, ask: Ask<'_>, repeatable: bool) -> Result<JsonObject> {
+        let mut result = self.deliver(ask, repeatable).await?;
+        let mut rounds = 0;
+        loop {
+            match result.get_string("resultType").as_deref() {
+                None | Some("complete") => return Ok(result),
+                Some("input_required") => {}
+                Some(other) => {
+                    let problem = format!("its result is of the unknown type {other:.40?}");
+                    return Err(self.error(ErrorKind::InvalidOutput, problem));
+                }
+            }
+            result = Box::pin(self.next_round(ask, repeatable, &result, rounds)).await?;
+            rounds += 1;
+        }
+    }
+
+    /// Continues a request that the server has put off with `input_required`.
+    async fn next_round(
+        &self,
+        ask: Ask<'_>,
+        repeatable: bool,
+        put_off: &JsonObject,
+        rounds: u32,
+    ) -> Result<JsonObject> {
+        if put_off
+            .get_object("inputRequests")
+            .is_some_and(|wanted| !wanted.is_empty())
+        {
+            let problem = "it asks for sampling, elicitation or roots, which we do not offer";
+            return Err(self.error(ErrorKind::ToolError, problem));
+        }
+        let Some(state) = put_off.get("requestState").filter(|state| !state.is_null()) else {
+            let problem = "it answered `input_required` without saying what it requires";
+            return Err(self.error(ErrorKind::InvalidOutput, problem));
+        };
+        let Some(pause) = ROUNDS.delay(rounds) else {
+            let problem = format!("it still answers `input_required` after {MAX_ROUNDS} rounds");
+            return Err(self.error(ErrorKind::OutcomeUnknown, problem));
+        };
+        tokio::time::sleep(pause).await;
+        let extra = Some(("requestState", &state));
+        (self.deliver(Ask { extra, ..ask }, repeatable).await).map_err(begun_earlier)
+    }
+
+    /// Gets one answer to `ask`, on this connection or a later one.
+    async fn deliver(&self, ask: Ask<'_>, repeatable: bool) -> Result<JsonObject> {
+        let patience = self.settings.conduct.timeout;
+        let (mut resends, mut renewed, mut repaired) = (0, false, false);
+        let mut may_have_run = false;
+        let failed = loop {
+            let mut span = CallSpan::start(&self.settings, &ask);
+            let session = match self.current_session().filter(|_| ask.superseded.is_none()) {
+                Some(session) => session,
+                None => match Box::pin(self.session_for(ask.superseded)).await {
+                    Ok(session) => session,
+                    Err(error) => {
+                        if let Some(span) = &mut span {
+                            span.end_unsent(&error);
+                        }
+                        break error;
+                    }
+                },
+            };
+            let outcome = session
+                .request(
+                    Ask {
+                        span: span.as_deref(),
+                        ..ask
+                    },
+                    patience,
+                )
+                .await;
+            if let Some(mut span) = span {
+                span.end(&outcome);
+            }
+            let failure = match outcome {
+                Ok(result) => {
+                    session.exchange().mark_useful();
+                    return Ok(result);
+                }
+                Err(failure) => failure,
+            };
+            let again = match &failure {
+                Failure::NotSent(_) => resends < MAX_RESENDS,
+                Failure::SessionExpired(_) => !std::mem::replace(&mut renewed, true),
+                Failure::Lost(_) | Failure::Doubtful(..) if repeatable && resends < MAX_RESENDS => {
+                    may_have_run = true;
+                    true
+                }
+                // The server checks the headers before it runs anything.
+                Failure::Rpc(_, error) if error.code == code::HEADER_MISMATCH => {
+                    session.era == Era::Modern
+                        && !std::mem::replace(&mut repaired, true)
+                        && Box::pin(session.repair_headers()).await.is_ok()
+                }
+                Failure::Silent(_) => {
+                    session.call_timed_out.notify_one();
+                    false
+                }
+                _ => false,
+            };
+            if !again {
+                break self.call_failed(&failure);
+            }
+            resends += 1;
+        };
+        Err(if may_have_run {
+            begun_earlier(failed)
+        } else {
+            failed
+        })
+    }
+
+    /// A session to send on. For a pinned call, it is one whose server still defines the tool as
+    /// the call was judged on, as far as the server has said.
+    async fn session_for(&self, superseded: Option<&AtomicBool>) -> Result<Arc<Session>> {
+        for _ in 0..MAX_RESENDS {
+            let session = match self.current_session() {
+                Some(session) => session,
+                None => self.next_session().await?,
+            };
+            let Some(superseded) = superseded else {
+                return Ok(session);
+            };
+            let exchange = session.exchange();
+            let is_fresh = tokio::select! {
+                biased;
+                _ = exchange.retired() => continue,
+                is_fresh = session.freshness.covers(exchange.change_notices()) => is_fresh,
+            };
+            if superseded.load(Ordering::Acquire) {
+                let problem = "it has just changed this tool; nothing ran";
+                return Err(self.error(ErrorKind::DefinitionChanged, problem));
+            } else if is_fresh {
+                return Ok(session);
+            } else if !exchange.is_retired() {
+                break;
+            }
+        }
+        let problem = "its tools may have changed, and cannot be listed again; nothing ran";
+        Err(self.error(ErrorKind::ServerUnavailable, problem))
+    }
+
+    fn current_session(&self) -> Option<Arc<Session>> {
+        usable(&self.live.borrow()).cloned()
+    }
+
+    /// Waits for the supervisor's next attempt, which all waiting calls share. One that began
+    /// before this call did may have missed the server's return, so its failure does not count.
+    async fn next_session(&self) -> Result<Arc<Session>> {
+        let mut live = self.live.subscribe();
+        let begun = live.borrow().attempts;
+        self.demand.notify_one();
+        let decided =
+            |live: &Live| usable(live).is_some() || live.given_up || live.last_failed > begun;
+        let limit = self.settings.conduct.startup_timeout;
+        let Ok(Ok(live)) = tokio::time::timeout(limit, live.wait_for(decided)).await else {
+            let problem = "it did not come back within its `startup_timeout`; nothing ran";
+            return Err(self.error(ErrorKind::ServerUnavailable, problem));
+        };
+        if let Some(session) = &live.session {
+            return Ok(Arc::clone(session));
+        }
+        Err(match live.status.last_error() {
+            Some(error) if live.status.state() != State::Closed => {
+                // The caller can act on a refused credential. Any other cause is the server's.
+                let kind = match error.kind() {
+                    kind @ (ErrorKind::AuthFailed | ErrorKind::CredentialNotFound) => kind,
+                    _ => ErrorKind::ServerUnavailable,
+                };
+                let context = if live.given_up {
+                    ", and it is not reconnected"
+                } else {
+                    ""
+                };
+                let message = format!("the call was not sent{context}: {error}");
+                Error::new(kind, without_stderr(&message))
+            }
+            _ => self.error(
+                ErrorKind::ServerUnavailable,
+                "its connection was closed or dropped; nothing ran",
+            ),
+        })
+    }
+
+    fn call_failed(&self, failure: &Failure) -> Error {
+        let (kind, verdict) = match failure {
+            Failure::NotSent(_) | Failure::SessionExpired(_) | Failure::Refused(..) => {
+                (failure.setup_kind(), "the call did not run")
+            }
+            Failure::Rpc(..) => (ErrorKind::ToolError, "the call failed"),
+            Failure::Lost(_) | Failure::Doubtful(..) | Failure::Garbled(_) => (
+                ErrorKind::OutcomeUnknown,
+                "the call was sent and may have run",
+            ),
+            Failure::Silent(_) => (ErrorKind::Timeout, "the call was sent and may have run"),
+        };
+        self.error(kind, without_stderr(&format!("{verdict}: {failure}")))
+    }
+}
+
+fn usable(live: &Live) -> Option<&Arc<Session>> {
+    (live.session.as_ref()).filter(|session| !session.exchange().is_retired())
+}
+
+/// "Nothing ran" is no longer true of a call that an earlier message may have set going.
+fn begun_earlier(error: Error) -> Error {
+    if error.may_have_run() || error.kind() == ErrorKind::ToolError {
+        return error;
+    }
+    let message = format!("the call was sent and may have run; then {error}");
+    Error::new(ErrorKind::OutcomeUnknown, message)
+}

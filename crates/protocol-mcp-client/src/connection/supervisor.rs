@@ -1,0 +1,207 @@
+//! The one task per server that connects it, and connects it again.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::TaskTracker;
+use toolrack_core::{Backoff, Error, ErrorKind, EventKind, Handle, Result, ToolFeed};
+
+use super::refresh::Catalogue;
+use super::{Live, Shared, State};
+use crate::session::{self, Era, Session};
+
+const RECONNECT: Backoff = Backoff::new(u32::MAX);
+
+/// The longest that a waiting call lets the next attempt be put off.
+const HURRIED: Backoff = RECONNECT.max_delay(Duration::from_millis(500));
+
+/// A connection that lasted this long was no part of a crash loop.
+const STABLE: Duration = Duration::from_secs(10);
+
+/// How long the first listing waits for the channel of change notices to open. Opening it first
+/// means that no change falls between the two; some servers send no headers until there is one.
+const NOTICES_HEAD_START: Duration = Duration::from_millis(200);
+
+pub(super) struct Supervisor {
+    shared: Arc<Shared>,
+    catalogue: Catalogue,
+    handle: Option<Handle>,
+    /// Each link's own task, which for a child ends only when it is gone.
+    links: TaskTracker,
+    session: Option<Arc<Session>>,
+    last_era: Option<Era>,
+}
+
+/// How one connection ended.
+enum Loss {
+    NeverReady(Error),
+    Lost { error: Error, was_healthy: bool },
+}
+
+impl Supervisor {
+    pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed, handle: Option<Handle>) -> Self {
+        Self {
+            catalogue: Catalogue::new(Arc::clone(&shared), feed),
+            shared,
+            handle,
+            links: TaskTracker::new(),
+            session: None,
+            last_era: None,
+        }
+    }
+
+    pub(super) async fn run(mut self) {
+        self.links.close();
+        let closing = self.shared.closing.clone();
+        closing.run_until_cancelled(self.keep_connected()).await;
+        closing.cancelled().await;
+        self.enter(State::Closed, |live| live.given_up = true);
+        if let Some(session) = self.session.take() {
+            session.close().await;
+        }
+        self.links.wait().await;
+    }
+
+    /// Returns when it gives up.
+    async fn keep_connected(&mut self) {
+        let shared = Arc::clone(&self.shared);
+        let conduct = &shared.settings.conduct;
+        let mut failures = 0;
+        loop {
+            self.enter(State::Connecting, |live| live.attempts += 1);
+            let (error, attempt_failed, was_healthy) = match self.connect_and_serve().await {
+                Loss::NeverReady(error) => (error, true, false),
+                Loss::Lost { error, was_healthy } => (error, false, was_healthy),
+            };
+            // Calls in flight keep the session for as long as they need it.
+            let session = self.session.take();
+            if attempt_failed {
+                if let Some(session) = session {
+                    session.close().await;
+                }
+                // Whoever hears of the failure can rely on the child being gone.
+                self.links.wait().await;
+            }
+
+            let error = error.context(format_args!("server `{}`", shared.settings.name));
+            let fails_start = conduct.required && !shared.live.borrow().ever_ready;
+            let given_up = fails_start || !conduct.reconnect;
+            match (fails_start, failures == 0 || was_healthy) {
+                (false, true) => tracing::warn!("{error:?}"),
+                _ => tracing::debug!("{error:?}"),
+            }
+            self.enter(State::Down, |live| {
+                live.status.last_error = Some(error);
+                live.given_up = given_up;
+                if attempt_failed {
+                    live.last_failed = live.attempts;
+                }
+            });
+            if given_up {
+                return;
+            }
+            if was_healthy {
+                failures = 0;
+            } else {
+                self.back_off(failures).await;
+                failures = (failures + 1).min(32);
+            }
+        }
+    }
+
+    async fn back_off(&self, failures: u32) {
+        let pause = |backoff: Backoff| sleep(backoff.delay(failures).unwrap_or_default());
+        let hurried = async {
+            pause(HURRIED).await;
+            self.shared.demand.notified().await;
+        };
+        tokio::select! {
+            () = pause(RECONNECT) => {}
+            () = hurried => {}
+        }
+    }
+
+    async fn connect_and_serve(&mut self) -> Loss {
+        let settings = Arc::clone(&self.shared.settings);
+        let started = Instant::now();
+        let session = match session::connect(&settings, self.last_era, &self.links).await {
+            Ok(session) => Arc::clone(self.session.insert(Arc::new(session))),
+            Err(error) => return Loss::NeverReady(error),
+        };
+        self.last_era = Some(session.era);
+
+        let (notices_settled, listed) = (Notify::new(), AtomicBool::new(false));
+        let mut notices = pin!(session.follow_notices(&notices_settled, &listed));
+        let first_listing = async {
+            let _ = timeout(NOTICES_HEAD_START, notices_settled.notified()).await;
+            listed.store(true, Ordering::Relaxed);
+            let left = settings
+                .conduct
+                .startup_timeout
+                .saturating_sub(started.elapsed());
+            self.catalogue.update(&session, left).await
+        };
+        let first_listing: Result<_> = tokio::select! {
+            listed = first_listing => listed,
+            never = &mut notices => match never {},
+        };
+        if let Err(error) = first_listing {
+            return Loss::NeverReady(error);
+        }
+        self.enter(State::Ready, |live| {
+            live.status.transport = session.transport;
+            live.status.protocol = session.exchange().revision();
+            live.session = Some(Arc::clone(&session));
+            live.ever_ready = true;
+            live.declares_skills = session.declares_skills();
+        });
+
+        let ready = Instant::now();
+        let cause = tokio::select! {
+            cause = session.exchange().retired() => cause,
+            cause = session.wedged(), if settings.conduct.reconnect => {
+                session.exchange().retire(cause);
+                session.close().await;
+                cause
+            }
+            never = notices => match never {},
+            never = self.catalogue.follow(&session) => match never {},
+        };
+        Loss::Lost {
+            error: Error::new(ErrorKind::ServerUnavailable, cause),
+            was_healthy: session.exchange().was_useful() || ready.elapsed() >= STABLE,
+        }
+    }
+
+    /// Moves to `state`, with `change` made in the same step, and tells the event stream.
+    fn enter(&self, state: State, change: impl FnOnce(&mut Live)) {
+        let mut error = None;
+        self.shared.live.send_modify(|live| {
+            live.status.state = state;
+            live.session = None;
+            change(live);
+            error = (live.status.last_error.clone()).filter(|_| state == State::Down);
+        });
+        if let Some(handle) = &self.handle {
+            let server = &self.shared.settings.name;
+            let data = json!({"server": server, "state": state.as_str(), "error": error});
+            handle.emit(EventKind::Custom("mcp_server_state".into(), data.into()));
+        }
+    }
+}
+
+/// If the task is dropped with its runtime, callers on another must not wait for it.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.shared.live.send_modify(|live| {
+            live.status.state = State::Closed;
+            live.session = None;
+            live.given_up = true;
+        });
+    }
+}

@@ -1,0 +1,249 @@
+//! One imported server, and how it becomes a [`Server`].
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolrack_core::{Error, Result};
+
+use super::file::{File, Problem};
+use super::template::{Expander, Template};
+use super::{env_file, print};
+use crate::{Server, Transport};
+
+/// A server in another client's list, with its references not yet expanded.
+#[derive(Clone)]
+pub struct Entry {
+    pub(super) file: Arc<File>,
+    pub(super) offset: usize,
+    pub(super) name: String,
+    pub(super) recipe: Result<Recipe, Problem>,
+}
+
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub(super) target: Target,
+    pub(super) include: Option<Vec<String>>,
+    pub(super) exclude: Vec<String>,
+    pub(super) startup_timeout: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub(super) enum Target {
+    Program(Box<Program>),
+    Remote(Remote),
+}
+
+#[derive(Clone)]
+pub(super) struct Program {
+    pub(super) command: Template,
+    pub(super) args: Vec<Template>,
+    /// `command` taken as a whole command line, if it can be one. It is split before it is
+    /// expanded, so that a value with a space stays one word.
+    pub(super) words: Vec<Template>,
+    pub(super) env: Vec<(String, Template)>,
+    pub(super) env_file: Option<Template>,
+    pub(super) pass_env: Vec<String>,
+    pub(super) inherit_env: bool,
+    pub(super) cwd: Option<Template>,
+}
+
+#[derive(Clone)]
+pub(super) struct Remote {
+    pub(super) url: Template,
+    pub(super) legacy_sse: bool,
+    pub(super) headers: Vec<(String, Template)>,
+}
+
+impl Entry {
+    /// The [cleaned](crate::clean_name) name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its `file:line:column`.
+    pub fn place(&self) -> String {
+        self.file.place(self.offset)
+    }
+
+    /// The transport that is tried first, unless the entry has a [problem](Self::problem).
+    pub fn transport(&self) -> Option<Transport> {
+        Some(match &self.recipe.as_ref().ok()?.target {
+            Target::Program(_) => Transport::Stdio,
+            Target::Remote(remote) if remote.legacy_sse => Transport::Sse,
+            Target::Remote(_) => Transport::Http,
+        })
+    }
+
+    /// What is wrong with it, as far as that shows without expanding anything.
+    pub fn problem(&self) -> Option<Error> {
+        self.recipe
+            .as_ref()
+            .err()
+            .map(|problem| self.error(problem))
+    }
+
+    /// The settings, such as `env.API_KEY`, that seem to spell out a secret.
+    pub fn literal_secrets(&self) -> Vec<String> {
+        let secrets = self
+            .recipe
+            .iter()
+            .flat_map(|recipe| print::literal_secrets(&recipe.target));
+        secrets.map(|(setting, _)| setting).collect()
+    }
+
+    /// Whether it has an `envFile`, which a `toolrack.toml` cannot have.
+    pub fn has_env_file(&self) -> bool {
+        let target = self.recipe.as_ref().map(|recipe| &recipe.target);
+        matches!(target, Ok(Target::Program(program)) if program.env_file.is_some())
+    }
+
+    /// The server, with references filled in from the environment. It is not
+    /// [required](Server::required). This reads the files that the entry names, and so may block.
+    pub fn server(&self) -> Result<Server> {
+        self.server_with(|name| std::env::var(name).ok())
+    }
+
+    /// As [`server`](Self::server), with variables taken from `lookup`.
+    pub fn server_with(&self, lookup: impl Fn(&str) -> Option<String>) -> Result<Server> {
+        let recipe = self
+            .recipe
+            .as_ref()
+            .map_err(|problem| self.error(problem))?;
+        let server = self
+            .build(recipe, Expander::new(&lookup))
+            .map_err(|problem| self.error(&problem))?;
+        // Left to the runtime's start, a bad URL or header would stop every server.
+        server
+            .clone()
+            .check()
+            .map_err(|error| error.context(self.place()))?;
+        Ok(server)
+    }
+
+    fn build(&self, recipe: &Recipe, mut expand: Expander<'_>) -> Result<Server, Problem> {
+        let mut server = match &recipe.target {
+            Target::Program(program) => {
+                program.server(&self.name, self.file.project(), &mut expand)?
+            }
+            Target::Remote(remote) => remote.server(&self.name, &mut expand)?,
+        };
+        if let Some(tools) = &recipe.include {
+            server = server.include(tools);
+        }
+        if let Some(limit) = recipe.startup_timeout {
+            server = server.startup_timeout(limit);
+        }
+        if let Some(limit) = recipe.timeout {
+            let overall = limit.max(server.conduct.max_duration);
+            server = server.timeout(limit).max_duration(overall);
+        }
+        // A server that fails often repeats its arguments on stderr, which our errors quote.
+        let spelled_out = print::literal_secrets(&recipe.target).into_iter();
+        let secrets = expand
+            .given
+            .into_iter()
+            .chain(spelled_out.map(|(_, value)| value.into()));
+        Ok(secrets
+            .fold(server, Server::redact)
+            .exclude(&recipe.exclude)
+            .required(false))
+    }
+
+    fn error(&self, problem: &Problem) -> Error {
+        self.file.error(&problem.clone().of_server(&self.name))
+    }
+}
+
+impl Program {
+    fn server(
+        &self,
+        name: &str,
+        project: &Path,
+        expand: &mut Expander<'_>,
+    ) -> Result<Server, Problem> {
+        let (command, args) = self.command_and_args(project, expand);
+        let mut server = Server::stdio(name, expand.text(command)?)
+            .cwd(self.folder(project, expand)?)
+            .inherit_env(self.inherit_env);
+        for arg in args {
+            server = server.arg(expand.text(arg)?);
+        }
+        for (key, value) in self.env_from_file(project, expand)? {
+            server = server.env(key, value);
+        }
+        for (key, value) in &self.env {
+            server = server.env(key, expand.text(value)?);
+        }
+        Ok(self.pass_env.iter().fold(server, Server::pass_env))
+    }
+
+    /// `command` is a program if there is one of that name, and otherwise a command line.
+    pub(super) fn command_and_args(
+        &self,
+        project: &Path,
+        expand: &mut Expander<'_>,
+    ) -> (&Template, &[Template]) {
+        match self.words.split_first() {
+            Some((program, rest)) if !self.names_a_program(project, expand).unwrap_or(false) => {
+                (program, if rest.is_empty() { &self.args } else { rest })
+            }
+            _ => (&self.command, &self.args),
+        }
+    }
+
+    fn names_a_program(&self, project: &Path, expand: &mut Expander<'_>) -> Result<bool, Problem> {
+        let (command, folder) = (expand.text(&self.command)?, self.folder(project, expand)?);
+        let path = match self.env.iter().find(|(name, _)| name == "PATH") {
+            Some((_, path)) => Some(expand.text(path)?.into()),
+            None => std::env::var_os("PATH"),
+        };
+        Ok(folder.join(&command).is_file() || which::which_in(command, path, folder).is_ok())
+    }
+
+    fn folder(&self, project: &Path, expand: &mut Expander<'_>) -> Result<PathBuf, Problem> {
+        match &self.cwd {
+            Some(cwd) => Ok(project.join(expand.text(cwd)?)),
+            None => Ok(project.to_owned()),
+        }
+    }
+
+    pub(super) fn env_from_file(
+        &self,
+        project: &Path,
+        expand: &mut Expander<'_>,
+    ) -> Result<Vec<(String, String)>, Problem> {
+        let Some(path) = &self.env_file else {
+            return Ok(Vec::new());
+        };
+        env_file::read(&project.join(expand.text(path)?))
+            .map_err(|cause| Problem::at(path.offset, format!("`envFile`: {cause}")))
+    }
+}
+
+impl Remote {
+    fn server(&self, name: &str, expand: &mut Expander<'_>) -> Result<Server, Problem> {
+        let url = expand.text(&self.url)?;
+        let mut server = if self.legacy_sse {
+            Server::sse(name, url)
+        } else {
+            Server::http(name, url)
+        };
+        for (key, value) in &self.headers {
+            server = server.header(key, expand.text(value)?);
+        }
+        Ok(server)
+    }
+}
+
+/// Leaves out every value.
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry")
+            .field("name", &self.name)
+            .field("transport", &self.transport())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,58 @@
+//! The tools of any MCP server, as toolrack tools.
+//!
+//! It speaks stdio, Streamable HTTP and legacy SSE, on every revision from 2024-11-05 to
+//! 2026-07-28. A server that dies is brought back, a changed tool list is picked up, and a call
+//! that may have reached the server is never sent twice.
+//!
+//! ```
+//! use serde_json::json;
+//! use toolrack_core::{Agent, Runtime};
+//! use toolrack_protocol_mcp_client::{self as mcp, McpClient, Server};
+//! # use toolrack_testkit::mcp::{MockServer, MockTool, Step};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> toolrack_core::Result<()> {
+//! # let tools = ["read_text_file", "write_file"].map(|name| MockTool::new(name, [Step::Text("Hello.".into())]));
+//! # let mock = MockServer::new().tools(tools).start();
+//! # let url = mock.listen().await?;
+//! // Or a program: `Server::stdio("files", "mcp-server-filesystem").arg("/data")`.
+//! let files = Server::http("files", url);
+//! let researcher = Agent::new("researcher")
+//!     .with(mcp::servers(["files"]))
+//!     .deny("plugin:mcp_client/files__write_*");
+//! let rack = Runtime::builder().plugin(McpClient::new().server(files)).agent(researcher).start().await?;
+//!
+//! let tools = rack.tools("researcher").await?;
+//! let output = tools.call("files__read_text_file", json!({"path": "/data/a.txt"})).await?;
+//! assert_eq!(output.text(), "Hello.");
+//! rack.stop().await
+//! # }
+//! ```
+//!
+//! For one server and no runtime, see [`Server::connect`].
+
+mod agent_servers;
+mod command_line;
+mod connection;
+#[cfg(feature = "import")]
+pub mod import;
+mod link;
+mod names;
+mod plugin;
+mod protocol;
+mod redact;
+mod server;
+mod session;
+mod settings;
+mod skills;
+mod span;
+
+pub use agent_servers::{AgentServers, External, servers};
+pub use connection::{Connection, State, Status};
+pub use names::clean_name;
+pub use plugin::{Connections, McpClient};
+pub use protocol::{Protocol, Transport};
+pub use server::Server;
+
+/// The plugin's name: the key of an agent's settings, and the middle of its tools' ids.
+const PLUGIN: &str = "mcp_client";

@@ -1,0 +1,387 @@
+//! Describes one server: where it is, and how to treat it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use toolrack_core::{Result, Secret};
+use toolrack_http::Signer;
+
+use crate::{Connection, Protocol, Transport, clean_name};
+
+/// An MCP server: one source, and the settings for it.
+///
+/// Mistakes, such as a header on a stdio server, are reported when it connects.
+///
+/// ```
+/// use std::time::Duration;
+/// use toolrack_protocol_mcp_client::Server;
+///
+/// let files = Server::stdio("files", "npx")
+///     .args(["-y", "@modelcontextprotocol/server-filesystem", "."])
+///     .exclude(["move_file"]);
+///
+/// let search = Server::http("search", "https://mcp.example.com/mcp")
+///     .header("x-api-key", "some-key")
+///     .timeout(Duration::from_secs(20))
+///     .retry_safe(["get_*"]);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Server {
+    pub(crate) name: String,
+    pub(crate) written_name: String,
+    pub(crate) source: Source,
+    pub(crate) process: ProcessOptions,
+    pub(crate) http: HttpOptions,
+    pub(crate) filter: FilterOptions,
+    pub(crate) conduct: Conduct,
+    pub(crate) other_secrets: Vec<Secret>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Command(OsString),
+    Url { url: Secret, legacy_sse: bool },
+    Streams { open: OpenStreams, reopens: bool },
+}
+
+pub(crate) type Reader = Box<dyn AsyncRead + Send + Unpin>;
+pub(crate) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+pub(crate) type OpenStreams =
+    Arc<dyn Fn() -> BoxFuture<'static, io::Result<(Reader, Writer)>> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct ProcessOptions {
+    pub(crate) args: Vec<OsString>,
+    pub(crate) env: Vec<(String, Secret)>,
+    pub(crate) pass_env: Vec<String>,
+    pub(crate) inherit_env: bool,
+    pub(crate) cwd: Option<PathBuf>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct HttpOptions {
+    pub(crate) headers: Vec<(String, Secret)>,
+    pub(crate) signers: Vec<Arc<dyn Signer>>,
+    pub(crate) ca_certificate: Vec<u8>,
+    pub(crate) sse_endpoint: Option<Secret>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct FilterOptions {
+    pub(crate) include: Option<Vec<String>>,
+    pub(crate) exclude: Vec<String>,
+    pub(crate) rename: Vec<(String, String)>,
+    pub(crate) retry_safe: Vec<String>,
+}
+
+/// The settings that apply to every source.
+#[derive(Debug, Clone)]
+pub(crate) struct Conduct {
+    pub(crate) protocol: Protocol,
+    pub(crate) required: bool,
+    pub(crate) reconnect: bool,
+    pub(crate) skills: bool,
+    pub(crate) startup_timeout: Duration,
+    pub(crate) probe_timeout: Duration,
+    pub(crate) timeout: Duration,
+    pub(crate) max_duration: Duration,
+    pub(crate) max_message_bytes: usize,
+    pub(crate) max_depth: usize,
+    pub(crate) max_tools: usize,
+}
+
+impl Server {
+    /// A program that speaks MCP on its standard input and output. It is looked up on the child's
+    /// `PATH`, and no shell is involved.
+    pub fn stdio(name: impl Into<String>, command: impl Into<OsString>) -> Self {
+        Self::new(name.into(), Source::Command(command.into()))
+    }
+
+    /// A Streamable HTTP server. If it turns out to speak only legacy SSE, that is used.
+    pub fn http(name: impl Into<String>, url: impl Into<Secret>) -> Self {
+        let (url, legacy_sse) = (url.into(), false);
+        Self::new(name.into(), Source::Url { url, legacy_sse })
+    }
+
+    /// A legacy HTTP+SSE server, without trying Streamable HTTP first.
+    pub fn sse(name: impl Into<String>, url: impl Into<Secret>) -> Self {
+        let (url, legacy_sse) = (url.into(), true);
+        Self::new(name.into(), Source::Url { url, legacy_sse })
+    }
+
+    /// A server behind byte streams that carry one message a line. `open` makes a new one for
+    /// each connection, so the server can be reconnected.
+    pub fn streams<F, S>(
+        name: impl Into<String>,
+        open: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = io::Result<S>> + Send + 'static,
+        S: AsyncRead + AsyncWrite + Send + 'static,
+    {
+        let open: OpenStreams = Arc::new(move || open().map(|stream| stream.map(halves)).boxed());
+        let reopens = true;
+        Self::new(name.into(), Source::Streams { open, reopens })
+    }
+
+    /// A server behind one open byte stream. Once that ends, the server stays down.
+    pub fn stream(
+        name: impl Into<String>,
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    ) -> Self {
+        let once = Mutex::new(Some(halves(stream)));
+        let open: OpenStreams = Arc::new(move || {
+            let spent = || io::Error::other("its one stream has been used");
+            std::future::ready(once.lock().take().ok_or_else(spent)).boxed()
+        });
+        let reopens = false;
+        Self::new(name.into(), Source::Streams { open, reopens })
+    }
+
+    fn new(written_name: String, source: Source) -> Self {
+        Self {
+            name: clean_name(&written_name),
+            written_name,
+            source,
+            process: ProcessOptions::default(),
+            http: HttpOptions::default(),
+            filter: FilterOptions::default(),
+            other_secrets: Vec::new(),
+            conduct: Conduct {
+                protocol: Protocol::default(),
+                required: true,
+                reconnect: true,
+                skills: false,
+                startup_timeout: Duration::from_secs(60),
+                probe_timeout: Duration::from_secs(10),
+                timeout: Duration::from_secs(60),
+                max_duration: Duration::from_secs(30 * 60),
+                max_message_bytes: toolrack_mcp_wire::MAX_MESSAGE_BYTES,
+                max_depth: toolrack_mcp_wire::MAX_DEPTH,
+                max_tools: 10_000,
+            },
+        }
+    }
+
+    /// Adds an argument to the command.
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments to the command.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.process.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable for the command. Beside these, it gets only a few that every program
+    /// needs, such as `PATH` and `HOME`.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.process.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Passes one of our own variables on to the command, if it is set.
+    pub fn pass_env(mut self, name: impl Into<String>) -> Self {
+        self.process.pass_env.push(name.into());
+        self
+    }
+
+    /// Gives the command our whole environment, secrets included. It is off by default.
+    pub fn inherit_env(mut self, inherit: bool) -> Self {
+        self.process.inherit_env = inherit;
+        self
+    }
+
+    /// Sets the folder that the command runs in, and that a relative command starts from.
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.process.cwd = Some(folder.into());
+        self
+    }
+
+    /// Sends a header with every request.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.http.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Runs `signer` on every request, after the fixed headers and any earlier signers.
+    pub fn signer(mut self, signer: impl Signer) -> Self {
+        self.http.signers.push(Arc::new(signer));
+        self
+    }
+
+    /// Trusts the certificate authorities in `pem`, beside the system's.
+    pub fn ca_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.http.ca_certificate = pem.into();
+        self
+    }
+
+    /// Posts legacy SSE messages here, for a server behind a proxy that announces the wrong
+    /// place. It may be relative to the server's URL. The announced query is added to it.
+    pub fn sse_endpoint(mut self, url: impl Into<Secret>) -> Self {
+        self.http.sse_endpoint = Some(url.into());
+        self
+    }
+
+    /// Cuts `secret` out of the server's stderr and error messages. The values of `env` and of
+    /// headers, and the private parts of the URL, are cut without this; one in `args` is not.
+    pub fn redact(mut self, secret: impl Into<Secret>) -> Self {
+        self.other_secrets.push(secret.into());
+        self
+    }
+
+    /// Takes only the tools that match, by the server's own names, in which `*` is any text.
+    pub fn include(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let patterns = patterns.into_iter().map(Into::into);
+        self.filter.include.get_or_insert_default().extend(patterns);
+        self
+    }
+
+    /// Leaves out the tools that match, by the server's own names, in which `*` is any text.
+    pub fn exclude(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        (self.filter.exclude).extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Calls the server's tool `original` by `name`. The server's prefix still goes in front.
+    pub fn rename(mut self, original: impl Into<String>, name: impl Into<String>) -> Self {
+        self.filter.rename.push((original.into(), name.into()));
+        self
+    }
+
+    /// Marks the tools that match as harmless to run twice, so that a call whose outcome is
+    /// unknown is sent again. Patterns are over the server's own names.
+    pub fn retry_safe(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        (self.filter.retry_safe).extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Gives the server's skills to the agents that name it. It is off by default, since a skill
+    /// is a server's text in the agent's prompt.
+    pub fn skills(mut self, skills: bool) -> Self {
+        self.conduct.skills = skills;
+        self
+    }
+
+    /// Sets the revision to ask for. It does not apply to legacy SSE.
+    pub fn protocol(mut self, protocol: Protocol) -> Self {
+        self.conduct.protocol = protocol;
+        self
+    }
+
+    /// Says whether the runtime's start waits for this server and fails without it, which is the
+    /// default. Otherwise it is connected in the background, and its tools appear when it is up.
+    pub fn required(mut self, required: bool) -> Self {
+        self.conduct.required = required;
+        self
+    }
+
+    /// Says whether a lost server is connected again, which is the default.
+    pub fn reconnect(mut self, reconnect: bool) -> Self {
+        self.conduct.reconnect = reconnect;
+        self
+    }
+
+    /// How long connecting and listing the tools may take. The default is 60 seconds.
+    pub fn startup_timeout(mut self, timeout: Duration) -> Self {
+        self.conduct.startup_timeout = timeout;
+        self
+    }
+
+    /// How long a guess at the revision or transport may go unanswered. The default is 10
+    /// seconds. It counts as at most half of the start-up timeout.
+    pub fn probe_timeout(mut self, timeout: Duration) -> Self {
+        self.conduct.probe_timeout = timeout;
+        self
+    }
+
+    /// How long a call may go without an answer or a progress report. The default is 60 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.conduct.timeout = timeout;
+        self
+    }
+
+    /// How long a call may take, whatever progress it reports. The default is 30 minutes.
+    pub fn max_duration(mut self, duration: Duration) -> Self {
+        self.conduct.max_duration = duration;
+        self
+    }
+
+    /// The largest message taken from the server. The default is 16 MiB.
+    pub fn max_message_bytes(mut self, bytes: usize) -> Self {
+        self.conduct.max_message_bytes = bytes;
+        self
+    }
+
+    /// The deepest nesting taken from the server. The default is 128.
+    pub fn max_depth(mut self, levels: usize) -> Self {
+        self.conduct.max_depth = levels;
+        self
+    }
+
+    /// The most tools taken from the server. The default is 10,000.
+    pub fn max_tools(mut self, tools: usize) -> Self {
+        self.conduct.max_tools = tools;
+        self
+    }
+
+    /// The [cleaned](clean_name) name, which goes in front of its tools' names.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The transport that is tried first.
+    pub fn transport(&self) -> Transport {
+        match self.source {
+            Source::Command(_) => Transport::Stdio,
+            Source::Url { legacy_sse, .. } if legacy_sse => Transport::Sse,
+            Source::Url { .. } => Transport::Http,
+            Source::Streams { .. } => Transport::Stream,
+        }
+    }
+
+    /// Connects and lists the tools, with no runtime. It waits and fails as a
+    /// [required](Self::required) server does.
+    ///
+    /// ```no_run
+    /// use serde_json::json;
+    /// use toolrack_protocol_mcp_client::Server;
+    ///
+    /// # async fn example() -> toolrack_core::Result<()> {
+    /// let connection = Server::stdio("time", "mcp-server-time").connect().await?;
+    /// let tools = connection.tools()?;
+    /// let now = tools.call("time__get_current_time", json!({"timezone": "UTC"})).await?;
+    /// connection.close().await;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn connect(self) -> Result<Connection> {
+        let connection = Connection::start(self.required(true).check()?, None);
+        connection.first_attempt().await?;
+        Ok(connection)
+    }
+}
+
+fn halves(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> (Reader, Writer) {
+    let (reader, writer) = tokio::io::split(stream);
+    (Box::new(reader), Box::new(writer))
+}
+
+/// Leaves out the URL, the arguments, the environment and the headers.
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("name", &self.name)
+            .field("transport", &self.transport())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,255 @@
+//! Finds the transport and the revision that a server speaks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use humantime::format_duration;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
+use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
+use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_mcp_wire::names::revision;
+
+use super::Session;
+use super::bridge::Bridge;
+use crate::link::{Failure, Link, StreamLink, Streamable};
+use crate::settings::{Settings, Target};
+use crate::{Protocol, Transport};
+
+/// The two families of revisions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Era {
+    /// Those that start with `initialize`.
+    Legacy,
+    /// 2026-07-28.
+    Modern,
+}
+
+/// Connects within the start-up timeout. `last_era` is what the server spoke before, which spares
+/// a reconnection the guess that was wrong.
+pub(crate) async fn connect(
+    settings: &Arc<Settings>,
+    last_era: Option<Era>,
+    tasks: &TaskTracker,
+) -> Result<Session> {
+    let mut dialer = Dialer {
+        settings,
+        tasks,
+        started: Instant::now(),
+        only_link: None,
+    };
+    let first = settings.first_transport;
+    if first == Transport::Sse {
+        return Ok(dialer.greet(first, Era::Legacy, None).await?);
+    }
+    let miss = match dialer.negotiate(first, last_era).await {
+        Ok(session) => return Ok(session),
+        Err(miss) if first == Transport::Http && miss.suggests_legacy_sse() => miss,
+        Err(miss) => return Err(miss.into()),
+    };
+    let limit = Some(dialer.probe_limit());
+    (dialer.greet(Transport::Sse, Era::Legacy, limit).await).map_err(|second| {
+        let (first, second) = (Error::from(miss), Error::from(second));
+        let both = format!("as Streamable HTTP, {first}; as legacy SSE, {second}");
+        Error::new(second.kind(), both)
+    })
+}
+
+struct Dialer<'a> {
+    settings: &'a Arc<Settings>,
+    tasks: &'a TaskTracker,
+    started: Instant,
+    /// The link of a source that cannot be opened twice, and so must serve for every try.
+    only_link: Option<Arc<dyn Link>>,
+}
+
+/// A try that failed.
+enum Miss {
+    /// No link could be opened, so no other try would do better.
+    NoLink(Error),
+    /// The step named first went wrong.
+    Failed(&'static str, Failure),
+    /// The server said nothing in time.
+    Silent(String),
+}
+
+impl Dialer<'_> {
+    async fn negotiate(&mut self, over: Transport, last: Option<Era>) -> Result<Session, Miss> {
+        let probes = match (self.settings.conduct.protocol, last) {
+            (Protocol::V2026_07_28, _) => return self.greet(over, Era::Modern, None).await,
+            (_, Some(era)) => era == Era::Modern,
+            (protocol, None) => protocol == Protocol::Auto,
+        };
+        if probes {
+            match self
+                .greet(over, Era::Modern, Some(self.probe_limit()))
+                .await
+            {
+                Err(miss) if miss.suggests_legacy(over) => {}
+                settled => return settled,
+            }
+        }
+        match self.greet(over, Era::Legacy, None).await {
+            Err(miss) if miss.names_modern() => self.greet(over, Era::Modern, None).await,
+            settled => settled,
+        }
+    }
+
+    fn probe_limit(&self) -> Duration {
+        let conduct = &self.settings.conduct;
+        conduct.probe_timeout.min(conduct.startup_timeout / 2)
+    }
+
+    /// One try, on a fresh link, since a server may not survive a greeting that it does not know.
+    async fn greet(
+        &mut self,
+        transport: Transport,
+        era: Era,
+        probe_limit: Option<Duration>,
+    ) -> Result<Session, Miss> {
+        let startup = self.settings.conduct.startup_timeout;
+        let left = startup.saturating_sub(self.started.elapsed());
+        let (limit, setting) = match probe_limit {
+            Some(probe) if probe < left => (probe, ("probe_timeout", probe)),
+            _ => (left, ("startup_timeout", startup)),
+        };
+        let (step, mode) = match era {
+            Era::Legacy => ("`initialize`", ClientLifecycleMode::Initialize),
+            Era::Modern => {
+                let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+                (
+                    "`server/discover`",
+                    ClientLifecycleMode::Discover { preferred_versions },
+                )
+            }
+        };
+
+        let mut opened = None;
+        let greeting = async {
+            let link = opened.insert(self.open(transport).await?);
+            let modern = (era == Era::Modern).then_some(revision::MODERN);
+            link.exchange().set_revision(modern);
+            let (bridge, lifecycle) = Bridge::new(link);
+            let last_failure = Arc::clone(&lifecycle.last_failure);
+            match lifecycle.serve_with_lifecycle(bridge, mode).await {
+                Ok(lifecycle) => Ok(Session {
+                    era: if link.exchange().is_modern() {
+                        Era::Modern
+                    } else {
+                        Era::Legacy
+                    },
+                    link: Arc::clone(link),
+                    lifecycle,
+                    transport,
+                    call_timed_out: Default::default(),
+                    freshness: Default::default(),
+                    param_headers: Default::default(),
+                    repairing_headers: Default::default(),
+                }),
+                Err(error) => {
+                    let failure = last_failure.lock().take();
+                    let failure = failure.unwrap_or_else(|| Failure::Garbled(error.to_string()));
+                    Err(Miss::Failed(step, failure))
+                }
+            }
+        };
+        if let Ok(settled) = timeout(limit, greeting).await {
+            return settled;
+        }
+
+        let (setting, value) = (setting.0, format_duration(setting.1));
+        let mut problem = format!("{step} got no answer within its `{setting}` of {value}");
+        if let Some(link) = opened {
+            if let Some(noise) = link.exchange().noise() {
+                problem += &format!("; it wrote {noise:?}, which is not JSON-RPC");
+            }
+            problem += &link.stderr_clause();
+        }
+        Err(Miss::Silent(problem))
+    }
+
+    async fn open(&mut self, transport: Transport) -> Result<Arc<dyn Link>, Miss> {
+        let (settings, tasks) = (self.settings, self.tasks);
+        if let Some(link) = &self.only_link {
+            return Ok(Arc::clone(link));
+        }
+        Ok(match &settings.target {
+            Target::Command(program, options) => Arc::new(
+                StreamLink::spawn(settings, program, options, tasks).map_err(Miss::NoLink)?,
+            ),
+            Target::Streams { open, reopens } => {
+                let streams = open().await.map_err(|error| {
+                    let problem = format!("its stream could not be opened: {error}");
+                    Miss::NoLink(Error::new(ErrorKind::ServerUnavailable, problem))
+                })?;
+                let link: Arc<dyn Link> = Arc::new(StreamLink::over(settings, streams, tasks));
+                self.only_link = (!reopens).then(|| Arc::clone(&link));
+                link
+            }
+            Target::Http(endpoint) if transport == Transport::Http => {
+                Arc::new(Streamable::new(settings, endpoint))
+            }
+            #[cfg(feature = "sse")]
+            Target::Http(endpoint) => Arc::new(
+                (crate::link::LegacySse::open(settings, endpoint).await)
+                    .map_err(|failure| Miss::Failed("opening the event stream", failure))?,
+            ),
+            #[cfg(not(feature = "sse"))]
+            Target::Http(_) => {
+                let problem = "this build lacks the `sse` feature";
+                return Err(Miss::NoLink(Error::new(ErrorKind::InvalidConfig, problem)));
+            }
+        })
+    }
+}
+
+impl Miss {
+    /// Whether a failed probe means an old server, rather than an outage or a new server's no.
+    fn suggests_legacy(&self, over: Transport) -> bool {
+        match self {
+            Self::NoLink(_) => false,
+            Self::Failed(_, Failure::Rpc(_, error)) => {
+                let supported = error.data.as_ref().map_or("", |data| data.as_str());
+                !error.is_modern() || revision::ALL[1..].iter().any(|old| supported.contains(old))
+            }
+            Self::Failed(_, Failure::Garbled(_)) => true,
+            _ => over != Transport::Http || self.suggests_legacy_sse(),
+        }
+    }
+
+    fn names_modern(&self) -> bool {
+        matches!(
+            self,
+            Self::Failed(_, refusal @ (Failure::Rpc(..) | Failure::Refused(..)))
+                if refusal.to_string().contains(revision::MODERN)
+        )
+    }
+
+    fn suggests_legacy_sse(&self) -> bool {
+        let Self::Failed(_, failure) = self else {
+            return false;
+        };
+        let about_us = [
+            StatusCode::UNAUTHORIZED,
+            StatusCode::FORBIDDEN,
+            StatusCode::TOO_MANY_REQUESTS,
+        ];
+        let modern = matches!(failure, Failure::Rpc(_, error) if error.is_modern());
+        let status = failure.status().filter(StatusCode::is_client_error);
+        !modern && status.is_some_and(|status| !about_us.contains(&status))
+    }
+}
+
+impl From<Miss> for Error {
+    fn from(miss: Miss) -> Self {
+        match miss {
+            Miss::NoLink(error) => error,
+            Miss::Failed(step, failure) => {
+                Self::new(failure.setup_kind(), format!("{step} failed: {failure}"))
+            }
+            Miss::Silent(problem) => Self::new(ErrorKind::ServerUnavailable, problem),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! A server's skills, by the skills extension or by `skill://index.json`.
+
+mod index;
+mod path;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use toolrack_core::{Content, Error, ErrorKind, Json, Output, Result, SkillListing, SkillSource};
+
+pub(crate) use index::Index;
+use index::{Entry, File};
+
+use crate::Connection;
+use crate::session::Ask;
+
+const INDEX_URI: &str = "skill://index.json";
+const MAX_PAGES: usize = 100;
+
+pub(crate) struct ServerSkills(pub(crate) Connection);
+
+#[async_trait]
+impl SkillSource for ServerSkills {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    async fn list(&self) -> Result<SkillListing> {
+        Ok(self.refresh().await?.listing.clone())
+    }
+
+    async fn load(&self, skill: &str) -> Result<String> {
+        let block = self.read(skill, None).await?;
+        let text = String::from_utf8(bytes_of(&block)?).map_err(|_| {
+            self.error(
+                ErrorKind::InvalidOutput,
+                format!("the skill `{skill}` is not text"),
+            )
+        })?;
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    }
+
+    async fn read_resource(&self, skill: &str, resource: &str) -> Result<Output> {
+        let relative = path::Relative::parse(resource)?;
+        let block = self.read(skill, Some(&relative)).await?;
+        Ok(match block.text() {
+            Some(text) => Output::from_text(text),
+            None => Output::from_content([block]),
+        })
+    }
+}
+
+impl ServerSkills {
+    /// Asks the server what it has, and remembers that for the reads that follow.
+    async fn refresh(&self) -> Result<Arc<Index>> {
+        let index = Arc::new(if self.0.declares_skills().await {
+            self.list_by_extension().await?
+        } else {
+            self.list_by_index().await?
+        });
+        *self.0.known_skills().lock() = Some(Arc::clone(&index));
+        Ok(index)
+    }
+
+    async fn list_by_extension(&self) -> Result<Index> {
+        let (mut index, mut cursors) = (Index::default(), Vec::<Json>::new());
+        loop {
+            let extra = cursors.last().map(|cursor| ("cursor", cursor));
+            let page = self
+                .0
+                .ask(Ask {
+                    extra,
+                    ..Ask::new("skills/list")
+                })
+                .await?;
+            index.add_all(
+                "skills/list",
+                page.get("skills"),
+                Index::described_by_manifest,
+            );
+            match page
+                .get("nextCursor")
+                .filter(|next| !next.is_null() && !cursors.contains(next))
+            {
+                None => return Ok(index),
+                Some(_) if cursors.len() >= MAX_PAGES => {
+                    index
+                        .listing
+                        .skip("skills/list", format!("it has over {MAX_PAGES} pages"));
+                    return Ok(index);
+                }
+                Some(next) => cursors.push(next),
+            }
+        }
+    }
+
+    async fn list_by_index(&self) -> Result<Index> {
+        let mut index = Index::default();
+        let parsed = match self.0.read_resource(INDEX_URI).await {
+            Err(error) if says_absent(&error) => return Ok(index),
+            Err(error)
+                if !matches!(
+                    error.kind(),
+                    ErrorKind::ToolError | ErrorKind::InvalidOutput
+                ) =>
+            {
+                return Err(error);
+            }
+            Err(error) => Err(error),
+            Ok(parts) => match parts.first() {
+                None => return Ok(index),
+                Some(part) => bytes_of(part).and_then(|bytes| {
+                    Json::from_bytes(
+                        bytes
+                            .strip_prefix("\u{feff}".as_bytes())
+                            .unwrap_or(&bytes)
+                            .to_vec(),
+                    )
+                }),
+            },
+        };
+        match parsed {
+            Ok(json) => {
+                let skills = json.as_object().and_then(|index| index.get("skills"));
+                index.add_all(INDEX_URI, skills, Index::described_by_index);
+            }
+            Err(error) => index
+                .listing
+                .skip(INDEX_URI, format!("it cannot be read: {error}")),
+        }
+        Ok(index)
+    }
+
+    /// Reads a skill's own file, or the document at `relative`, and checks its digest.
+    async fn read(&self, skill: &str, relative: Option<&path::Relative>) -> Result<Content> {
+        let known = self.0.known_skills().lock().clone();
+        let entry = match known.and_then(|index| index.entries.get(skill).cloned()) {
+            Some(entry) => entry,
+            None => (self.refresh().await?.entries.get(skill).cloned()).ok_or_else(|| {
+                self.error(
+                    ErrorKind::SkillNotFound,
+                    format!("it has no skill {skill:.80?}"),
+                )
+            })?,
+        };
+        let first = self.read_from(&entry, relative).await;
+        if first.is_ok() || entry.manifest.is_none() {
+            return first;
+        }
+        // The skill may have been edited since it was listed.
+        let uri = Json::from(Value::from(entry.uri.as_str()));
+        let get = Ask {
+            extra: Some(("uri", &uri)),
+            ..Ask::new("skills/get")
+        };
+        let fresh = self
+            .0
+            .ask(get)
+            .await
+            .ok()
+            .and_then(|result| result.get_object("skill"));
+        match fresh.and_then(|fields| Index::described_by_manifest(&fields).ok()) {
+            Some((_, fresh))
+                if fresh.uri == entry.uri && fresh.manifest.is_some() && fresh != *entry =>
+            {
+                self.read_from(&fresh, relative).await
+            }
+            _ => first,
+        }
+    }
+
+    async fn read_from(&self, entry: &Entry, relative: Option<&path::Relative>) -> Result<Content> {
+        let missing = || {
+            let name = relative.map_or("SKILL.md", path::Relative::decoded);
+            self.error(
+                ErrorKind::SkillNotFound,
+                format!("the skill has no file {name:.200?}"),
+            )
+        };
+        let (uri, file) = entry.locate(relative).ok_or_else(missing)?;
+        let parts = match self.0.read_resource(&uri).await {
+            Err(error) if says_absent(&error) => return Err(missing()),
+            parts => parts?,
+        };
+        let block = parts.into_iter().next().ok_or_else(missing)?;
+        if let Some(file) = file
+            && !is_intact(&bytes_of(&block)?, file)
+        {
+            let problem =
+                format!("{uri:?} does not have the size and digest that it was listed with");
+            return Err(self.error(ErrorKind::InvalidOutput, problem));
+        }
+        Ok(block)
+    }
+
+    fn error(&self, kind: ErrorKind, problem: String) -> Error {
+        Error::new(kind, format!("server `{}`: {problem}", self.0.name()))
+    }
+}
+
+fn bytes_of(block: &Content) -> Result<Vec<u8>> {
+    match block.text() {
+        Some(text) => Ok(text.into_owned().into_bytes()),
+        None => Ok(block.data()?.unwrap_or_default()),
+    }
+}
+
+fn is_intact(bytes: &[u8], file: &File) -> bool {
+    let digest = || {
+        Sha256::digest(bytes)
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>()
+    };
+    bytes.len() as u64 == file.size && digest() == file.sha256
+}
+
+/// Whether the server answered that it has no such resource, or no resources at all. Servers use
+/// many codes for that, so their words count too.
+fn says_absent(error: &Error) -> bool {
+    let said = error.to_string().to_ascii_lowercase();
+    let signs = [
+        "error -32002",
+        "error -32601",
+        "error -32602",
+        "not found",
+        "unknown resource",
+    ];
+    error.kind() == ErrorKind::ToolError && signs.iter().any(|sign| said.contains(sign))
+}

@@ -1,0 +1,28 @@
+//! The MCP client, against misbehaving servers.
+
+mod agents;
+#[cfg(unix)]
+mod children;
+mod deadlines;
+mod event_ids;
+mod healing;
+mod http;
+#[cfg(feature = "import")]
+mod import;
+#[cfg(unix)]
+mod kills;
+#[cfg(feature = "sse")]
+mod legacy_sse;
+mod limits;
+mod listing;
+mod naming;
+mod pinned;
+mod random_skills;
+mod results;
+mod revisions;
+mod rig;
+mod secrets;
+mod signing;
+mod skills;
+
+toolrack_testkit::mock_launcher!(LAUNCHER);

@@ -1,0 +1,161 @@
+//! `tools/call`: raw arguments in, the raw result out.
+
+use std::sync::Arc;
+
+use toolrack_core::{
+    CallContext, Content, ContentKind, Error, ErrorKind, Json, JsonObject, Output, Progress,
+};
+use toolrack_mcp_wire::names::{code, meta};
+use toolrack_mcp_wire::{RpcError, encode};
+
+use crate::exchange::{Exchange, Notifier, Reply};
+use crate::offer::{Caller, Offer};
+use crate::request::{Era, Method, Request, excerpt};
+use crate::span::CallSpan;
+
+pub(crate) fn start(offer: Arc<Offer>, request: Request, caller: Caller) -> Exchange {
+    let span = CallSpan::start(&offer.tools, &request, &caller);
+    let mut context = caller.context;
+    if let Some(all) = &request.meta
+        && all.iter().any(|(key, _)| !meta::is_per_hop(&key))
+    {
+        context = context.with_meta(all.filter(|key| !meta::is_per_hop(key)));
+    }
+    let exchange = match request.progress_token().filter(|_| caller.hears_progress) {
+        None => Exchange::quiet(run(offer, request, caller.era, context)),
+        Some(token) => Exchange::notifying(|notifier| {
+            let context = context.on_progress(move |progress| report(&notifier, &token, &progress));
+            run(offer, request, caller.era, context)
+        }),
+    };
+    match span {
+        Some(span) => exchange.traced(span),
+        None => exchange,
+    }
+}
+
+async fn run(offer: Arc<Offer>, request: Request, era: Era, context: CallContext) -> Reply {
+    let Some(name) = request.params.get_string("name") else {
+        let message = "`tools/call` needs the tool's `name` in its `params`";
+        return request.refuse(RpcError::new(code::INVALID_PARAMS, message));
+    };
+    let arguments = request
+        .params
+        .get("arguments")
+        .filter(|json| !json.is_null());
+    let arguments = arguments.unwrap_or_else(|| JsonObject::new().into());
+    let is_stranger = context.caller().is_some();
+    // Even a call that must fail takes the call path, so that the event stream tells of it.
+    match offer.tools.call_with(&name, arguments, context).await {
+        Ok(output) => Reply::output(request.id.clone(), output, era),
+        // A denied tool must look like one that does not exist. A listed tool can fail with these
+        // kinds too, as when an approver says no, and that is for the model to read.
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::ToolNotFound | ErrorKind::PermissionDenied
+            ) && offer.tools.list().get(&name).is_none() =>
+        {
+            let (kind, name) = (
+                ErrorKind::ToolNotFound.code(),
+                excerpt(&name).escape_debug(),
+            );
+            let message = format!("{kind}: there is no tool `{name}`");
+            request.refuse(RpcError::new(code::INVALID_PARAMS, message))
+        }
+        Err(error) if is_stranger => failure(&request, era, &error.for_remote_caller()),
+        Err(error) => failure(&request, era, &error),
+    }
+}
+
+/// Tells of `error` in text that starts with its code: to the model if the request was a call.
+pub(crate) fn failure(request: &Request, era: Era, error: &Error) -> Reply {
+    let text = format!("{}: {error:#}", error.code());
+    match request.method {
+        Method::Call => Reply::output(request.id.clone(), Output::error(text), era),
+        _ => request.refuse(RpcError::new(code::INTERNAL_ERROR, text)),
+    }
+}
+
+fn report(notifier: &Notifier, token: &Json, progress: &Progress) {
+    // JSON has no infinity, and a report must not make the tool wait for a slow client.
+    let finite = progress.done().is_finite() && progress.total().is_none_or(f64::is_finite);
+    if finite
+        && let Ok(slot) = notifier.try_reserve()
+        && let Some(params) = Json::new(progress).ok().and_then(|json| json.as_object())
+    {
+        let params = params.with(meta::PROGRESS_TOKEN, token);
+        let mut message = Vec::new();
+        encode::notification(&mut message, "notifications/progress", params.as_json());
+        slot.send(message);
+    }
+}
+
+/// Appends the result as it came, but for what the caller must have or must not see.
+pub(crate) fn write_result(out: &mut Vec<u8>, output: &Output, era: Era) {
+    let result = output.as_object();
+    // Before 2026-07-28 structured content is an object, and strict clients refuse anything else.
+    let unfit = (output.structured())
+        .filter(|structured| era == Era::Legacy && !structured.as_str().starts_with('{'));
+    if let Some(structured) = unfit {
+        return write_result(out, &as_text_only(output, &structured), era);
+    }
+    let start = out.len();
+    match (result.get_object("_meta")).filter(|all| all.get(meta::SERVER_INFO).is_some()) {
+        Some(all) => write_open_with_meta(out, result, &all.without(meta::SERVER_INFO)),
+        None => {
+            let text = result.as_json().as_str();
+            encode::raw(out, &[&text[..text.len() - 1]]);
+        }
+    }
+    if era == Era::Modern && result.get("resultType").is_none() {
+        separate(out, start);
+        encode::raw(out, &[r#""resultType":"complete""#]);
+    }
+    out.push(b'}');
+}
+
+/// Appends `result` with `kept` as its `_meta`, and without the closing brace. Unlike
+/// [`JsonObject::with`], this keeps the order and does not read a large result again.
+fn write_open_with_meta(out: &mut Vec<u8>, result: &JsonObject, kept: &JsonObject) {
+    let start = out.len();
+    out.push(b'{');
+    for (key, value) in result.iter() {
+        let value = match &*key {
+            "_meta" if kept.is_empty() => continue,
+            "_meta" => kept.as_json(),
+            _ => &value,
+        };
+        separate(out, start);
+        encode::string(out, &key);
+        encode::raw(out, &[":", value.as_str()]);
+    }
+}
+
+/// Appends a comma if the open object at `start` has a member.
+fn separate(out: &mut Vec<u8>, start: usize) {
+    if out[start..].trim_ascii_end() != b"{" {
+        out.push(b',');
+    }
+}
+
+fn as_text_only(output: &Output, structured: &Json) -> Output {
+    let bare = Output::from(output.as_object().without("structuredContent"));
+    let mut blocks: Vec<_> = output.content().collect();
+    let repeats_it = |block: &Content| {
+        block.kind() == ContentKind::Text
+            && (block.text()).is_some_and(|text| same_json(&text, structured))
+    };
+    if structured.is_null() || blocks.iter().any(repeats_it) {
+        return bare;
+    }
+    blocks.push(Content::from_text(structured.as_str()));
+    bare.with_content(blocks)
+}
+
+fn same_json(text: &str, json: &Json) -> bool {
+    let tree = |text| serde_json::from_str::<serde_json::Value>(text).ok();
+    text == json.as_str()
+        || json.as_string().is_some_and(|string| string == text)
+        || tree(text).is_some_and(|left| Some(left) == tree(json.as_str()))
+}

@@ -1,0 +1,152 @@
+//! Checks a request's headers, above all that those which a proxy may act on agree with the body.
+
+use std::borrow::Cow;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
+use toolrack_core::Json;
+use toolrack_mcp_wire::RpcError;
+use toolrack_mcp_wire::headers::{METHOD, NAME, PROTOCOL_VERSION, ParamHeaders, decode_value};
+use toolrack_mcp_wire::names::code;
+
+use crate::listing::Listing;
+use crate::request::{Era, Method, Request};
+
+/// The forms of answer that a client takes.
+#[derive(Clone, Copy)]
+pub(super) struct Accept {
+    pub(super) json: bool,
+    pub(super) events: bool,
+}
+
+impl Accept {
+    pub(super) const ADVICE: &str = "send `Accept: application/json, text/event-stream`";
+
+    pub(super) fn from_headers(headers: &HeaderMap) -> Self {
+        Self {
+            json: accepts(headers, ["application/json", "application/*", "*/*"]),
+            events: accepts(headers, ["text/event-stream", "text/*", "*/*"]),
+        }
+    }
+}
+
+/// `ranges` go from the most specific, which decides, to the least.
+fn accepts(headers: &HeaderMap, ranges: [&str; 3]) -> bool {
+    let verdict = |range: &str| {
+        let values = headers.get_all(ACCEPT).iter();
+        let mut entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
+        let entry = entries.find(|entry| essence(entry).eq_ignore_ascii_case(range))?;
+        let weight = (entry.split(';')).find_map(|part| part.trim().strip_prefix("q="));
+        Some(weight.is_none_or(|weight| weight.parse() != Ok(0.0)))
+    };
+    (ranges.into_iter().find_map(verdict)).unwrap_or_else(|| !headers.contains_key(ACCEPT))
+}
+
+pub(super) fn is_json(headers: &HeaderMap) -> bool {
+    let value = headers.get(CONTENT_TYPE).and_then(|v| v.to_str().ok());
+    value.is_some_and(|value| essence(value).eq_ignore_ascii_case("application/json"))
+}
+
+fn essence(media_type: &str) -> &str {
+    media_type.split(';').next().unwrap_or_default().trim()
+}
+
+/// Checks the headers that every request has, and gives its era.
+pub(super) fn check(headers: &HeaderMap, request: &Request) -> Result<Era, RpcError> {
+    let announced = only(headers, &PROTOCOL_VERSION)?;
+    if let Some(declared) = request.revision() {
+        compare(&PROTOCOL_VERSION, announced.as_deref(), Some(&declared))?;
+    }
+    let era = request.era(announced.as_deref())?;
+    // Older clients need not send these, but one that is sent must be true.
+    let repeats = |name, body: Option<Cow<'_, str>>| match only(headers, name)? {
+        None if era == Era::Legacy => Ok(()),
+        sent => compare(name, sent.as_deref(), body.as_deref()),
+    };
+    let (method, name) = (METHOD, NAME);
+    repeats(&method, request.message.method())?;
+    if request.method == Method::Call {
+        repeats(&name, request.params.get_string("name"))?;
+    }
+    Ok(era)
+}
+
+/// Checks the `Mcp-Param-*` headers of a call.
+pub(super) fn check_params(
+    headers: &HeaderMap,
+    request: &Request,
+    listing: &Listing,
+) -> Result<(), RpcError> {
+    let tool = request.params.get_string("name").unwrap_or_default();
+    let Some(marked) = listing.param_headers(&tool) else {
+        return Ok(());
+    };
+    let arguments = request.params.get("arguments").unwrap_or(Json::NULL);
+    (marked.values(&arguments)).try_for_each(|(name, body)| {
+        match (only(headers, name)?.as_deref(), body.as_deref()) {
+            (Some(sent), Some(body))
+                if sent != body
+                    && same_integer(sent, body)
+                    && is_number(marked, name, &arguments) =>
+            {
+                Ok(())
+            }
+            (sent, body) => compare(name, sent, body),
+        }
+    })
+}
+
+/// Whether both spell one integer, as `42.0` and `42` do, in the range where that is exact.
+fn same_integer(left: &str, right: &str) -> bool {
+    const EXACT: f64 = (1u64 << 53) as f64;
+    let read = |text| serde_json::from_str::<f64>(text).ok();
+    read(left).is_some_and(|n| n.fract() == 0.0 && n.abs() < EXACT && Some(n) == read(right))
+}
+
+/// Whether the argument that `header` repeats is no string, since `"42.0"` and `"42"` differ.
+fn is_number(marked: &ParamHeaders, header: &HeaderName, arguments: &Json) -> bool {
+    fn drop_strings(value: &mut Value) {
+        match value {
+            Value::String(_) => *value = Value::Null,
+            Value::Object(members) => members.values_mut().for_each(drop_strings),
+            _ => {}
+        }
+    }
+    arguments.parse().is_ok_and(|mut tree| {
+        drop_strings(&mut tree);
+        (marked.values(&tree.into())).any(|(name, text)| name == header && text.is_some())
+    })
+}
+
+/// The text of a header that may be sent at most once.
+fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a, str>>, RpcError> {
+    let mut values = headers.get_all(name).iter();
+    let Some(value) = values.next() else {
+        return Ok(None);
+    };
+    if values.next().is_some() {
+        return Err(mismatch(name, "is sent twice"));
+    }
+    // Only the headers that repeat a client's own text may be in Base64.
+    let text = if name == PROTOCOL_VERSION || name == METHOD {
+        value.to_str().ok().map(Cow::Borrowed)
+    } else {
+        decode_value(value)
+    };
+    text.map(Some).ok_or_else(|| mismatch(name, "is malformed"))
+}
+
+fn compare(name: &HeaderName, sent: Option<&str>, body: Option<&str>) -> Result<(), RpcError> {
+    match sent {
+        _ if sent == body => Ok(()),
+        None => Err(mismatch(name, "is missing")),
+        Some(_) => Err(mismatch(name, "differs from the body")),
+    }
+}
+
+/// Names no value, since an argument may be a secret.
+fn mismatch(name: &HeaderName, problem: &str) -> RpcError {
+    let message = format!("the header `{name}` {problem}");
+    RpcError::new(code::HEADER_MISMATCH, message)
+}

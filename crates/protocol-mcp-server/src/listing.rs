@@ -1,0 +1,91 @@
+//! `tools/list`: one version of the list, written out once.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use serde_json::json;
+use toolrack_core::{Json, JsonObject, ListedTool, ToolList};
+use toolrack_mcp_wire::headers::ParamHeaders;
+use toolrack_mcp_wire::names::meta;
+
+use crate::request::Era;
+use crate::{McpServer, schema};
+
+pub(crate) struct Listing {
+    list: ToolList,
+    legacy: OnceLock<Json>,
+    modern: OnceLock<Json>,
+    param_headers: OnceLock<HashMap<String, ParamHeaders>>,
+}
+
+impl Listing {
+    pub(crate) fn new(list: ToolList) -> Self {
+        Self {
+            list,
+            legacy: OnceLock::new(),
+            modern: OnceLock::new(),
+            param_headers: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        self.list.version()
+    }
+
+    pub(crate) fn result(&self, era: Era, server: &McpServer) -> Json {
+        let cached = match era {
+            Era::Legacy => &self.legacy,
+            Era::Modern => &self.modern,
+        };
+        cached.get_or_init(|| self.write(era, server)).clone()
+    }
+
+    /// The arguments of `tool` that a client must repeat in headers.
+    pub(crate) fn param_headers(&self, tool: &str) -> Option<&ParamHeaders> {
+        let marked = |tool: &ListedTool| {
+            let headers = ParamHeaders::from_schema(tool.definition().input_schema())
+                .inspect_err(|problem| {
+                    tracing::warn!(tool = tool.name(), ?problem, "clients will skip this tool");
+                })
+                .ok()?;
+            (!headers.is_empty()).then(|| (tool.name().to_owned(), headers))
+        };
+        let all = || self.list.iter().filter_map(marked).collect();
+        self.param_headers.get_or_init(all).get(tool)
+    }
+
+    fn write(&self, era: Era, server: &McpServer) -> Json {
+        let tools = self.list.iter().map(|tool| describe(tool, era));
+        let mut members = vec![("tools", schema::array(tools))];
+        if era == Era::Modern {
+            let identity = json!({"name": server.name, "version": server.version});
+            // The list can change at any moment, and depends on who asks.
+            members.extend([
+                ("resultType", json!("complete").into()),
+                ("ttlMs", json!(0).into()),
+                ("cacheScope", json!("private").into()),
+                ("_meta", json!({meta::SERVER_INFO: identity}).into()),
+            ]);
+        }
+        JsonObject::from_iter(members).into()
+    }
+}
+
+fn describe(tool: &ListedTool, era: Era) -> Json {
+    let definition = tool.definition();
+    let output = (definition.output_schema()).and_then(|output| schema::for_output(output, era));
+    let own = [
+        ("name", Some(json!(tool.name()).into())),
+        ("description", Some(json!(definition.description()).into())),
+        (
+            "inputSchema",
+            Some(schema::for_input(definition.input_schema())),
+        ),
+        ("outputSchema", output),
+    ];
+    // `execution` offers tasks, which this server does not run.
+    let details = (definition.details().iter())
+        .filter(|(key, _)| key != "execution" && own.iter().all(|(own, _)| own != key));
+    let present = (own.iter()).filter_map(|(key, value)| Some(((*key).into(), value.clone()?)));
+    JsonObject::from_iter(present.chain(details)).into()
+}

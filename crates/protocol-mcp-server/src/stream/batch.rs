@@ -1,0 +1,42 @@
+//! Gathers the replies to a batch into one line.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use toolrack_mcp_wire::Outbox;
+
+use crate::exchange::Reply;
+
+/// Each request of the batch holds this until it is answered or cancelled. The last to let go
+/// sends the replies.
+pub(super) struct Batch {
+    outbox: Arc<Outbox>,
+    /// An array that is not yet closed, or nothing.
+    replies: Mutex<Vec<u8>>,
+}
+
+impl Batch {
+    pub(super) fn new(outbox: &Arc<Outbox>) -> Arc<Self> {
+        Arc::new(Self {
+            outbox: Arc::clone(outbox),
+            replies: Mutex::default(),
+        })
+    }
+
+    pub(super) fn add(&self, reply: &Reply) {
+        let mut replies = self.replies.lock();
+        let separator = if replies.is_empty() { b'[' } else { b',' };
+        replies.push(separator);
+        reply.write(&mut replies);
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        let replies = self.replies.get_mut();
+        if !replies.is_empty() {
+            replies.push(b']');
+            self.outbox.push(|out| out.append(replies));
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The MCP server, at the wire.
+
+mod batches;
+mod callers;
+mod calls;
+mod endpoint;
+mod lists;
+mod peer;
+#[cfg(unix)]
+mod process;
+mod shelf;
+mod stream;
+mod subscriptions;

@@ -1,0 +1,94 @@
+//! Starts `toolrack serve` and `mcp-proxy` in front of the server that does nothing.
+
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use crate::process::{Process, announced_url};
+use crate::workload::DENY;
+
+/// What both gateways put in front of the names of the server `up0`'s tools.
+pub(crate) const PREFIX: &str = "up0__";
+
+/// A config file for `toolrack serve`.
+pub(crate) struct Toolrack<'a> {
+    program: &'a Path,
+    config: NamedTempFile,
+}
+
+impl<'a> Toolrack<'a> {
+    /// `servers` copies of the upstream, each started with `upstream_options`.
+    pub(crate) fn new(
+        program: &'a Path,
+        servers: usize,
+        upstream_options: &[&str],
+    ) -> Result<Self> {
+        let mut config = NamedTempFile::with_suffix(".toml")?;
+        let (command, args) = (
+            json!(std::env::current_exe()?),
+            json!([&["upstream"], upstream_options].concat()),
+        );
+        for index in 0..servers {
+            writeln!(
+                config,
+                "[servers.up{index}]\ncommand = {command}\nargs = {args}"
+            )?;
+        }
+        writeln!(config, "[permissions]\ndeny = [{DENY:?}]")?;
+        Ok(Self { program, config })
+    }
+
+    pub(crate) fn stdio(&self) -> Command {
+        let mut command = Command::new(self.program);
+        command.arg("-c").arg(self.config.path()).arg("serve");
+        command
+    }
+
+    /// The process and its URL.
+    pub(crate) fn http(&self) -> Result<(Process, String)> {
+        let mut command = self.stdio();
+        let mut process = Process::spawn(
+            command
+                .args(["--http", "127.0.0.1:0"])
+                .stderr(Stdio::piped()),
+        )?;
+        let url = announced_url(process.0.stderr.as_mut())?;
+        Ok((process, url))
+    }
+}
+
+/// `mcp-proxy` with its audit log and all else that is optional off: the process and its URL.
+pub(crate) fn mcp_proxy(program: &Path) -> Result<(Process, String)> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let (port, command) = (address.port(), json!(std::env::current_exe()?));
+    let mut config = NamedTempFile::with_suffix(".toml")?;
+    write!(
+        config,
+        "[proxy]\nname = 'bench'\nseparator = '__'\n\
+         [proxy.listen]\nhost = '127.0.0.1'\nport = {port}\n\
+         [[backends]]\nname = 'up0'\ntransport = 'stdio'\ncommand = {command}\nargs = ['upstream']\n\
+         [observability]\naudit = false\nlog_level = 'error'\n"
+    )?;
+    let mut command = Command::new(program);
+    let process = Process::spawn(
+        command
+            .arg("--config")
+            .arg(config.path())
+            .env("RUST_LOG", "off"),
+    )?;
+    let started = Instant::now();
+    while TcpStream::connect(address).is_err() {
+        ensure!(
+            started.elapsed().as_secs() < 10,
+            "mcp-proxy does not listen"
+        );
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok((process, format!("http://{address}/")))
+}

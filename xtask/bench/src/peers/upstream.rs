@@ -1,0 +1,178 @@
+//! An MCP server that does as little as one can.
+
+use std::convert::Infallible;
+use std::io::{self, BufRead, BufReader, Write};
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use clap::{Args, ValueEnum};
+use futures_util::{StreamExt, stream};
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::TokioIo;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::workload::{ROW_COUNT, Rows, SCHEMA};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// How many tools to list.
+    #[arg(long, default_value_t = 3)]
+    tools: usize,
+    /// How many objects the tool `rows` returns.
+    #[arg(long, default_value_t = ROW_COUNT)]
+    rows: usize,
+    /// Serve HTTP on loopback, and print the URL.
+    #[arg(long)]
+    http: Option<Replies>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Replies {
+    Json,
+    /// An event stream that is written in pieces, which is what brings out delayed-ACK stalls.
+    Events,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    method: &'a str,
+    #[serde(default, borrow)]
+    params: Option<Params<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Params<'a> {
+    name: Option<&'a str>,
+    arguments: Option<Arguments>,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    n: u64,
+}
+
+struct Answers {
+    tools: String,
+    rows: String,
+}
+
+impl Answers {
+    /// Appends the answer to `message`, and says whether it has one.
+    fn write(&self, message: &[u8], out: &mut Vec<u8>) -> io::Result<bool> {
+        let message: Message = serde_json::from_slice(message)?;
+        let Some(id) = message.id else {
+            return Ok(false);
+        };
+        write!(out, r#"{{"jsonrpc":"2.0","id":{id},"#)?;
+        let call = (message.params).and_then(|params| params.name.zip(params.arguments));
+        match (message.method, call) {
+            ("tools/call", Some((tool, Arguments { n }))) => {
+                write!(out, r#""result":{{"content":[{{"type":"text","text":"ok {n}"}}]"#)?;
+                if tool == "rows" {
+                    write!(out, r#","structuredContent":{}"#, self.rows)?;
+                }
+                out.push(b'}');
+            }
+            ("tools/list", _) => write!(out, r#""result":{{"tools":[{}]}}"#, self.tools)?,
+            ("initialize", _) => out.extend(
+                br#""result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"upstream","version":"0"}}"#,
+            ),
+            ("ping", _) => out.extend(br#""result":{}"#),
+            _ => out.extend(br#""error":{"code":-32601,"message":"no such method"}"#),
+        }
+        out.push(b'}');
+        Ok(true)
+    }
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let named = ["small", "rows", "wipe"].map(String::from);
+    let names = named
+        .into_iter()
+        .chain((3..).map(|index| format!("tool_{index}")));
+    let tools = names.take(options.tools).map(|name| {
+        format!(r#"{{"name":"{name}","description":"Answers at once.","inputSchema":{SCHEMA}}}"#)
+    });
+    let answers = Answers {
+        tools: tools.collect::<Vec<_>>().join(","),
+        rows: serde_json::to_string(&Rows::with(options.rows))?,
+    };
+    match options.http {
+        None => serve_stdio(&answers),
+        Some(replies) => {
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_io()
+                .build()?;
+            runtime.block_on(serve_http(Arc::new(answers), replies))
+        }
+    }
+}
+
+fn serve_stdio(answers: &Answers) -> Result<()> {
+    let mut input = BufReader::with_capacity(1 << 16, io::stdin());
+    let (mut output, mut line, mut out) = (io::stdout().lock(), Vec::new(), Vec::new());
+    while input.read_until(b'\n', &mut line)? > 0 {
+        if answers.write(&line, &mut out)? {
+            out.push(b'\n');
+        }
+        line.clear();
+        if input.buffer().is_empty() {
+            if output.write_all(&out).is_err() {
+                break;
+            }
+            out.clear();
+        }
+    }
+    Ok(())
+}
+
+async fn serve_http(answers: Arc<Answers>, replies: Replies) -> Result<()> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    println!("http://{}/mcp", listener.local_addr()?);
+    std::thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        std::process::exit(0);
+    });
+    loop {
+        let (socket, _) = listener.accept().await?;
+        socket.set_nodelay(true)?;
+        let answers = Arc::clone(&answers);
+        let service = hyper::service::service_fn(move |request| {
+            respond(Arc::clone(&answers), replies, request)
+        });
+        let http1 = hyper::server::conn::http1::Builder::new();
+        tokio::spawn(http1.serve_connection(TokioIo::new(socket), service));
+    }
+}
+
+async fn respond(
+    answers: Arc<Answers>,
+    replies: Replies,
+    request: Request<Incoming>,
+) -> Result<Response<BoxBody<Bytes, Infallible>>> {
+    let bare = |status| Response::builder().status(status).body(BoxBody::default());
+    if request.method() != Method::POST {
+        return Ok(bare(StatusCode::METHOD_NOT_ALLOWED)?);
+    }
+    let mut answer = Vec::new();
+    if !answers.write(&request.collect().await?.to_bytes(), &mut answer)? {
+        return Ok(bare(StatusCode::ACCEPTED)?);
+    }
+    let typed = |media_type| Response::builder().header("content-type", media_type);
+    if replies == Replies::Json {
+        return Ok(typed("application/json").body(Full::from(answer).boxed())?);
+    }
+    let event = [&b"data: "[..], &answer, b"\n\n"].concat();
+    let pieces = stream::once(async {
+        tokio::task::yield_now().await;
+        Ok(Frame::data(event.into()))
+    });
+    Ok(typed("text/event-stream").body(BodyExt::boxed(StreamBody::new(pieces.fuse())))?)
+}

@@ -1,0 +1,70 @@
+//! The sets of trials, and running them.
+
+mod call_path;
+mod footprint;
+mod scaling;
+mod throughput;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::{Options, chart, report};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Suite {
+    /// A library call against rmcp's client, over stdio.
+    Library,
+    /// `toolrack serve` against an rmcp relay.
+    Stdio,
+    /// `toolrack serve --http` against `mcp-proxy`.
+    Http,
+    /// A library call against rmcp's client, over HTTP.
+    HttpUpstream,
+    /// The call path around a tool that does nothing.
+    CallPath,
+    /// The gateway's start, and its memory over a million calls.
+    Footprint,
+    /// Ten times the tools, the servers and the result.
+    Scaling,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let suites = match &options.suites[..] {
+        [] => Suite::value_variants(),
+        chosen => chosen,
+    };
+    // A peer that hangs must not hang the run. Its children end with their pipes.
+    let limit = (Duration::from_secs(120) + options.trial() * 100) * options.rounds.into();
+    std::thread::spawn(move || {
+        std::thread::sleep(limit);
+        eprintln!("\nthe benchmark did not end within {limit:?}");
+        std::process::exit(1);
+    });
+
+    let (rounds, hardware) = (options.rounds, report::hardware());
+    let mut text = format!("{hardware}. Median (least–most) of {rounds} rounds.\n");
+    println!("{text}");
+    let mut ratios = Vec::new();
+    for suite in suites {
+        let table = match suite {
+            Suite::Library => throughput::library(options).run(options, &mut ratios),
+            Suite::Stdio => throughput::stdio(options).run(options, &mut ratios),
+            Suite::Http => throughput::http(options).run(options, &mut ratios),
+            Suite::HttpUpstream => throughput::http_upstream(options).run(options, &mut ratios),
+            Suite::CallPath => call_path::run(options),
+            Suite::Footprint => footprint::run(options),
+            Suite::Scaling => scaling::run(options),
+        };
+        report::progress("");
+        let table = table?;
+        println!("{table}");
+        text += &format!("\n{table}");
+    }
+    std::fs::create_dir_all(&options.out)?;
+    std::fs::write(options.out.join("results.md"), text)?;
+    std::fs::write(options.out.join("performance.svg"), chart::draw(&ratios))?;
+    eprintln!("tables and chart are in {}", options.out.display());
+    Ok(())
+}

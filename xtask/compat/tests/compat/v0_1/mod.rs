@@ -1,0 +1,4 @@
+mod builders;
+mod files;
+mod shop;
+mod traits;

@@ -1,0 +1,87 @@
+//! Another client's server list. No server is started or reached.
+#![no_main]
+
+use std::collections::BTreeSet;
+
+use toolrack_config::Config;
+use toolrack_core::ErrorKind;
+use toolrack_fuzz::is_tool_name;
+use toolrack_protocol_mcp_client::import::{Entry, ServerList, read_text};
+
+const PATH: &str = "project/mcp.json";
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let Ok(text) = read_text(data) else {
+        return;
+    };
+    let utf16 = "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    let saved = Vec::from_iter(utf16.flat_map(u16::to_be_bytes));
+    assert_eq!(read_text(&saved[..]).unwrap(), text);
+
+    match ServerList::parse(&text, PATH) {
+        Ok(list) => {
+            check_entries(&list);
+            if !may_read_a_file(&text, &list) {
+                check_toml(&list);
+            }
+        }
+        Err(error) => {
+            assert_eq!(error.kind(), ErrorKind::InvalidConfig);
+            check_message(&error.to_string());
+        }
+    }
+});
+
+fn check_entries(list: &ServerList) {
+    let names = BTreeSet::from_iter(list.entries().iter().map(Entry::name));
+    assert_eq!(names.len(), list.entries().len());
+    assert!(names.into_iter().all(is_tool_name));
+    for problem in list.entries().iter().filter_map(Entry::problem) {
+        check_message(&problem.to_string());
+    }
+    for warning in list.warnings() {
+        check_message(warning);
+    }
+}
+
+/// It gives a place, and is one line that a terminal can show.
+fn check_message(message: &str) {
+    assert!(message.starts_with(PATH), "{message:?}");
+    assert!(!message.contains(char::is_control), "{message:?}");
+}
+
+/// Printing a list reads some of the files that it names, and a fuzzer must not choose those. This
+/// errs towards yes: an escape or a quote could hide `file:`.
+fn may_read_a_file(text: &str, list: &ServerList) -> bool {
+    let bare = text.replace(
+        |c: char| matches!(c, '\\' | '"' | '\'') || c.is_whitespace(),
+        "",
+    );
+    let escapes = [r"\x", r"\U", r"\u002", r"\u003", r"\u005", r"\u006"];
+    bare.contains("file:")
+        || escapes.iter().any(|escape| text.contains(escape))
+        || list.entries().iter().any(Entry::has_env_file)
+}
+
+/// The TOML loads, and has each sound server or says why not.
+fn check_toml(list: &ServerList) {
+    let text = list.to_toml();
+    if let Err(error) = Config::parse(&text, "project/toolrack.toml") {
+        panic!("{error}\n{text}");
+    }
+    let table: toml::Table = text.parse().unwrap();
+    assert!(table.keys().all(|key| key == "servers"), "{text}");
+    let mut printed = 0;
+    for entry in list.entries() {
+        match table.get("servers").and_then(|all| all.get(entry.name())) {
+            Some(_) if entry.problem().is_none() => printed += 1,
+            Some(_) => panic!("{} is broken, and printed", entry.name()),
+            None => assert!(
+                text.contains(&format!("server `{}`", entry.name())),
+                "{text}"
+            ),
+        }
+    }
+    let servers = table.get("servers").and_then(toml::Value::as_table);
+    assert_eq!(servers.map_or(0, toml::Table::len), printed, "{text}");
+}

@@ -1,0 +1,42 @@
+//! Bytes from a peer: as lines, as an event stream, as JSON, as a message and as a header.
+#![no_main]
+
+mod envelopes;
+mod framing;
+mod scanning;
+
+#[allow(dead_code)]
+#[path = "../../../../../crates/protocol-mcp-client/src/link/event_stream.rs"]
+mod event_stream;
+#[allow(dead_code, unused_imports, clippy::wrong_self_convention)]
+#[path = "../../../../../crates/core/src/json/mod.rs"]
+mod json;
+
+// What those files expect around them.
+use toolrack_core::{Error, ErrorKind, Result};
+
+mod error {
+    pub(crate) fn excerpt(text: &str) -> String {
+        text.to_owned()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Failure {
+    TooLarge,
+    Lost(String),
+}
+
+impl Failure {
+    fn too_large(_: usize) -> Self {
+        Self::TooLarge
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    framing::check_lines(data);
+    framing::check_events(data);
+    scanning::check(data);
+    envelopes::check_message(data);
+    envelopes::check_header(data);
+});

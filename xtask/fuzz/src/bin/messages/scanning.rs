@@ -1,0 +1,94 @@
+//! Core's JSON scanner agrees with serde_json.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use toolrack_core::ErrorKind;
+
+use crate::json::{Duplicates, Json, JsonObject, Layout};
+
+pub(crate) fn check(data: &[u8]) {
+    let theirs =
+        (str::from_utf8(data).ok()).and_then(|t| serde_json::from_str::<&RawValue>(t).ok());
+    let ours = Json::from_bytes(data.to_vec()).ok();
+    assert_eq!(ours.as_ref().map(Json::as_str), theirs.map(RawValue::get));
+
+    let indexed = JsonObject::from_bytes(data.to_vec(), 4);
+    let Some(json) = ours else {
+        return assert!(indexed.is_err());
+    };
+    let expected = match json.as_str() {
+        text if !text.starts_with('{') => Err(ErrorKind::InvalidJson),
+        text if depth(text) > 4 => Err(ErrorKind::LimitExceeded),
+        _ => Ok(json.clone()),
+    };
+    assert_eq!(indexed.map(Json::from).map_err(|e| e.kind()), expected);
+    check_parts(&json, 3);
+    check_respelling(&json);
+}
+
+/// The nesting of well-formed `text`.
+pub(crate) fn depth(text: &str) -> usize {
+    let text = text.replace("\\\\", "").replace("\\\"", "");
+    let (mut open, mut deepest) = (0, 0);
+    for letter in text.split('"').step_by(2).flat_map(str::chars) {
+        match letter {
+            '[' | '{' => open += 1,
+            ']' | '}' => open -= 1,
+            _ => {}
+        }
+        deepest = deepest.max(open);
+    }
+    deepest
+}
+
+fn check_parts(json: &Json, levels: usize) {
+    let text = json.as_str();
+    if let Ok(string) = serde_json::from_str::<String>(text) {
+        assert_eq!(json.as_string().unwrap(), string);
+    } else if let Some(string) = json.as_string() {
+        assert!(string.contains(char::REPLACEMENT_CHARACTER));
+    }
+
+    let mut children = json.as_array().unwrap_or_default();
+    let items = serde_json::from_str::<Vec<&RawValue>>(text).unwrap_or_default();
+    assert!((children.iter().map(Json::as_str)).eq(items.into_iter().map(RawValue::get)));
+
+    if let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) {
+        let object = json.as_object().unwrap();
+        assert_eq!(BTreeMap::from_iter(object.iter()).len(), members.len());
+        for (key, value) in members.iter().take(8) {
+            let child = object.get(key).unwrap();
+            assert_eq!(child.as_str(), value.get());
+            assert_eq!(listed(object.get_object(key)), listed(child.as_object()));
+            assert_eq!(object.without(key).get(key), None);
+            assert_eq!(object.with(key, Json::NULL).get(key), Some(Json::NULL));
+            children.push(child);
+        }
+    }
+    for child in children.iter().filter(|_| levels > 0) {
+        check_parts(child, levels - 1);
+    }
+}
+
+fn listed(object: Option<JsonObject>) -> Option<Vec<(String, Json)>> {
+    object.map(|object| object.iter().map(|(k, v)| (k.into(), v)).collect())
+}
+
+/// The tree that is validated, and the text that is approved, mean what the text that is sent does.
+fn check_respelling(json: &Json) {
+    let canonical = json.canonical(Layout::Compact);
+    let forms = [json.canonical(Layout::Indented), json.legible()];
+    for form in &forms {
+        assert_eq!(form.as_str().parse::<Json>().as_ref().ok(), Some(form));
+        assert_eq!(form.canonical(Layout::Compact), canonical);
+    }
+    // serde_json gives its private keys a meaning.
+    if let Ok(tree) = serde_json::from_str::<Value>(json.as_str())
+        && !canonical.as_str().contains("$serde_json")
+    {
+        assert_eq!(json.to_tree(Duplicates::KeepLast).unwrap(), tree);
+        assert_eq!(canonical.parse::<Value>().unwrap(), tree);
+    }
+}

@@ -1,0 +1,99 @@
+//! A selector, a plugin's name and a tool's, one to a line.
+#![no_main]
+
+use toolrack_core::{ErrorKind, Origin, Permissions, ToolDefinition, ToolSet, Verdict};
+use toolrack_fuzz::{fields, is_tool_name, tool};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    if let Some([selector, plugin, name]) = fields(data) {
+        let near = near_miss(selector, data.len());
+        for name in [name, &near] {
+            check(selector, or(plugin, "mcp_client"), or(name, "files__read"));
+        }
+    }
+});
+
+fn or<'a>(name: &'a str, fallback: &'a str) -> &'a str {
+    if is_tool_name(name) { name } else { fallback }
+}
+
+/// The shortest name that `selector` matches, less one letter. Coverage does not lead to these.
+fn near_miss(selector: &str, choice: usize) -> String {
+    let pattern = selector.rsplit([':', '/']).next().unwrap_or_default();
+    let mut letters = Vec::from_iter(pattern.chars().filter(|&letter| letter != '*'));
+    if !letters.is_empty() {
+        letters.remove(choice % letters.len());
+    }
+    String::from_iter(letters)
+}
+
+fn check(selector: &str, plugin: &str, name: &str) {
+    let origins = [
+        (Origin::Tool, "tool", vec![name]),
+        (Origin::Agent, "agent", vec![name]),
+        (Origin::Task, "task", vec![name]),
+        (Origin::Core, "core", vec![name]),
+        (
+            Origin::Plugin(plugin.to_owned()),
+            "plugin",
+            vec![plugin, name],
+        ),
+    ];
+    for (origin, scope, segments) in origins {
+        let definition = ToolDefinition::new(name, "Does nothing.").with_origin(origin);
+        let set = ToolSet::builder()
+            .tool(tool(definition))
+            .permissions(Permissions::new().ask(selector))
+            .build();
+        let Some((wanted, patterns)) = parse(selector) else {
+            return assert_eq!(set.unwrap_err().kind(), ErrorKind::InvalidPermission);
+        };
+        // Segment by segment, so that no `*` can reach across a `:` or a `/`.
+        let selected = wanted == scope
+            && (patterns.iter().zip(segments)).all(|(pattern, segment)| fits(pattern, segment));
+        let expected = if selected {
+            Verdict::Ask
+        } else {
+            Verdict::Allow
+        };
+        let list = set.unwrap().list();
+        let listed = list.get(name).unwrap();
+        assert_eq!(listed.verdict(), expected, "{selector} on {}", listed.id());
+    }
+}
+
+/// The scope and the pattern of each segment.
+fn parse(selector: &str) -> Option<(&str, Vec<&str>)> {
+    let (scope, path) = selector.split_once(':')?;
+    let patterns = match (scope, path) {
+        ("plugin", "*") => vec!["*", "*"],
+        ("plugin", _) => <[_; 2]>::from(path.split_once('/')?).into(),
+        ("tool" | "agent" | "task" | "core", _) => vec![path],
+        _ => return None,
+    };
+    let is_pattern = |text: &&str| {
+        !text.is_empty()
+            && text
+                .chars()
+                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_' | '*'))
+    };
+    patterns.iter().all(is_pattern).then_some((scope, patterns))
+}
+
+/// Tracks every length of `text` that the pattern so far can cover.
+fn fits(pattern: &str, text: &str) -> bool {
+    let mut covered = vec![false; text.len() + 1];
+    covered[0] = true;
+    for wanted in pattern.bytes() {
+        if wanted == b'*' {
+            let shortest = covered.iter().position(|&it| it).unwrap_or(covered.len());
+            covered[shortest..].fill(true);
+        } else {
+            for (at, letter) in text.bytes().enumerate().rev() {
+                covered[at + 1] = covered[at] && letter == wanted;
+            }
+            covered[0] = false;
+        }
+    }
+    covered[text.len()]
+}

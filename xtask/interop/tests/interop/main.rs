@@ -1,0 +1,28 @@
+//! toolrack against other people's MCP software. Run with `cargo xtask interop [FILTER]`, which
+//! installs the peers and builds the `toolrack` command first.
+
+// What the tests stand on.
+mod conformance_suite;
+mod issuer;
+mod peers;
+mod postgres;
+mod process;
+mod toolrack;
+mod vault_server;
+
+// One module per topic.
+mod agent_protocols;
+mod agent_runs;
+mod approvals;
+mod client_conformance;
+mod credentials_end_to_end;
+mod gateway;
+mod legacy_sse;
+mod oauth2;
+mod official_servers;
+mod sdk_servers;
+mod server_conformance;
+mod store;
+mod turns;
+mod vault;
+mod vendor_types;

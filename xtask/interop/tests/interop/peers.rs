@@ -1,0 +1,99 @@
+//! The peers that `cargo xtask interop` installed, as command lines.
+
+use std::path::{Path, PathBuf};
+
+use crate::process::{CommandLine, Listening};
+
+pub(crate) const OLD: &str = "2025-11-25";
+pub(crate) const NEW: &str = "2026-07-28";
+
+pub(crate) fn target_dir() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
+}
+
+fn installed(path: &str) -> PathBuf {
+    let path = target_dir().join("installed").join(path);
+    assert!(
+        path.exists(),
+        "{} is missing: run `cargo xtask interop`",
+        path.display()
+    );
+    path
+}
+
+fn node() -> CommandLine {
+    // Node is installed only where the one on PATH is too old.
+    let own = target_dir().join("installed/node/bin/node");
+    CommandLine::new(if own.exists() { own } else { "node".into() })
+}
+
+/// Node, for a peer that would listen on every interface.
+fn node_on_loopback() -> CommandLine {
+    node().arg("--import").arg(installed("npm/loopback.ts"))
+}
+
+fn official(package: &str) -> PathBuf {
+    installed(&format!(
+        "npm/node_modules/@modelcontextprotocol/{package}/dist/index.js"
+    ))
+}
+
+pub(crate) fn filesystem(root: &Path) -> CommandLine {
+    node().arg(official("server-filesystem")).arg(root)
+}
+
+/// `transport` is `stdio`, `sse` or `streamableHttp`.
+pub(crate) fn everything(transport: &str) -> CommandLine {
+    node_on_loopback()
+        .arg(official("server-everything"))
+        .arg(transport)
+}
+
+pub(crate) fn time() -> CommandLine {
+    CommandLine::new(installed("python/bin/mcp-server-time")).arg("--local-timezone=UTC")
+}
+
+pub(crate) fn conformance() -> CommandLine {
+    node_on_loopback().arg(official("conformance"))
+}
+
+pub(crate) fn sdk_client() -> CommandLine {
+    node().arg(installed("npm/sdk-client.ts"))
+}
+
+pub(crate) fn ag_ui_client() -> CommandLine {
+    node().arg(installed("npm/ag-ui-client.ts"))
+}
+
+pub(crate) fn a2a_client() -> CommandLine {
+    node().arg(installed("npm/a2a-client.ts"))
+}
+
+/// Our server on the TypeScript SDK. It takes `stdio` or `http`.
+pub(crate) fn sdk_server() -> CommandLine {
+    node().arg(installed("npm/sdk-server.ts"))
+}
+
+/// Our server on FastMCP. It takes `stdio` or `http`.
+pub(crate) fn fastmcp_server() -> CommandLine {
+    CommandLine::new(installed("python/bin/python")).arg(installed("python/fastmcp_server.py"))
+}
+
+/// Checks a file of definitions and messages against the model vendors' SDK types.
+pub(crate) fn vendor_types() -> CommandLine {
+    CommandLine::new(installed("python/bin/python")).arg(installed("python/vendor_types.py"))
+}
+
+/// `oidc-provider`. It takes the lifetime of its tokens in seconds.
+pub(crate) fn issuer() -> CommandLine {
+    node().arg(installed("npm/issuer.ts"))
+}
+
+/// Starts a peer that prints `listening on PORT`, and returns it with the URL of `path`.
+pub(crate) async fn listen(peer: &CommandLine, path: &str) -> Listening {
+    Listening::start(peer, |line| {
+        let port = line.strip_prefix("listening on ")?;
+        Some(format!("http://127.0.0.1:{port}{path}"))
+    })
+    .await
+}

@@ -1,0 +1,57 @@
+//! The `toolrack` command, with a config file of its own.
+
+use std::env::consts::EXE_SUFFIX;
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::peers;
+use crate::process::{CommandLine, Finished, Listening};
+
+pub(crate) fn with_config(file: &Path) -> CommandLine {
+    let program = peers::target_dir().join(format!("debug/toolrack{EXE_SUFFIX}"));
+    assert!(
+        program.exists(),
+        "toolrack is not built: run `cargo xtask interop`"
+    );
+    CommandLine::new(program).arg("-c").arg(file)
+}
+
+pub(crate) struct Toolrack {
+    folder: TempDir,
+}
+
+impl Toolrack {
+    /// Writes `config` as `toolrack.toml`.
+    pub(crate) fn new(config: &Value) -> Self {
+        let folder = TempDir::new().unwrap();
+        let text = toml::to_string(config).unwrap();
+        fs::write(folder.path().join("toolrack.toml"), text).unwrap();
+        Self { folder }
+    }
+
+    pub(crate) fn command(&self, arguments: &[&str]) -> CommandLine {
+        with_config(&self.folder.path().join("toolrack.toml")).args(arguments)
+    }
+
+    pub(crate) async fn run(&self, arguments: &[&str]) -> Finished {
+        self.command(arguments).run().await
+    }
+
+    /// What `toolrack check` says about the only server.
+    pub(crate) async fn check(&self) -> Value {
+        self.run(&["--json", "check"]).await.json()["servers"][0].take()
+    }
+
+    pub(crate) async fn serve_http(&self) -> Listening {
+        Listening::start(&self.command(&["serve", "--http", "127.0.0.1:0"]), |line| {
+            let mut words = line.split_whitespace();
+            words
+                .find(|word| word.starts_with("http://127.0.0.1:"))
+                .map(String::from)
+        })
+        .await
+    }
+}

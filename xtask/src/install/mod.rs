@@ -1,0 +1,142 @@
+//! Pinned programs and packages, each installed once in its own folder under `target/installed`.
+//!
+//! | To add | Put it in |
+//! |---|---|
+//! | a program from conda-forge | a [`Program`] below |
+//! | an npm package | `xtask/peers/npm/package.json` and its lock file |
+//! | a Python package | `xtask/peers/python/requirements.txt` |
+
+mod packages;
+mod program;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub(crate) use self::packages::{npm_packages, python_packages};
+use self::program::Program;
+use crate::workspace::Workspace;
+
+pub(crate) const NODE: Program = Program {
+    name: "node",
+    package: "nodejs",
+    pinned: "26.10.0",
+    oldest: &[24],
+    is_crate: false,
+};
+
+pub(crate) const MDBOOK: Program = Program {
+    name: "mdbook",
+    package: "mdbook",
+    pinned: "0.5.2",
+    oldest: &[0, 5],
+    is_crate: true,
+};
+
+pub(crate) const POSTGRES: Program = Program {
+    name: "postgres",
+    package: "postgresql",
+    pinned: "18.6",
+    oldest: &[15],
+    is_crate: false,
+};
+
+pub(crate) const SHELLCHECK: Program = Program {
+    name: "shellcheck",
+    package: "shellcheck",
+    pinned: "0.11.0",
+    oldest: &[0, 9],
+    is_crate: false,
+};
+
+pub(crate) const VAULT: Program = Program {
+    name: "vault",
+    package: "vault",
+    pinned: "2.0.1",
+    oldest: &[2],
+    is_crate: false,
+};
+
+const CARGO_DENY: Program = Program {
+    name: "cargo-deny",
+    package: "cargo-deny",
+    pinned: "0.19.0",
+    oldest: &[0, 19],
+    is_crate: true,
+};
+
+const PROGRAMS: &[Program] = &[CARGO_DENY, MDBOOK, NODE, POSTGRES, SHELLCHECK, VAULT];
+
+/// `cargo xtask install PROGRAM`.
+pub(crate) fn run(workspace: &Workspace, name: &str) -> Result<()> {
+    let program = PROGRAMS.iter().find(|program| program.name == name);
+    let program = program.with_context(|| {
+        let known: Vec<_> = PROGRAMS.iter().map(|program| program.name).collect();
+        format!("unknown program {name:?}; choose from {}", known.join(", "))
+    })?;
+    println!("{}", program.install(workspace)?.display());
+    Ok(())
+}
+
+/// The rival HTTP gateway, which is only to be had as a crate.
+pub(crate) fn mcp_proxy(workspace: &Workspace) -> Result<PathBuf> {
+    const VERSION: &str = "0.6.0";
+    let slot = Slot::lock(workspace, "mcp-proxy")?;
+    slot.fill(VERSION, |folder| {
+        program::cargo_install("mcp-proxy", VERSION, folder)
+    })?;
+    Ok(slot.folder.join("bin/mcp-proxy"))
+}
+
+/// One folder under `target/installed`, locked against other runs of xtask while this lives.
+struct Slot {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Slot {
+    fn lock(workspace: &Workspace, name: &str) -> Result<Self> {
+        let parent = workspace.target.join("installed");
+        fs::create_dir_all(&parent)?;
+        let lock = File::create(parent.join(format!("{name}.lock")))?;
+        lock.lock()?;
+        Ok(Self {
+            folder: parent.join(name),
+            _lock: lock,
+        })
+    }
+
+    /// Whether an installation of exactly `pins` was completed here.
+    fn holds(&self, pins: &str) -> bool {
+        fs::read_to_string(self.stamp()).is_ok_and(|stamp| stamp == self.describe(pins))
+    }
+
+    /// Runs `install` on a folder that does not exist, unless `pins` are installed already.
+    fn fill(&self, pins: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        if !self.holds(pins) {
+            self.clear()?;
+            eprintln!("Installing {}", self.folder.display());
+            install(&self.folder)?;
+            fs::write(self.stamp(), self.describe(pins))?;
+        }
+        Ok(())
+    }
+
+    fn clear(&self) -> Result<()> {
+        if self.folder.exists() {
+            fs::remove_dir_all(&self.folder)
+                .with_context(|| format!("cannot remove {}", self.folder.display()))?;
+        }
+        Ok(())
+    }
+
+    fn stamp(&self) -> PathBuf {
+        self.folder.join(".pins")
+    }
+
+    /// Conda and Python environments hold their own path, so one that was moved is stale.
+    fn describe(&self, pins: &str) -> String {
+        format!("{}\n{pins}", self.folder.display())
+    }
+}

@@ -1,0 +1,85 @@
+//! The npm and Python packages that `xtask/peers` pins, with our own scripts copied beside them.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, ensure};
+
+use super::program::is_on_path;
+use super::{NODE, Slot};
+use crate::process::Run;
+use crate::workspace::Workspace;
+
+/// Returns the folder that holds `node_modules` and our scripts.
+pub(crate) fn npm_packages(workspace: &Workspace) -> Result<PathBuf> {
+    let node = NODE.install(workspace)?;
+    let source = workspace.root.join("xtask/peers/npm");
+    let pins = read(&source.join("package.json"))? + &read(&source.join("package-lock.json"))?;
+
+    let slot = Slot::lock(workspace, "npm")?;
+    slot.fill(&pins, |folder| {
+        copy_files(&source, folder)?;
+        let mut npm = Command::new(node.with_file_name("npm"));
+        if let Some(bin) = node.parent().filter(|bin| bin.is_absolute()) {
+            // npm is a script that runs under the first `node` on PATH.
+            let inherited = env::var_os("PATH").unwrap_or_default();
+            let path = [bin.into()].into_iter().chain(env::split_paths(&inherited));
+            npm.env("PATH", env::join_paths(path)?);
+        }
+        npm.args([
+            "ci",
+            "--include=dev",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+        ])
+        .current_dir(folder)
+        .stdout(io::stderr())
+        .run()
+        .context("cannot install the npm peers; this needs npm and access to its registry")
+    })?;
+    copy_files(&source, &slot.folder)?;
+    Ok(slot.folder)
+}
+
+/// Returns the virtual environment's folder, which also holds our scripts.
+pub(crate) fn python_packages(workspace: &Workspace) -> Result<PathBuf> {
+    let source = workspace.root.join("xtask/peers/python");
+    let requirements = source.join("requirements.txt");
+
+    let slot = Slot::lock(workspace, "python")?;
+    slot.fill(&read(&requirements)?, |folder| {
+        ensure!(
+            is_on_path("python3", &[3, 11]),
+            "python3 3.11 or later is not on PATH. Install it, with its venv module"
+        );
+        Command::new("python3")
+            .args(["-m", "venv"])
+            .arg(folder)
+            .run()
+            .context("cannot make a virtual environment; on Debian, install python3-venv")?;
+        Command::new(folder.join("bin/python"))
+            .args(["-m", "pip", "install", "--quiet", "--requirement"])
+            .arg(&requirements)
+            .run()
+            .context("cannot install the Python peers; this needs access to PyPI")
+    })?;
+    copy_files(&source, &slot.folder)?;
+    Ok(slot.folder)
+}
+
+fn read(file: &Path) -> Result<String> {
+    fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}

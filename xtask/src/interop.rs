@@ -1,0 +1,33 @@
+//! `cargo xtask interop`: the tests in `xtask/interop`, which need real peers.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::install;
+use crate::process::Run;
+use crate::workspace::{Workspace, cargo};
+
+pub(crate) fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
+    // The tests find each of these in its folder under target/installed.
+    install::npm_packages(workspace)?;
+    install::python_packages(workspace)?;
+    install::POSTGRES.install(workspace)?;
+    install::VAULT.install(workspace)?;
+
+    workspace.build(["toolrack"])?;
+
+    let listed = tests(filters).arg("--list").read()?;
+    ensure!(
+        listed.lines().any(|line| line.ends_with(": test")),
+        "no test matches {filters:?}; `cargo xtask interop --list` names them"
+    );
+    tests(filters).run()
+}
+
+fn tests(filters: &[&str]) -> Command {
+    let mut command = cargo();
+    command.args(["test", "--workspace", "--test", "interop", "--"]);
+    command.args(filters);
+    command
+}

@@ -12,7 +12,7 @@ use crate::message::{Incoming, canonical};
 use crate::plugin::Server;
 use crate::store::Tasks;
 use crate::task::{State, Task, ms_from_now};
-use crate::worker::{self, Worker};
+use crate::worker::Worker;
 
 pub(crate) type Answer<T> = Result<T, A2AError>;
 
@@ -153,10 +153,7 @@ impl Caller {
                 "the task does not wait for that `approvalId`",
             ));
         }
-        let Some(run) = worker::suspended_run(&self.server, task)
-            .await
-            .map_err(internal)?
-        else {
+        let Some(run) = self.tasks.suspended_run(task).await.map_err(internal)? else {
             return Ok(());
         };
         for id in task.approval_ids.iter().filter(|id| run.waits_for(id)) {
@@ -196,7 +193,7 @@ impl Caller {
         if let Some(running) = self.server.workers.find(&self.tasks.key(id)) {
             running.cancellation.cancel();
         }
-        worker::abandon(&self.server, &task).await;
+        self.tasks.abandon(&task).await;
         Ok(task)
     }
 

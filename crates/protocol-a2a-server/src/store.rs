@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use toolrack_agent::SuspendedRun;
 use toolrack_core::{Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store};
 
 use crate::plugin::Server;
@@ -95,17 +96,13 @@ impl Tasks {
                 return Ok(None);
             };
             let mut task = read(&record)?;
-            let is_lost = task.is_lost();
-            if is_lost {
-                let message =
-                    "the server that ran this task has gone; some of its calls may have run";
-                task.end_with(
-                    State::Failed,
-                    &Error::new(ErrorKind::OutcomeUnknown, message),
-                );
+            let loss = self.loss_of(&task).await?;
+            if let Some(message) = loss {
+                let error = Error::new(ErrorKind::OutcomeUnknown, message);
+                task.end_with(State::Failed, &error);
             }
             let is_edited = edit(&mut task);
-            if !(is_lost || is_edited)
+            if !(loss.is_some() || is_edited)
                 || self
                     .store
                     .replace(COLLECTION, &self.record(&task)?, record.revision())
@@ -116,6 +113,46 @@ impl Tasks {
         }
         let message = "the store keeps refusing a change to the task";
         Err(Error::new(ErrorKind::StoreUnavailable, message))
+    }
+
+    /// Why nobody will ever end `task`, if that is so. A task leaves its wait before its worker
+    /// takes the run, so a verdict on a stale task loses its swap.
+    async fn loss_of(&self, task: &Task) -> Result<Option<&'static str>> {
+        Ok(match task.state {
+            State::Working if task.is_lost() => {
+                Some("the server that ran this task has gone; some of its calls may have run")
+            }
+            State::InputRequired if self.suspended_run(task).await?.is_none() => Some(
+                "its run was resumed elsewhere, or has expired; the calls that waited may have run",
+            ),
+            _ => None,
+        })
+    }
+
+    /// The run that `task` left in the store, unless it has gone on or expired.
+    pub(crate) async fn suspended_run(&self, task: &Task) -> Result<Option<SuspendedRun>> {
+        let Some(id) = task.approval_ids.first() else {
+            return Ok(None);
+        };
+        match SuspendedRun::find(Arc::clone(&self.store), id).await {
+            Err(error) if error.kind() == ErrorKind::ApprovalNotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Denies the approvals of a task that is over, so that an operator cannot resume it.
+    pub(crate) async fn abandon(&self, task: &Task) {
+        let abandoned = match self.suspended_run(task).await {
+            Ok(Some(run)) => run.abandon().await,
+            other => other.map(drop),
+        };
+        if let Err(error) = abandoned {
+            tracing::warn!(
+                ?error,
+                task = task.id,
+                "the run of a cancelled task is still in the store"
+            );
+        }
     }
 
     fn record(&self, task: &Task) -> Result<Record> {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt, SuspendedRun};
+use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt};
 use toolrack_core::{Cancellation, Error, ErrorKind, Output, Result, StoredApproval};
 
 use crate::plugin::Server;
-use crate::store::{self, Tasks};
+use crate::store::Tasks;
 use crate::task::{Notice, State, Task, ms_from_now};
 
 /// The tasks that run in this process.
@@ -205,7 +205,7 @@ impl Worker {
         if ended.state == State::InputRequired
             && stored.as_ref().is_some_and(|task| task.state.is_terminal())
         {
-            abandon(&self.server, &ended).await;
+            self.tasks.abandon(&ended).await;
         }
         self.task.send_replace(stored.unwrap_or(ended));
     }
@@ -303,31 +303,5 @@ fn asking(approvals: &[StoredApproval], may_approve: bool) -> Notice {
             names.join(", ")
         ),
         data: json!({"approvals": approvals.iter().map(entry).collect::<Value>()}).into(),
-    }
-}
-
-/// The run that `task` left in the store, unless it has gone on or expired.
-pub(crate) async fn suspended_run(server: &Server, task: &Task) -> Result<Option<SuspendedRun>> {
-    let Some(id) = task.approval_ids.first() else {
-        return Ok(None);
-    };
-    match SuspendedRun::find(store::of(&server.runtime)?, id).await {
-        Err(error) if error.kind() == ErrorKind::ApprovalNotFound => Ok(None),
-        found => found.map(Some),
-    }
-}
-
-/// Denies the approvals of a task that is over, so that an operator cannot resume it.
-pub(crate) async fn abandon(server: &Server, task: &Task) {
-    let abandoned = match suspended_run(server, task).await {
-        Ok(Some(run)) => run.abandon().await,
-        other => other.map(drop),
-    };
-    if let Err(error) = abandoned {
-        tracing::warn!(
-            ?error,
-            task = task.id,
-            "the run of a cancelled task is still in the store"
-        );
     }
 }

@@ -126,6 +126,23 @@ async fn a_cancelled_task_cannot_be_resumed_even_by_the_operator() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_task_whose_run_the_operator_resumed_fails_and_is_never_called_cancelled() {
+    let world = World::new([deploy(), Reply::text("It is live.")]);
+    let replica = world.replica(server()).await;
+    let task = replica.send("Deploy.", json!({})).await;
+    let id = &waits_for(&task)[0];
+    world.operator().approve(id).await.unwrap();
+    replica.rack.resume(id).await.unwrap();
+    assert_eq!(world.deploys(), 1);
+
+    assert_eq!(replica.on(&task, "CancelTask").await["code"], -32002);
+    let ended = replica.on(&task, "GetTask").await;
+    assert_eq!(state(&ended), "FAILED");
+    let error = &ended["status"]["message"]["parts"][1]["data"]["error"];
+    assert_eq!(error["code"], "OUTCOME_UNKNOWN");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_consent_that_is_sent_again_does_not_approve_the_next_call() {
     let next = Reply::call("deploy", json!({"to": "b"}));
     let world = World::new([deploy(), next, Reply::text("Both are live.")]);

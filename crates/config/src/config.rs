@@ -9,6 +9,8 @@ use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
 #[cfg(feature = "serve")]
 use toolrack_http::Host;
 use toolrack_protocol_mcp_client::Server;
+#[cfg(feature = "mcp-server")]
+use toolrack_protocol_mcp_server::McpServer;
 
 use crate::file::{Source, invalid, read_text};
 use crate::imports::{self, Imports};
@@ -129,6 +131,21 @@ impl Config {
     #[cfg(feature = "serve")]
     pub async fn plan_http(&self, agent: &str, host: Host) -> Result<Plan> {
         crate::plan::plan_http(self, agent, host).await
+    }
+
+    /// Gives `server` the caps of `[serve.mcp_limits]`.
+    ///
+    /// ```
+    /// use toolrack_config::{Config, DEFAULT_AGENT};
+    /// use toolrack_protocol_mcp_server::McpServer;
+    ///
+    /// let config = Config::parse("serve.mcp_limits.max_depth = 32", "toolrack.toml")?;
+    /// let server = config.limit_mcp_server(McpServer::agent(DEFAULT_AGENT));
+    /// # Ok::<(), toolrack_core::Error>(())
+    /// ```
+    #[cfg(feature = "mcp-server")]
+    pub fn limit_mcp_server(&self, server: McpServer) -> McpServer {
+        self.document.serve.mcp_limits.apply(server)
     }
 
     /// Connects to every server, agents' own included, and sets their tools against

@@ -45,6 +45,7 @@
 //! | `store` | `[store]`, the default SQLite store, and `Config::approvals` |
 //! | `models` | `[models.NAME]`, and so agents that run |
 //! | `serve` | `Config::plan_http` |
+//! | `mcp-server` | `Config::limit_mcp_server` |
 //! | `ag-ui`, `a2a` | `ag_ui` and `a2a` under `[serve]` |
 //! | `api-key` | `api_keys` under `[serve]` |
 //! | `jwt` | `jwt` under `[serve]` |

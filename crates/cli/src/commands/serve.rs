@@ -34,7 +34,7 @@ async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
     };
     let listening = host.handle();
     let plan = prepare(invocation, invocation.config.plan_http(agent, host)).await?;
-    let server = McpServer::agent(plan.served_agent());
+    let server = (invocation.config).limit_mcp_server(McpServer::agent(plan.served_agent()));
     let plan = plan.with(|builder| builder.plugin(server));
     let job = async |runtime: &Runtime| {
         // A mistake in an agent's servers should fail now, and not at the first request.
@@ -105,8 +105,9 @@ async fn over_stdio(invocation: &Invocation<'_>) -> Result<()> {
             let _ = tokio::spawn(async move { runtime.stop().await }).await;
             tokio::time::sleep(LAST_ANSWERS_TIMEOUT).await;
         };
+        let server = invocation.config.limit_mcp_server(McpServer::tools(tools));
         tokio::select! {
-            served = McpServer::tools(tools).until(stop.clone()).serve_stdio() => served,
+            served = server.until(stop.clone()).serve_stdio() => served,
             () = overdue => Err(Error::new(
                 ErrorKind::Cancelled,
                 "stopped before the client had read its last answers",

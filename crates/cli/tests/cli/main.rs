@@ -12,6 +12,7 @@ mod client_files;
 mod compat;
 mod formats;
 mod help;
+mod limits;
 mod list;
 mod lock;
 mod offered_agents;

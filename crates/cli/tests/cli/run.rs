@@ -161,8 +161,7 @@ async fn an_agent_calls_those_that_it_names_and_stops_at_its_step_limit() {
         delegation(),
     ];
     let (vendor, model) = model(replies).await;
-    let lead =
-        "description = 'Counts.'\n[agents.lead]\nmodel = 'main'\nagents = ['clerk']\nmax_steps = 2";
+    let lead = "description = 'Counts.'\n[agents.lead]\nmodel = 'main'\nagents = ['clerk']\nlimits.max_steps = 2";
     let project = Project::new(table("a", &server) + &model + CLERK + lead);
 
     assert_eq!(

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::NonZeroU32;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, MapAccess, Visitor};
@@ -12,6 +11,7 @@ use toolrack_core::{Agent, Result};
 use toolrack_protocol_mcp_client::{External, Server};
 
 use super::permissions::PermissionsSection;
+use super::run_limits::RunLimitsSection;
 use crate::MCP_CLIENT;
 use crate::file::Located;
 use crate::text::{Expander, Text, Tree};
@@ -39,8 +39,8 @@ pub(crate) struct AgentSection {
     input_schema: Option<Located<Tree>>,
     /// A JSON Schema for a run's answer: a table, or JSON in a string. Default: text.
     output_schema: Option<Located<Tree>>,
-    /// The most answers from the model in one run. Default: `20`.
-    max_steps: Option<NonZeroU32>,
+    /// The deadlines and caps of its runs, such as `max_steps`.
+    limits: Option<RunLimitsSection>,
     /// Rewrite the tool schemas that a vendor would refuse. Default: `false`.
     portable_schemas: Option<bool>,
 }
@@ -70,7 +70,7 @@ impl AgentSection {
 impl AgentSection {
     /// Adds what only a run needs, short of the model and the other agents.
     pub(crate) async fn describe(&self, mut agent: Agent, expand: &Expander) -> Result<Agent> {
-        use toolrack_agent::{AgentExt, RunLimits};
+        use toolrack_agent::AgentExt;
 
         if let Some(prompt) = expand.optional(&self.prompt).await? {
             agent = agent.prompt(prompt);
@@ -84,11 +84,15 @@ impl AgentSection {
         if let Some(tree) = &self.output_schema {
             agent = agent.output_schema(schema(tree, expand).await?);
         }
-        if let Some(steps) = self.max_steps {
-            agent = agent.max_steps(steps.get());
-        }
-        if let Some(portable) = self.portable_schemas {
-            agent = agent.run_limits(RunLimits::new().portable_schemas(portable));
+        // Otherwise the agent keeps the limits that a program has set on the runtime.
+        if self.limits.is_some() || self.portable_schemas.is_some() {
+            let limits = self
+                .limits
+                .clone()
+                .unwrap_or_default()
+                .build(expand)
+                .await?;
+            agent = agent.run_limits(limits.portable_schemas(self.portable_schemas == Some(true)));
         }
         Ok(agent)
     }

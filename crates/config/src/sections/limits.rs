@@ -34,31 +34,10 @@ pub(crate) struct LimitsSection {
 
 impl LimitsSection {
     pub(crate) async fn build(&self, expand: &Expander) -> Result<Limits> {
-        let mut limits = Limits::new();
-        if let Some(limit) = expand.setting(&self.hook_timeout).await? {
-            limits = limits.hook_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.approval_timeout).await? {
-            limits = limits.approval_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.approval_lifetime).await? {
-            limits = limits.approval_lifetime(limit);
-        }
-        if let Some(approvals) = self.max_pending_approvals {
-            limits = limits.max_pending_approvals(approvals.get());
-        }
-        if let Some(limit) = expand.setting(&self.store_timeout).await? {
-            limits = limits.store_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.drain_timeout).await? {
-            limits = limits.drain_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.close_timeout).await? {
-            limits = limits.close_timeout(limit);
-        }
-        if let Some(events) = self.event_capacity {
-            limits = limits.event_capacity(events.get());
-        }
-        Ok(limits)
+        let limits = apply!(self => Limits::new(), counts: [max_pending_approvals, event_capacity]);
+        Ok(apply!(self => limits, expand, durations: [
+            hook_timeout, approval_timeout, approval_lifetime, store_timeout, drain_timeout,
+            close_timeout,
+        ]))
     }
 }

@@ -1,6 +1,9 @@
 //! The tables of `toolrack.toml`, one module each. A section holds what the file says, and
 //! turns it into the builder of the crate that does the work.
 
+#[macro_use]
+mod apply;
+
 mod agent;
 mod audit;
 mod limits;
@@ -8,6 +11,7 @@ mod model;
 mod oauth2;
 mod permissions;
 mod rule;
+mod run_limits;
 mod serve;
 mod server;
 mod store;
@@ -49,7 +53,7 @@ pub(crate) struct Document {
     pub(crate) models: BTreeMap<String, Located<model::ModelSection>>,
     /// Agents, by name. Unless it is defined here, the agent `default` has every server.
     pub(crate) agents: BTreeMap<String, AgentSection>,
-    /// The gateway of `toolrack serve --http`. Only `agents` applies on stdio.
+    /// The gateway of `toolrack serve --http`. Only `agents` and `mcp_limits` apply on stdio.
     pub(crate) serve: serve::ServeSection,
     /// Where approvals, suspended runs and threads are kept. Default: a SQLite file.
     pub(crate) store: Option<Located<store::StoreSection>>,

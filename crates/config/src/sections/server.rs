@@ -135,18 +135,10 @@ impl ServerSection {
         if let Some(protocol) = expand.setting(&self.protocol).await? {
             server = server.protocol(protocol);
         }
-        if let Some(limit) = expand.setting(&self.startup_timeout).await? {
-            server = server.startup_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.probe_timeout).await? {
-            server = server.probe_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.timeout).await? {
-            server = server.timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.max_duration).await? {
-            server = server.max_duration(limit);
-        }
+        server = apply!(self => server, expand, durations: [
+            startup_timeout, probe_timeout, timeout, max_duration,
+        ]);
+        server = apply!(self => server, counts: [max_message_bytes, max_depth, max_tools]);
         if let Some(reconnect) = self.reconnect {
             server = server.reconnect(reconnect);
         }
@@ -164,15 +156,6 @@ impl ServerSection {
         }
         for (old, new) in self.rename.iter().flatten() {
             server = server.rename(old, expand.text(new).await?);
-        }
-        if let Some(limit) = self.max_message_bytes {
-            server = server.max_message_bytes(limit.get());
-        }
-        if let Some(limit) = self.max_depth {
-            server = server.max_depth(limit.get());
-        }
-        if let Some(limit) = self.max_tools {
-            server = server.max_tools(limit.get());
         }
         Ok(server.required(self.is_required()))
     }

@@ -124,15 +124,8 @@ impl VaultSection {
         if let Some(MayBeZero(lifetime)) = expand.setting(&self.cache).await? {
             vault = vault.cache(lifetime);
         }
-        if let Some(paths) = self.cache_capacity {
-            vault = vault.cache_capacity(paths.get());
-        }
-        if let Some(limit) = expand.setting(&self.timeout).await? {
-            vault = vault.timeout(limit);
-        }
-        if let Some(limit) = self.max_response_bytes {
-            vault = vault.max_response_bytes(limit.get());
-        }
+        vault = apply!(self => vault, expand, durations: [timeout]);
+        vault = apply!(self => vault, counts: [cache_capacity, max_response_bytes]);
         Ok(Arc::new(vault.build()?))
     }
 }

@@ -195,18 +195,8 @@ impl JwtSection {
         if let Some(pem) = expand.file_at(&self.ca_file).await? {
             jwks = jwks.ca_certificate(pem);
         }
-        if let Some(limit) = expand.setting(&self.timeout).await? {
-            jwks = jwks.timeout(limit);
-        }
-        if let Some(limit) = self.max_bytes {
-            jwks = jwks.max_bytes(limit.get());
-        }
-        if let Some(interval) = expand.setting(&self.refresh_interval).await? {
-            jwks = jwks.refresh_interval(interval);
-        }
-        if let Some(cooldown) = expand.setting(&self.cooldown).await? {
-            jwks = jwks.cooldown(cooldown);
-        }
+        jwks = apply!(self => jwks, expand, durations: [timeout, refresh_interval, cooldown]);
+        jwks = apply!(self => jwks, counts: [max_bytes]);
         if let Some(MayBeZero(grace)) = expand.setting(&self.outage_grace).await? {
             jwks = jwks.outage_grace(grace);
         }

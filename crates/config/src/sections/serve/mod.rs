@@ -5,6 +5,7 @@
 
 mod api_keys;
 mod jwt;
+mod limits;
 mod protocols;
 mod resource;
 
@@ -17,6 +18,7 @@ use toolrack_core::Result;
 
 use self::api_keys::ApiKeySection;
 use self::jwt::JwtSection;
+use self::limits::{A2aLimitsSection, McpLimitsSection};
 use self::resource::ResourceSection;
 use super::require_feature;
 use crate::file::{Located, Source};
@@ -45,6 +47,12 @@ pub(crate) struct ServeSection {
     a2a_url: Option<Text>,
     /// Let anyone read the agent card, even with auth on. Default: `true`.
     a2a_public_card: Option<bool>,
+    /// The deadlines and caps of A2A tasks.
+    #[cfg_attr(not(feature = "a2a"), allow(dead_code))]
+    a2a_limits: A2aLimitsSection,
+    /// The caps on what MCP clients send, over HTTP and on stdio.
+    #[cfg_attr(not(feature = "mcp-server"), allow(dead_code))]
+    pub(crate) mcp_limits: McpLimitsSection,
     /// Let AG-UI and A2A callers approve the `ask` calls of their own runs. Default: `false`.
     allow_self_approval: bool,
     /// `Host` headers to accept, beside loopback and the bound address. Default: `[]`.
@@ -217,24 +225,7 @@ impl ServeSection {
         if let Some(allow) = self.allow_unauthenticated {
             host = host.allow_unauthenticated(allow);
         }
-        if let Some(limit) = self.max_body_bytes {
-            host = host.max_body_bytes(limit.get());
-        }
-        if let Some(limit) = self.max_in_flight {
-            host = host.max_in_flight(limit.get());
-        }
-        if let Some(limit) = self.max_connections {
-            host = host.max_connections(limit.get());
-        }
-        if let Some(limit) = expand.setting(&self.header_timeout).await? {
-            host = host.header_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.body_timeout).await? {
-            host = host.body_timeout(limit);
-        }
-        if let Some(limit) = expand.setting(&self.drain_timeout).await? {
-            host = host.drain_timeout(limit);
-        }
-        Ok(host)
+        let host = apply!(self => host, counts: [max_body_bytes, max_in_flight, max_connections]);
+        Ok(apply!(self => host, expand, durations: [header_timeout, body_timeout, drain_timeout]))
     }
 }

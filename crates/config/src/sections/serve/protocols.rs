@@ -37,6 +37,7 @@ impl ServeSection {
             if let Some(is_public) = self.a2a_public_card {
                 plugin = plugin.public_card(is_public);
             }
+            let plugin = self.a2a_limits.apply(plugin, expand).await?;
             plan = plan.with(|builder| builder.plugin(plugin));
         }
         Ok(plan)

@@ -111,6 +111,9 @@ impl Launch {
                 false => schemas::checked_input(&profile, state.opening.input.clone())?,
             };
             let tools = handle.tools(agent).await?;
+            if let Some(suspended) = &suspended {
+                check_approved_tools(&handle, suspended).await?;
+            }
 
             let spec = match profile.is_task {
                 true => RunSpec::task(&profile.name),
@@ -146,6 +149,26 @@ impl Launch {
         }
         reporter.end(result)
     }
+}
+
+/// A server that has not connected yet has no tools. Going on would use up the run, and drop a call
+/// that someone has approved.
+async fn check_approved_tools(handle: &Handle, run: &SuspendedRun) -> Result<()> {
+    for approval in run.approvals() {
+        if approval.state() != ApprovalState::Approved {
+            continue;
+        }
+        let (agent, tool, id) = (approval.agent(), approval.tool(), approval.id());
+        let verdict = (handle.tools(agent).await?).explain(tool, approval.arguments().clone());
+        if verdict.is_err_and(|error| error.kind() == ErrorKind::ToolNotFound) {
+            let message = format!(
+                "`{tool}` is approved, but agent `{agent}` does not have it now, so the run is \
+                 kept; resume it once the tool's server is back, or deny {id} to go on without it"
+            );
+            return Err(Error::new(ErrorKind::ServerUnavailable, message));
+        }
+    }
+    Ok(())
 }
 
 fn check_depth(profile: &Profile, depth: u32) -> Result<()> {

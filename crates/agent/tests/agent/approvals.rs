@@ -69,6 +69,27 @@ fn ids(events: &[Value]) -> Vec<String> {
 }
 
 #[tokio::test]
+async fn a_run_is_kept_while_an_approved_tool_is_missing_unless_the_call_is_denied() {
+    let shop = Shop::new(call("pay"));
+    let lacking = shop
+        .with_pay(shop.paid.tool("other"))
+        .start()
+        .await
+        .unwrap();
+    let id = shop.suspend_and_approve().await;
+    let kept = lacking.resume(&id).await.unwrap_err();
+    assert_eq!(kept.kind(), ErrorKind::ServerUnavailable);
+    assert!(!kept.may_have_run());
+    shop.process().await.resume(&id).await.unwrap();
+    assert_eq!(shop.paid.get(), 1);
+
+    let id = shop.suspend_and_approve().await;
+    shop.approvals.deny(&id).await.unwrap();
+    assert_eq!(lacking.resume(&id).await.unwrap().text(), "Done.");
+    assert_eq!(shop.paid.get(), 1);
+}
+
+#[tokio::test]
 async fn a_run_goes_on_in_another_process_without_repeating_a_tool() {
     let shop = Shop::new(call("pay").and_call("look", json!({})));
     let before = collect(shop.process().await.run("a", "Go.").thread("t").stream()).await;

@@ -7,6 +7,8 @@ use super::dialect::{project_lists, unread_list};
 use super::file::{Problem, Warnings};
 use super::tree::{Field, Kind, Node, folded};
 
+const ASK_IS_LOST: &str = "asks for approval, which is not imported; set it under `[permissions]`";
+
 #[derive(Default)]
 pub(super) struct FileRules {
     allowed_servers: Option<Vec<String>>,
@@ -75,6 +77,11 @@ impl FileRules {
         ])? {
             rules.denied_tools.extend(list.names()?);
         }
+        for list in present(&[&["permissions", "ask"]])? {
+            if list.names()?.iter().any(|rule| rule.starts_with("mcp__")) {
+                warnings.add(list.problem(ASK_IS_LOST));
+            }
+        }
         Ok(rules)
     }
 
@@ -98,9 +105,9 @@ impl FileRules {
         for tool in tools.value.fields() {
             match tool.value.scalar().map(folded).as_deref() {
                 Some("false" | "deny") => self.denied_tools.push(tool.key.clone()),
-                Some("ask") if tool.key.contains(['_', '*']) => warnings.add(tool.problem(
-                    "asks for approval, which is not imported; set it under `[permissions]`",
-                )),
+                Some("ask") if tool.key.contains(['_', '*']) => {
+                    warnings.add(tool.problem(ASK_IS_LOST))
+                }
                 _ => {}
             }
         }

@@ -131,6 +131,18 @@ fn denials_outside_the_list_reach_their_server() {
 }
 
 #[test]
+fn an_ask_for_a_servers_tool_gets_a_warning_since_it_is_not_imported() {
+    let asking = |rule: &str| {
+        let permissions = format!(r#""permissions": {{"ask": ["Bash(git:*)", "{rule}"]}}"#);
+        list(&format!(
+            r#"{{"mcpServers": {{"s": {{"command": "a"}}}}, {permissions}}}"#
+        ))
+    };
+    assert!(matches!(asking("mcp__s__drop").warnings(), [only] if only.contains("not imported")));
+    assert!(asking("Edit").warnings().is_empty());
+}
+
+#[test]
 fn references_are_printed_unexpanded_in_one_form() {
     let args = r#""command": "a", "args": ["${env:A}", "{env:A}", "$A", "${A:-x}", "${input:my-key}", "pa$sword", "$${A}", "${1}"]"#;
     let wanted = [

@@ -27,8 +27,12 @@ async fn mcp_servers() -> Result<()> {
         .http(HttpMode::Sse)
         .sessions(true)
         .path("/tools")
+        .raw_resource("a://raw", "[]")
         .fault(Fault::NoCacheHints)
+        .fault(Fault::on("ping", [Step::Echo]).times(1))
         .start();
+    let record = mock.record().clone().patience(MINUTE);
+    assert!(record.seen().calls().is_empty());
     let url = mock.listen().await?;
     let shop = Server::http("shop", &url)
         .header("x-tenant", "7")

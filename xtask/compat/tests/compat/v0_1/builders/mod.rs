@@ -4,6 +4,7 @@ mod agents;
 mod config;
 mod gateway;
 mod mcp_client;
+mod models;
 mod services;
 mod tool_set;
 

@@ -10,6 +10,7 @@ use crate::{Config, Scope};
 
 #[derive(Debug, Clone)]
 pub(crate) struct View {
+    /// It depends on the order of the callers, so nothing may store it.
     pub(crate) name: String,
     /// Whose servers and permissions it has.
     pub(crate) agent: String,

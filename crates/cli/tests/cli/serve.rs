@@ -117,6 +117,18 @@ async fn a_selector_warns_only_if_no_server_may_still_be_starting() {
 }
 
 #[tokio::test]
+async fn serving_waits_for_an_optional_server_but_only_for_optional_wait() {
+    for (start, wait, is_listed) in [(1, "40s", true), (600, "100ms", false)] {
+        let slow = mock(MockServer::new().fault(Fault::SlowStart(Duration::from_secs(start))));
+        let settings = format!("required = false\n[serve]\noptional_wait = '{wait}'");
+        let project = Project::new(table("a", &slow) + &settings);
+        let list = request("tools/list", json!({}));
+        let run = project.run_with_input(&["serve"], list).await.exits(0);
+        assert_eq!(run.stdout.contains("a__echo"), is_listed, "{run:#?}");
+    }
+}
+
+#[tokio::test]
 async fn a_tools_own_error_passes_through_a_gateway_into_the_exit_status() {
     let fails = MockTool::new("t", [Step::ToolError("quota used up".into())])
         .field("outputSchema", r#"{"type":"object","required":["rows"]}"#);

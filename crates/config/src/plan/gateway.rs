@@ -14,6 +14,11 @@ pub(crate) async fn plan_stdio(config: &Config, agent: &str) -> Result<Plan> {
     offers.widen(&mut scope);
     Ok(Plan {
         served_agent,
+        optional_wait: config
+            .document
+            .serve
+            .optional_wait(&config.expander)
+            .await?,
         ..config.plan(&scope).await?
     })
 }
@@ -45,6 +50,7 @@ pub(crate) async fn plan_http(config: &Config, agent: &str, host: Host) -> Resul
     offers.widen(&mut scope);
     let plan = Plan {
         served_agent,
+        optional_wait: serve.optional_wait(expand).await?,
         ..config.plan(&scope).await?
     };
     let plan = serve.add_routes(plan, expand).await?;

@@ -3,11 +3,13 @@
 mod check;
 mod gateway;
 mod lock_review;
+mod optional;
 mod planner;
 #[cfg(feature = "models")]
 mod runs;
 
 use std::fmt;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use toolrack_core::{Cancellation, Error, ErrorKind, Lock, Result, Runtime, RuntimeBuilder};
@@ -20,6 +22,7 @@ pub(crate) use gateway::plan_stdio;
 pub use lock_review::LockReview;
 pub(crate) use planner::plan;
 
+use self::optional::OptionalWait;
 use crate::sections::AuditSection;
 use crate::text::Expander;
 
@@ -56,7 +59,8 @@ pub struct Plan {
     has_every_server: bool,
     additions: Vec<Addition>,
     cancellation: Cancellation,
-    wait_for_optional: bool,
+    /// How long the start waits for the first attempts of servers that are not `required`.
+    optional_wait: Duration,
 }
 
 struct PlannedServer {
@@ -81,9 +85,10 @@ impl Plan {
     }
 
     /// Makes [`start`](Self::start) wait for the first attempt of servers that are not
-    /// `required` too. A short job wants that, so that it sees every tool that can be had.
+    /// `required` too. A short job wants that, so that it sees every tool that can be had. By default
+    /// only a plan that serves callers waits, for the `optional_wait` of `[serve]`.
     pub fn wait_for_optional(mut self, wait: bool) -> Self {
-        self.wait_for_optional = wait;
+        self.optional_wait = if wait { Duration::MAX } else { Duration::ZERO };
         self
     }
 
@@ -118,7 +123,7 @@ impl Plan {
     /// selector that matches nothing may be meant for that server.
     #[doc(hidden)] // For the command's warnings; no part of the API.
     pub fn may_start_incomplete(&self) -> bool {
-        !self.wait_for_optional && self.servers.iter().any(|server| !server.required)
+        self.optional_wait < Duration::MAX && self.servers.iter().any(|server| !server.required)
     }
 
     /// Starts the runtime.
@@ -141,6 +146,12 @@ impl Plan {
         }
         let connections = client.connections();
         let mut builder = self.builder.plugin(client);
+        if !self.optional_wait.is_zero() {
+            builder = builder.plugin(OptionalWait {
+                connections: connections.clone(),
+                limit: self.optional_wait,
+            });
+        }
         if let Some(lock) = self.lock {
             builder = builder.lock(lock);
         }
@@ -161,15 +172,6 @@ impl Plan {
                 return Err(cancelled());
             }
         };
-        if self.wait_for_optional {
-            let connections = connections.all();
-            tokio::select! {
-                _ = join_all(connections.iter().map(Connection::settled)) => {}
-                () = self.cancellation.cancelled() => {
-                    return runtime.stop().await.and(Err(cancelled()));
-                }
-            }
-        }
         connections.all().iter().for_each(log_if_ready);
         Ok(runtime)
     }

@@ -1,6 +1,7 @@
 //! Picking the agents and servers of a scope, and expanding only those.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use toolrack_core::{Agent, Cancellation, Error, ErrorKind, Result, Runtime};
 use toolrack_protocol_mcp_client::{Transport, clean_name, servers};
@@ -57,7 +58,7 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         let (agent, places) = planner.agent(name, section).await?;
         #[cfg(feature = "models")]
         let agent = match (scope.views.iter().find(|view| view.name == name), section) {
-            (Some(view), _) => super::runs::lend(agent, section, &view.runs),
+            (Some(view), _) => super::runs::lend(agent.copy_of(&view.agent), section, &view.runs),
             (None, Some(section)) if scope.agent.is_none() || running.contains(name) => {
                 super::runs::equip(agent, section, config, scope.agent.is_some()).await?
             }
@@ -94,7 +95,7 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         audit: document.audit.clone().map(|audit| (audit, expand.clone())),
         additions: Vec::new(),
         cancellation: Cancellation::new(),
-        wait_for_optional: false,
+        optional_wait: Duration::ZERO,
     })
 }
 

@@ -53,7 +53,7 @@ pub(crate) struct Document {
     pub(crate) models: BTreeMap<String, Located<model::ModelSection>>,
     /// Agents, by name. Unless it is defined here, the agent `default` has every server.
     pub(crate) agents: BTreeMap<String, AgentSection>,
-    /// The gateway of `toolrack serve --http`. Only `agents` and `mcp_limits` apply on stdio.
+    /// The gateway. On stdio, only `agents`, `optional_wait` and `mcp_limits` apply.
     pub(crate) serve: serve::ServeSection,
     /// Where approvals, suspended runs and threads are kept. Default: a SQLite file.
     pub(crate) store: Option<Located<store::StoreSection>>,

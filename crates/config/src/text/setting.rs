@@ -90,7 +90,6 @@ impl JsonSchema for WrittenDuration {
 
 /// A duration for which none at all makes sense.
 #[derive(Debug, Clone, Copy)]
-#[cfg_attr(not(any(feature = "vault", feature = "jwt")), allow(dead_code))]
 pub(crate) struct MayBeZero(pub(crate) Duration);
 
 impl SettingValue for MayBeZero {

@@ -23,6 +23,7 @@ use crate::{Error, ErrorKind, Json, Permissions, Result, SkillSource, Tool};
 #[must_use]
 pub struct Agent {
     pub(super) name: String,
+    original: Option<String>,
     pub(super) tools: Vec<Arc<dyn Tool>>,
     pub(super) skills: Vec<Arc<dyn SkillSource>>,
     pub(super) permissions: Permissions,
@@ -44,6 +45,7 @@ impl Agent {
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
+            original: None,
             tools: Vec::new(),
             skills: Vec::new(),
             permissions: Permissions::new(),
@@ -101,6 +103,18 @@ impl Agent {
     pub fn extension<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.extensions.push(value);
         self
+    }
+
+    /// Makes this a copy of the agent `original`, under whose name its calls are made: hooks,
+    /// approvals, events and the audit trail see no other. A copy is a set of tools, and never runs.
+    #[doc(hidden)] // For the config crate's gateway; no part of the API.
+    pub fn copy_of(mut self, original: impl Into<String>) -> Self {
+        self.original = Some(original.into());
+        self
+    }
+
+    pub(super) fn acting_name(&self) -> &str {
+        self.original.as_deref().unwrap_or(&self.name)
     }
 }
 

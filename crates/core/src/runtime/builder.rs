@@ -194,7 +194,7 @@ fn add_agents(
         let name = agent.name.clone();
         check_name("agent", &name)?;
         check_plugin_configs(&agent, plugins)?;
-        let place = format!("agents.{name}.permissions");
+        let place = format!("agents.{}.permissions", agent.acting_name());
         let slot = AgentSlot {
             layer: Arc::new(Layer::compile(&agent.permissions, &place)?),
             sources: vec![Source::fixed(agent.tools.clone(), Origin::Tool)],

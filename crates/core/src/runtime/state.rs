@@ -120,7 +120,7 @@ impl State {
     }
 
     async fn resolve(&self, started: &Started, slot: &AgentSlot) -> Result<ToolSet> {
-        let agent = slot.view.name();
+        let agent = slot.view.0.acting_name();
         let mut sources = slot.sources.clone();
         for plugin in self.plugins() {
             let feeds = shielded(culprit(&*plugin), plugin.resolve_agent_tools(&slot.view)).await?;

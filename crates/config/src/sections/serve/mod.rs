@@ -22,7 +22,10 @@ use self::limits::{A2aLimitsSection, McpLimitsSection};
 use self::resource::ResourceSection;
 use super::require_feature;
 use crate::file::{Located, Source};
-use crate::text::{Setting, Text};
+use crate::text::{Expander, MayBeZero, Setting, Text};
+
+/// Most servers start within this, and MCP clients give a server's own start several times as long.
+const OPTIONAL_WAIT: Duration = Duration::from_secs(3);
 
 /// Who may call the gateway, what it offers, and its limits.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -55,6 +58,8 @@ pub(crate) struct ServeSection {
     pub(crate) mcp_limits: McpLimitsSection,
     /// Let AG-UI and A2A callers approve the `ask` calls of their own runs. Default: `false`.
     allow_self_approval: bool,
+    /// How long the start waits for servers that are not `required`. Default: `"3s"`.
+    optional_wait: Option<Setting<MayBeZero>>,
     /// `Host` headers to accept, beside loopback and the bound address. Default: `[]`.
     allowed_hosts: Vec<Text>,
     /// `Origin` headers to accept, beside the host's own. Default: `[]`.
@@ -87,7 +92,7 @@ impl Access<'_> {
     async fn admit(
         &self,
         offers: &mut crate::offers::Offers,
-        expand: &crate::text::Expander,
+        expand: &Expander,
     ) -> Result<(Option<String>, Vec<String>)> {
         let own = expand.optional(&self.agent.cloned()).await?;
         let mut may_run = expand.list(self.may_run).await?;
@@ -155,6 +160,11 @@ impl ServeSection {
         Ok(())
     }
 
+    pub(crate) async fn optional_wait(&self, expand: &Expander) -> Result<Duration> {
+        let wait = expand.setting(&self.optional_wait).await?;
+        Ok(wait.map_or(OPTIONAL_WAIT, |MayBeZero(wait)| wait))
+    }
+
     pub(crate) fn has_auth(&self) -> bool {
         self.api_keys.is_some() || self.jwt.is_some()
     }
@@ -186,7 +196,7 @@ impl ServeSection {
     pub(crate) async fn auth(
         &self,
         offers: &mut crate::offers::Offers,
-        expand: &crate::text::Expander,
+        expand: &Expander,
     ) -> Result<Option<toolrack_http::Auth>> {
         let mut auth = toolrack_http::Auth::new();
         #[cfg(feature = "api-key")]
@@ -217,7 +227,7 @@ impl ServeSection {
     pub(crate) async fn apply(
         &self,
         host: toolrack_http::Host,
-        expand: &crate::text::Expander,
+        expand: &Expander,
     ) -> Result<toolrack_http::Host> {
         let mut host = host
             .allowed_hosts(expand.list(&self.allowed_hosts).await?)

@@ -57,6 +57,9 @@ pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static
         (ErrorKind::AuthFailed, _) => {
             "check the credentials in `headers` or `oauth2`; there is no browser log-in"
         }
+        _ if says("`server/discover` failed") && says("JSON-RPC error") => {
+            "it may not speak 2026-07-28; leave `protocol` out, or set it to \"auto\""
+        }
         (_, Transport::Stdio) if says("its `cwd`") => "make that folder, or correct `cwd`",
         (_, Transport::Stdio) if says("is not executable") => {
             "`chmod +x` it, or put its interpreter in `command` and the file in `args`"

@@ -1,7 +1,7 @@
 //! `toolrack approvals`
 
 use serde::Serialize;
-use toolrack_core::{ApprovalState, Approvals, Result, StoredApproval};
+use toolrack_core::{ApprovalState, Approvals, Error, ErrorKind, Result, StoredApproval};
 
 use super::Invocation;
 use crate::advice;
@@ -13,18 +13,33 @@ use crate::terminal::{self, Level, Screen};
 pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand) -> Result<()> {
     let stop = invocation.stop;
     let approvals = unless_stopped(stop, invocation.config.approvals()).await?;
-    let decided = match command {
+    let (id, approves) = match command {
         ApprovalsCommand::List => return list(invocation, &approvals).await,
-        ApprovalsCommand::Approve { id } => unless_stopped(stop, approvals.approve(id)).await?,
-        ApprovalsCommand::Deny { id } => unless_stopped(stop, approvals.deny(id)).await?,
+        ApprovalsCommand::Approve { id } => (id, true),
+        ApprovalsCommand::Deny { id } => (id, false),
     };
+    let deciding = async {
+        if let Some(agent) = &invocation.options.agent {
+            check_agent(&approvals.get(id).await?, agent)?;
+        }
+        match approves {
+            true => approvals.approve(id).await,
+            false => approvals.deny(id).await,
+        }
+    };
+    let decided = unless_stopped(stop, deciding).await?;
     if invocation.options.json {
         return invocation.print_json(&decided).await;
     }
     let text = render::approvals(std::slice::from_ref(&decided), Screen::stdout())?;
     invocation.print(text).await?;
     if decided.run_id().is_some() {
-        advise_resume(invocation, decided.id());
+        match unless_stopped(stop, invocation.config.suspended_run(id)).await {
+            Err(error) if error.kind() == ErrorKind::ApprovalNotFound => {
+                terminal::report(Level::Info, "no run waits for it now");
+            }
+            _ => advise_resume(invocation, decided.id()),
+        }
     } else if decided.state() == ApprovalState::Approved {
         terminal::report(
             Level::Info,
@@ -32,6 +47,17 @@ pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand)
         );
     }
     Ok(())
+}
+
+fn check_agent(approval: &StoredApproval, agent: &str) -> Result<()> {
+    if approval.agent() == agent {
+        return Ok(());
+    }
+    let message = format!(
+        "this approval is for agent `{}`, and nothing was decided; leave `--agent` out",
+        approval.agent().escape_debug()
+    );
+    Err(Error::new(ErrorKind::InvalidArguments, message))
 }
 
 async fn list(invocation: &Invocation<'_>, approvals: &Approvals) -> Result<()> {
@@ -55,8 +81,10 @@ async fn list(invocation: &Invocation<'_>, approvals: &Approvals) -> Result<()> 
 
 fn advise_resume(invocation: &Invocation<'_>, id: &str) {
     let toolrack = advice::command(invocation.options);
-    let text =
-        format!("once all its approvals are decided, `{toolrack} resume {id}` continues the run");
+    let text = format!(
+        "once all its approvals are decided, `{toolrack} resume {id}` continues the run; \
+         leave that to the client if the run came over AG-UI or A2A"
+    );
     terminal::report(Level::Info, &text);
 }
 

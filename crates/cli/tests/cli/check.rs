@@ -62,6 +62,14 @@ async fn a_jwt_secret_that_serve_would_refuse_fails_the_check() {
 }
 
 #[tokio::test]
+async fn an_old_server_under_a_pinned_revision_gets_advice_on_protocol() {
+    let old = mock(MockServer::new());
+    let project = Project::new(table("a", &old) + "protocol = '2026-07-28'");
+    let report = project.run(&["check"]).await.exits(4).stdout;
+    assert!(report.contains("leave `protocol` out"), "{report}");
+}
+
+#[tokio::test]
 async fn a_server_that_never_started_gets_advice_that_fits() {
     for (keys, advice) in [
         ("command = 'no-such-program'", "try: install the program"),

@@ -73,6 +73,43 @@ async fn a_caller_runs_its_own_agent_and_those_in_may_run_if_they_are_offered() 
 }
 
 #[tokio::test]
+async fn an_approval_names_the_callers_agent_and_outlives_a_change_to_other_keys() {
+    let server = mock(MockServer::new());
+    let (_vendor, model) = model([]).await;
+    let config = |others: &str| {
+        let rest = format!(
+            "permissions.ask = ['plugin:mcp_client/a__echo']\n[agents.lead]\nmodel = 'main'\n\
+             [serve]\nagents = ['clerk', 'lead']\n\
+             api_keys = [{others} {{ key = 'k1', name = 'team', agent = 'clerk' }}]"
+        );
+        table("a", &server) + &model + CLERK + &rest
+    };
+    let project = Project::new(config(""));
+    let call_once = async || {
+        let (gateway, url) = project.serve_http(&[]).await;
+        let headers = "host: localhost\r\nauthorization: Bearer k1";
+        let body = post_call_with(&url, headers, "a__echo").await.2;
+        send(&gateway, Signal::SIGTERM);
+        finish(gateway).await.exits(0);
+        body
+    };
+    assert!(call_once().await.contains("APPROVAL_REQUIRED"));
+    let list = ["approvals", "list", "--agent", "clerk", "--json"];
+    let approval = project.run(&list).await.exits(0).json()["approvals"][0].take();
+    let rule = "agents.clerk.permissions.ask: plugin:mcp_client/a__echo";
+    assert_eq!(approval["rule"], rule);
+    let id = approval["id"].as_str().unwrap();
+    let as_other = ["approvals", "approve", id, "--agent", "lead"];
+    project.run(&as_other).await.exits(2).says("agent `clerk`");
+    project.run(&["approvals", "approve", id]).await.exits(0);
+
+    let newcomer = "{ key = 'k2', agent = 'clerk', may_run = ['lead'] },";
+    project.write("toolrack.toml", config(newcomer));
+    let answer = call_once().await;
+    assert_eq!(server.record().seen().calls().len(), 1, "{answer}");
+}
+
+#[tokio::test]
 async fn ag_ui_and_a2a_are_served_to_those_who_may_run_the_agent() {
     let (_vendor, model) = model([says("Hello.")]).await;
     let rest = "[agents]\none.model = 'main'\nplain = {}\n[serve]\nag_ui = ['one']\na2a = 'one'\n\

@@ -68,7 +68,7 @@ async fn log_tasks() {
     std::future::pending().await
 }
 
-/// Serving waits only briefly for servers that are not `required`, so their tools may be unknown yet.
+/// Serving may start without servers that are not `required`, so their tools may be unknown yet.
 async fn prepare(
     invocation: &Invocation<'_>,
     planning: impl Future<Output = Result<Plan>>,

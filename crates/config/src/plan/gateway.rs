@@ -4,7 +4,7 @@ use toolrack_core::Result;
 #[cfg(feature = "serve")]
 use toolrack_http::Host;
 
-use super::Plan;
+use super::{Plan, optional};
 use crate::offers::Offers;
 use crate::{Config, Scope};
 
@@ -14,11 +14,7 @@ pub(crate) async fn plan_stdio(config: &Config, agent: &str) -> Result<Plan> {
     offers.widen(&mut scope);
     Ok(Plan {
         served_agent,
-        optional_wait: config
-            .document
-            .serve
-            .optional_wait(&config.expander)
-            .await?,
+        optional_wait: optional::wait_to_serve(config).await?,
         ..config.plan(&scope).await?
     })
 }
@@ -50,7 +46,7 @@ pub(crate) async fn plan_http(config: &Config, agent: &str, host: Host) -> Resul
     offers.widen(&mut scope);
     let plan = Plan {
         served_agent,
-        optional_wait: serve.optional_wait(expand).await?,
+        optional_wait: optional::wait_to_serve(config).await?,
         ..config.plan(&scope).await?
     };
     let plan = serve.add_routes(plan, expand).await?;

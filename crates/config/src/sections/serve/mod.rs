@@ -22,10 +22,9 @@ use self::limits::{A2aLimitsSection, McpLimitsSection};
 use self::resource::ResourceSection;
 use super::require_feature;
 use crate::file::{Located, Source};
-use crate::text::{Expander, MayBeZero, Setting, Text};
-
-/// Most servers start within this, and MCP clients give a server's own start several times as long.
-const OPTIONAL_WAIT: Duration = Duration::from_secs(3);
+#[cfg(feature = "serve")]
+use crate::text::Expander;
+use crate::text::{MayBeZero, Setting, Text};
 
 /// Who may call the gateway, what it offers, and its limits.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -58,8 +57,8 @@ pub(crate) struct ServeSection {
     pub(crate) mcp_limits: McpLimitsSection,
     /// Let AG-UI and A2A callers approve the `ask` calls of their own runs. Default: `false`.
     allow_self_approval: bool,
-    /// How long the start waits for servers that are not `required`. Default: `"3s"`.
-    optional_wait: Option<Setting<MayBeZero>>,
+    /// The start's wait for servers that are not `required`. Default: `"3s"` with imports, or 0.
+    pub(crate) optional_wait: Option<Setting<MayBeZero>>,
     /// `Host` headers to accept, beside loopback and the bound address. Default: `[]`.
     allowed_hosts: Vec<Text>,
     /// `Origin` headers to accept, beside the host's own. Default: `[]`.
@@ -158,11 +157,6 @@ impl ServeSection {
             }
         }
         Ok(())
-    }
-
-    pub(crate) async fn optional_wait(&self, expand: &Expander) -> Result<Duration> {
-        let wait = expand.setting(&self.optional_wait).await?;
-        Ok(wait.map_or(OPTIONAL_WAIT, |MayBeZero(wait)| wait))
     }
 
     pub(crate) fn has_auth(&self) -> bool {

@@ -71,6 +71,9 @@ impl Client {
             .referer(false)
             // Another crate in the build may switch this on, and it would change what we ask for.
             .no_gzip()
+            // On HTTP/2 all requests share one connection. Those past the server's stream limit
+            // wait unsent, and many fail whenever it retires the connection.
+            .http1_only()
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .tcp_keepalive(Duration::from_secs(30))

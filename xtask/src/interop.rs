@@ -12,6 +12,7 @@ pub(crate) fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     // The tests find each of these in its folder under target/installed.
     install::npm_packages(workspace)?;
     install::python_packages(workspace)?;
+    install::NGINX.install(workspace)?;
     install::POSTGRES.install(workspace)?;
     install::VAULT.install(workspace)?;
 

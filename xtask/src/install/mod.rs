@@ -23,6 +23,7 @@ pub(crate) const NODE: Program = Program {
     package: "nodejs",
     pinned: "26.10.0",
     oldest: &[24],
+    version_flag: "--version",
     is_crate: false,
 };
 
@@ -31,7 +32,17 @@ pub(crate) const MDBOOK: Program = Program {
     package: "mdbook",
     pinned: "0.5.2",
     oldest: &[0, 5],
+    version_flag: "--version",
     is_crate: true,
+};
+
+pub(crate) const NGINX: Program = Program {
+    name: "nginx",
+    package: "nginx",
+    pinned: "1.31.1",
+    oldest: &[1, 26],
+    version_flag: "-v",
+    is_crate: false,
 };
 
 pub(crate) const POSTGRES: Program = Program {
@@ -39,6 +50,7 @@ pub(crate) const POSTGRES: Program = Program {
     package: "postgresql",
     pinned: "18.6",
     oldest: &[15],
+    version_flag: "--version",
     is_crate: false,
 };
 
@@ -47,6 +59,7 @@ pub(crate) const SHELLCHECK: Program = Program {
     package: "shellcheck",
     pinned: "0.11.0",
     oldest: &[0, 9],
+    version_flag: "--version",
     is_crate: false,
 };
 
@@ -55,6 +68,7 @@ pub(crate) const VAULT: Program = Program {
     package: "vault",
     pinned: "2.0.1",
     oldest: &[2],
+    version_flag: "--version",
     is_crate: false,
 };
 
@@ -63,10 +77,11 @@ const CARGO_DENY: Program = Program {
     package: "cargo-deny",
     pinned: "0.19.0",
     oldest: &[0, 19],
+    version_flag: "--version",
     is_crate: true,
 };
 
-const PROGRAMS: &[Program] = &[CARGO_DENY, MDBOOK, NODE, POSTGRES, SHELLCHECK, VAULT];
+const PROGRAMS: &[Program] = &[CARGO_DENY, MDBOOK, NGINX, NODE, POSTGRES, SHELLCHECK, VAULT];
 
 /// `cargo xtask install PROGRAM`.
 pub(crate) fn run(workspace: &Workspace, name: &str) -> Result<()> {

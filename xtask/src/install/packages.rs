@@ -51,7 +51,7 @@ pub(crate) fn python_packages(workspace: &Workspace) -> Result<PathBuf> {
     let slot = Slot::lock(workspace, "python")?;
     slot.fill(&read(&requirements)?, |folder| {
         ensure!(
-            is_on_path("python3", &[3, 11]),
+            is_on_path("python3", "--version", &[3, 11]),
             "python3 3.11 or later is not on PATH. Install it, with its venv module"
         );
         Command::new("python3")

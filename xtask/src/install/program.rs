@@ -19,6 +19,8 @@ pub(crate) struct Program {
     pub(super) pinned: &'static str,
     /// The oldest version to accept from `PATH`.
     pub(super) oldest: &'static [u32],
+    /// What makes it print its version.
+    pub(super) version_flag: &'static str,
     /// Whether `cargo install` can build the package where there is no micromamba.
     pub(super) is_crate: bool,
 }
@@ -27,7 +29,7 @@ impl Program {
     /// Returns what to run: a path under `target/`, or the bare name if the one on `PATH` will do.
     pub(crate) fn install(&self, workspace: &Workspace) -> Result<PathBuf> {
         let slot = Slot::lock(workspace, self.name)?;
-        if !slot.holds(self.pinned) && is_on_path(self.name, self.oldest) {
+        if !slot.holds(self.pinned) && is_on_path(self.name, self.version_flag, self.oldest) {
             // The tests would prefer an outdated installation to PATH.
             slot.clear()?;
             return Ok(self.name.into());
@@ -40,7 +42,7 @@ impl Program {
         let Self {
             package, pinned, ..
         } = self;
-        if is_on_path("micromamba", &[]) {
+        if is_on_path("micromamba", "--version", &[]) {
             Command::new("micromamba")
                 .args(["create", "--yes", "--quiet", "--override-channels"])
                 .args(["--channel", "conda-forge", "--prefix"])
@@ -68,9 +70,14 @@ pub(super) fn cargo_install(package: &str, version: &str, folder: &Path) -> Resu
     install.arg("--root").arg(folder).run()
 }
 
-pub(super) fn is_on_path(name: &str, oldest: &[u32]) -> bool {
-    let printed = Command::new(name).arg("--version").read();
-    printed.is_ok_and(|text| version_in(&text).as_slice() >= oldest)
+pub(super) fn is_on_path(name: &str, version_flag: &str, oldest: &[u32]) -> bool {
+    let output = Command::new(name).arg(version_flag).output();
+    output.is_ok_and(|output| {
+        // nginx prints it on stderr.
+        let printed = [output.stdout, output.stderr].concat();
+        output.status.success()
+            && version_in(&String::from_utf8_lossy(&printed)).as_slice() >= oldest
+    })
 }
 
 /// The first dotted number in `text`, or nothing.

@@ -2,8 +2,10 @@
 //! installs the peers and builds the `toolrack` command first.
 
 // What the tests stand on.
+mod certificate;
 mod conformance_suite;
 mod issuer;
+mod nginx;
 mod peers;
 mod postgres;
 mod process;
@@ -17,6 +19,7 @@ mod approvals;
 mod client_conformance;
 mod credentials_end_to_end;
 mod gateway;
+mod https;
 mod legacy_sse;
 mod oauth2;
 mod official_servers;

@@ -21,10 +21,14 @@ fn installed(path: &str) -> PathBuf {
     path
 }
 
+/// A program of `package`, which is installed only where `PATH` has none that is new enough.
+pub(crate) fn program(package: &str, name: &str) -> PathBuf {
+    let own = target_dir().join(format!("installed/{package}/bin/{name}"));
+    if own.exists() { own } else { name.into() }
+}
+
 fn node() -> CommandLine {
-    // Node is installed only where the one on PATH is too old.
-    let own = target_dir().join("installed/node/bin/node");
-    CommandLine::new(if own.exists() { own } else { "node".into() })
+    CommandLine::new(program("node", "node"))
 }
 
 /// Node, for a peer that would listen on every interface.

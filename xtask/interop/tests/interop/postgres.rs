@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
-use crate::peers::target_dir;
+use crate::peers::{self, target_dir};
 use crate::process::{CommandLine, DEADLINE};
 
 /// The superuser's password.
@@ -192,10 +192,8 @@ impl Drop for Postgres {
 }
 
 /// One of the programs that come with PostgreSQL.
-pub(crate) fn program(name: &str) -> PathBuf {
-    // PostgreSQL is installed only where the one on PATH is missing or too old.
-    let own = target_dir().join("installed/postgres/bin").join(name);
-    if own.exists() { own } else { name.into() }
+fn program(name: &str) -> PathBuf {
+    peers::program("postgres", name)
 }
 
 fn hand_over(path: &Path) {

@@ -86,7 +86,7 @@ impl Finished {
 /// A server that runs until this is dropped. What it prints joins the test's own output.
 pub(crate) struct Listening {
     pub(crate) url: String,
-    _child: Child,
+    child: Child,
 }
 
 impl Listening {
@@ -110,8 +110,13 @@ impl Listening {
         let url = timeout(DEADLINE, announced).await.ok().flatten();
         Self {
             url: url.unwrap_or_else(|| panic!("{server:?} did not say where it listens")),
-            _child: child,
+            child,
         }
+    }
+
+    /// Unlike dropping it, this waits until it has gone.
+    pub(crate) async fn kill(mut self) {
+        self.child.kill().await.unwrap();
     }
 }
 

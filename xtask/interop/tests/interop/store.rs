@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 use toolrack_core::{ErrorKind, Insertion, Record, Store};
 use toolrack_store_sql::SqlStore;
 use toolrack_testkit::store::{check, check_unavailable};
 
-use crate::postgres::{PASSWORD, Postgres, program};
-use crate::process::{CommandLine, DEADLINE};
+use crate::certificate::Certificate;
+use crate::postgres::{PASSWORD, Postgres};
+use crate::process::DEADLINE;
 
 fn open(url: impl AsRef<str>) -> SqlStore {
     SqlStore::new(url.as_ref()).unwrap()
@@ -254,27 +255,10 @@ async fn sslmode_is_honoured() {
     let with = |parameters: &str| open(format!("{url}?{parameters}"));
     assert_fails(&with("sslmode=require"), "does not support TLS").await;
 
-    let folder = TempDir::new().unwrap();
-    let (key, certificate) = (folder.path().join("key"), folder.path().join("certificate"));
-    let stranger = folder.path().join("stranger");
-    for (path, name) in [(&stranger, "/CN=stranger"), (&certificate, "/CN=db.test")] {
-        let openssl = CommandLine::new(program("openssl"))
-            .args([
-                "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", name,
-            ])
-            .args(["-addext", "subjectAltName=DNS:db.test"])
-            .args(["-addext", "basicConstraints=critical,CA:FALSE"]);
-        openssl
-            .arg("-keyout")
-            .arg(&key)
-            .arg("-out")
-            .arg(path)
-            .run()
-            .await
-            .text();
-    }
-    postgres.write("data/server.key", fs::read(key).unwrap());
-    postgres.write("data/server.crt", fs::read(&certificate).unwrap());
+    let certificate = Certificate::of("DNS:db.test").await;
+    let stranger = Certificate::of("DNS:db.test").await;
+    postgres.write("data/server.key", fs::read(certificate.key()).unwrap());
+    postgres.write("data/server.crt", certificate.pem());
     postgres.write("data/postgresql.auto.conf", "ssl = on");
     postgres.write(
         "data/pg_hba.conf",
@@ -282,7 +266,7 @@ async fn sslmode_is_honoured() {
     );
     postgres.restart().await;
 
-    let trusted = format!("sslrootcert={}", certificate.display());
+    let trusted = format!("sslrootcert={}", certificate.file().display());
     for accepted in [
         "sslmode=allow",
         "sslmode=prefer",
@@ -300,7 +284,7 @@ async fn sslmode_is_honoured() {
         ("sslmode=disable", "no encryption"),
         ("sslmode=verify-ca", "UnknownIssuer"),
         (
-            &format!("sslmode=require&sslrootcert={}", stranger.display()),
+            &format!("sslmode=require&sslrootcert={}", stranger.file().display()),
             "UnknownIssuer",
         ),
         (

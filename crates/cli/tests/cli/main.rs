@@ -18,6 +18,7 @@ mod lock;
 mod offered_agents;
 mod policy;
 mod project;
+mod proxies;
 mod pty;
 mod replicas;
 mod run;

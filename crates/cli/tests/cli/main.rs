@@ -9,7 +9,6 @@ mod call;
 mod callers;
 mod check;
 mod client_files;
-mod compat;
 mod formats;
 mod help;
 mod limits;

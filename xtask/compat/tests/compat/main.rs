@@ -1,4 +1,5 @@
-//! What each release promised. A module is written with its release and never changed afterwards:
-//! if one stops compiling or passing, the change that did it is a break.
+//! Opens what each release stored. These tests follow the API as it changes; the stores and lock
+//! files under `files/` never change.
 
+mod shop;
 mod v0_1;

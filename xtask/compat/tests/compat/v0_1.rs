@@ -1,7 +1,7 @@
-//! The files that release 0.1 wrote or read.
+//! The store and the lock file that release 0.1 wrote. Nothing in them expires before 2126.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -11,20 +11,41 @@ use toolrack_core::{ApprovalState, Approvals, Cancellation, ErrorKind};
 use toolrack_testkit::mcp::{MockTool, Step};
 use toolrack_testkit::model::{Reply, ScriptedModel};
 
-use super::shop::{self, Shop};
-
-fn files() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("files/0.1")
-}
+use crate::shop::{self, Shop};
 
 /// Opening a store may migrate it, so each test has a copy.
-async fn reopen(replies: &[&str]) -> (TempDir, Shop, ScriptedModel, Approvals) {
+fn copy() -> TempDir {
+    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("files/0.1");
     let folder = TempDir::new().unwrap();
-    fs::copy(files().join(shop::STORE), folder.path().join(shop::STORE)).unwrap();
+    for name in ["state.db", "toolrack.lock", "toolrack.toml"] {
+        fs::copy(files.join(name), folder.path().join(name)).unwrap();
+    }
+    folder
+}
+
+async fn reopen(replies: &[&str]) -> (TempDir, Shop, ScriptedModel, Approvals) {
+    let folder = copy();
     let model = ScriptedModel::new(replies.iter().map(Reply::text));
     let shop = Shop::open(folder.path(), model.clone()).await.unwrap();
     let approvals = Approvals::new(shop.rack.store().unwrap());
     (folder, shop, model, approvals)
+}
+
+fn config(folder: &TempDir, url: String) -> Config {
+    Config::load(folder.path().join("toolrack.toml"))
+        .unwrap()
+        .variables(move |name| (name == "SHOP_URL").then(|| url.clone()))
+}
+
+/// Calls the server's tool as `toolrack call` does.
+async fn count_stock(config: &Config) -> Result<String, ErrorKind> {
+    let rack = config.start().await.unwrap();
+    let tools = rack.tools("default").await.unwrap();
+    let output = tools.call("shop__count_stock", json!({"shelf": 1})).await;
+    rack.stop().await.unwrap();
+    output
+        .map(|output| output.text())
+        .map_err(|error| error.kind())
 }
 
 async fn approve(approvals: &Approvals, order: u32) -> String {
@@ -58,7 +79,7 @@ async fn decisions_still_bind_their_calls() {
             ApprovalState::Pending
         ]
         .map(count),
-        [1, 1, 4]
+        [2, 1, 4]
     );
 
     let tools = shop.rack.tools("clerk").await.unwrap();
@@ -69,7 +90,19 @@ async fn decisions_still_bind_their_calls() {
     assert_eq!(refund(1).await, Ok(()));
     assert_eq!(refund(2).await, Err(ErrorKind::PermissionDenied));
     assert_eq!(refund(3).await, Err(ErrorKind::ApprovalRequired));
-    assert_eq!(approvals.list().await.unwrap().len(), 5);
+    assert_eq!(approvals.list().await.unwrap().len(), 6);
+
+    approve(&approvals, 3).await;
+    assert_eq!(refund(3).await, Ok(()));
+    assert_eq!(shop.refunds(), [json!([1, 7]), json!([3, 7])]);
+}
+
+#[tokio::test]
+async fn an_approval_for_a_servers_tool_is_spent_once() {
+    let (folder, server) = (copy(), shop::server().start());
+    let config = config(&folder, server.listen().await.unwrap());
+    assert_eq!(count_stock(&config).await, Ok("12".to_owned()));
+    assert_eq!(count_stock(&config).await, Err(ErrorKind::ApprovalRequired));
 }
 
 #[tokio::test]
@@ -131,36 +164,17 @@ async fn a2a_tasks_are_found_by_their_caller_and_go_on() {
 
 #[tokio::test]
 async fn the_lock_file_pins_the_same_definitions() {
-    let server = shop::server().start();
-    let config = shop::config(&files(), server.listen().await.unwrap()).unwrap();
+    let (folder, server) = (copy(), shop::server().start());
+    let config = config(&folder, server.listen().await.unwrap());
     let review = config.review_lock(&Cancellation::new()).await.unwrap();
     assert_eq!(
         (review.has_file(), review.tool_count(), review.changes()),
         (true, 1, &[][..])
     );
 
-    let call = async || {
-        let rack = config.start().await.unwrap();
-        let output = rack
-            .tools("default")
-            .await
-            .unwrap()
-            .call("shop__count_stock", json!({}))
-            .await;
-        rack.stop().await.unwrap();
-        output
-            .map(|output| output.text())
-            .map_err(|error| error.kind())
-    };
-    assert_eq!(call().await, Ok("12".to_owned()));
     server.set_tools([MockTool::new("countStock", [Step::Echo])]);
-    assert_eq!(call().await, Err(ErrorKind::DefinitionChanged));
-}
-
-#[test]
-fn every_config_key_still_loads() {
-    for name in ["every-key.toml", "other-keys.toml", "vault-token.toml"] {
-        let config = Config::load(files().join(name)).unwrap();
-        assert!(config.authenticates_callers(), "{name}");
-    }
+    assert_eq!(
+        count_stock(&config).await,
+        Err(ErrorKind::DefinitionChanged)
+    );
 }

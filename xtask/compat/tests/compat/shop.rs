@@ -1,15 +1,13 @@
-//! The program that wrote this release's files, and that goes on with them.
+//! The server, agents and caller that the stored files were written for.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolrack_agent::{Agents, Delegates, RunLimits, RuntimeBuilderExt};
+use toolrack_agent::{Agents, Delegates, RuntimeBuilderExt};
 use toolrack_auth_api_key::{ApiKey, ApiKeys};
-use toolrack_config::Config;
 use toolrack_core::{
-    Agent, CallContext, Content, FnTool, Limits, Output, Result, Runtime, ToolCall, ToolDefinition,
+    Agent, CallContext, Content, FnTool, Output, Result, Runtime, ToolCall, ToolDefinition,
 };
 use toolrack_http::{Auth, Body, Host, HostService};
 use toolrack_protocol_a2a_server::A2aServer;
@@ -17,11 +15,6 @@ use toolrack_store_sql::SqlStore;
 use toolrack_testkit::mcp::{MockServer, MockTool, Step};
 use toolrack_testkit::model::ScriptedModel;
 use tower::ServiceExt;
-
-pub(crate) const STORE: &str = "state.db";
-
-/// Nothing in the files may expire while anyone still tests against them.
-const LIFETIME: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 pub(crate) fn server() -> MockServer {
     let count = MockTool::new("countStock", [Step::Text("12".into())])
@@ -31,11 +24,6 @@ pub(crate) fn server() -> MockServer {
         )
         .field("annotations", r#"{"readOnlyHint":true}"#);
     MockServer::new().tools([count])
-}
-
-pub(crate) fn config(folder: &Path, url: String) -> Result<Config> {
-    let config = Config::load(folder.join("toolrack.toml"))?;
-    Ok(config.variables(move |name| (name == "SHOP_URL").then(|| url.clone())))
 }
 
 pub(crate) fn ann() -> CallContext {
@@ -77,13 +65,7 @@ impl Shop {
         let service = host.service();
         let rack = Runtime::builder()
             .model(model)
-            .store(SqlStore::sqlite(folder.join(STORE)))
-            .limits(Limits::new().approval_lifetime(LIFETIME))
-            .run_limits(
-                RunLimits::new()
-                    .thread_lifetime(LIFETIME)
-                    .suspended_lifetime(LIFETIME),
-            )
+            .store(SqlStore::sqlite(folder.join("state.db")))
             .agent(
                 Agent::new("clerk")
                     .tool(refund)
@@ -92,7 +74,7 @@ impl Shop {
             )
             .agent(Agent::new("lead").with(Delegates::new().agent("clerk")))
             .plugin(Agents::new())
-            .plugin(A2aServer::new("clerk").task_lifetime(LIFETIME))
+            .plugin(A2aServer::new("clerk"))
             .plugin(Auth::new().strategy(ApiKeys::new([ApiKey::new("key").agent("clerk")])?))
             .plugin(host)
             .start()

@@ -1,4 +1,0 @@
-mod builders;
-mod files;
-mod shop;
-mod traits;

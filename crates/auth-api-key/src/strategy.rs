@@ -14,8 +14,8 @@ use toolrack_http::{
 
 use crate::{invalid, trimmed};
 
-/// Starts the id of a caller whose key has no name.
-const UNNAMED: &str = "key:";
+/// Failed attempts are not rate-limited, so a shorter key could be guessed.
+const MIN_KEY_CHARS: usize = 16;
 
 /// One caller's key, and what it gives access to.
 #[derive(Debug, Clone)]
@@ -29,7 +29,7 @@ pub struct ApiKey {
 }
 
 impl ApiKey {
-    /// A key. White space around it is no part of it.
+    /// A key of 16 characters or more. White space around it is no part of it.
     pub fn new(key: impl Into<Secret>) -> Self {
         Self {
             key: key.into(),
@@ -67,23 +67,23 @@ impl ApiKey {
 
     fn into_entry(self) -> Result<Entry> {
         let key = trimmed(&self.key);
-        if key.is_empty() {
-            return Err(invalid("it is empty; give it a long random value"));
+        if key.chars().count() < MIN_KEY_CHARS {
+            return Err(invalid(format!(
+                "it has fewer than {MIN_KEY_CHARS} characters; make one with `openssl rand -hex 32`"
+            )));
         }
         if key.contains(char::is_control) {
             return Err(invalid("it has a line break or control character in it"));
         }
         let digest = digest(key);
         let mut identity = match self.name.as_deref() {
-            Some(name) if name.trim().is_empty() || name.starts_with(UNNAMED) => {
-                return Err(invalid(format!(
-                    "its name is empty or starts with `{UNNAMED}`; choose another, or leave it out"
-                )));
+            Some(name) if name.trim().is_empty() => {
+                return Err(invalid("its name is empty; choose one, or leave it out"));
             }
             Some(name) => Identity::new(name),
             None => {
                 let hex: String = digest[..16].iter().map(|b| format!("{b:02x}")).collect();
-                Identity::new(&format!("{UNNAMED}{hex}"))
+                Identity::new(&format!("key:{hex}"))
             }
         };
         if let Some(agent) = self.agent {
@@ -123,12 +123,14 @@ struct Entry {
 }
 
 impl ApiKeys {
-    /// Accepts `keys`. It fails if there are none, if one is empty or listed twice, or if two with
-    /// different access share a name.
+    /// Accepts `keys`. It fails if there are none, if one is short or listed twice, if two with
+    /// different access share a name, or if only some name an agent.
     pub fn new(keys: impl IntoIterator<Item = ApiKey>) -> Result<Self> {
         let mut entries: Vec<Entry> = Vec::new();
         for (key, number) in keys.into_iter().zip(1..) {
-            let entry = (key.into_entry()).map_err(|e| e.context(format!("API key {number}")))?;
+            let entry = key
+                .into_entry()
+                .map_err(|e| e.context(format!("API key {number}")))?;
             for (earlier, other) in entries.iter().zip(1..) {
                 let caller = entry.identity.caller();
                 if earlier.digest == entry.digest {
@@ -147,6 +149,16 @@ impl ApiKeys {
         }
         if entries.is_empty() {
             return Err(invalid("the list of API keys is empty; add one"));
+        }
+        let lacks_agent = |entry: &Entry| entry.identity.agent().is_none();
+        if let Some(index) = entries.iter().position(lacks_agent)
+            && !entries.iter().all(lacks_agent)
+        {
+            return Err(invalid(format!(
+                "API key {} names no agent while others do, so it would get all that the server \
+                 has; add `.agent(NAME)`, or put it in an `ApiKeys` of its own if that is meant",
+                index + 1
+            )));
         }
         let header = AUTHORIZATION;
         Ok(Self { entries, header })
@@ -170,7 +182,9 @@ impl AuthStrategy for ApiKeys {
         for (entry, index) in self.entries.iter().zip(0..) {
             found.conditional_assign(&index, entry.digest.ct_eq(&sent));
         }
-        let entry = (usize::try_from(found).ok()).and_then(|index| self.entries.get(index));
+        let entry = usize::try_from(found)
+            .ok()
+            .and_then(|index| self.entries.get(index));
         // A key has no shape, so one that we don't know may be another strategy's token.
         Ok(entry.map_or(Authentication::NotMine, |e| e.identity.clone().into()))
     }

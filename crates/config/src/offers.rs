@@ -19,7 +19,7 @@ pub(crate) struct View {
 
 pub(crate) struct Offers {
     /// For callers who are given no agent.
-    fallback: String,
+    pub(crate) fallback: String,
     offered: Names,
     /// The agents that have routes of their own.
     routed: Names,
@@ -65,13 +65,12 @@ impl Offers {
         self.view(self.fallback.clone(), self.offered.clone())
     }
 
-    /// The agent to show a caller with a credential, or `None` for the server's own.
+    /// The agent to show a caller with a credential.
     #[cfg(any(feature = "api-key", feature = "jwt"))]
     pub(crate) fn admit(&mut self, own: Option<&str>, may_run: &[String]) -> Option<String> {
         let runs = may_run.iter().filter(|name| self.offered.contains(*name));
         let runs = runs.cloned().collect();
-        let name = self.view(own.unwrap_or(&self.fallback).to_owned(), runs);
-        (own.is_some() || name != self.fallback).then_some(name)
+        Some(self.view(own.unwrap_or(&self.fallback).to_owned(), runs))
     }
 
     fn view(&mut self, agent: String, runs: Names) -> String {

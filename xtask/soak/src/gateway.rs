@@ -63,7 +63,7 @@ pub(crate) fn config(
 ag_ui = ["clerk"]
 a2a = "clerk"
 api_keys = [
-    {{ key = "{TOOLS_KEY}", name = "tools" }},
+    {{ key = "{TOOLS_KEY}", name = "tools", agent = "default" }},
     {{ key = "{CLERK_KEY}", name = "clerk", agent = "clerk" }},
 ]
 

@@ -5,6 +5,8 @@ use toolrack_auth_api_key::{ApiKey, ApiKeys};
 use toolrack_core::{ErrorKind, Runtime};
 use toolrack_http::{Auth, AuthStrategy, Authentication, Identity};
 
+const KEY: &str = "canary-012345678";
+
 async fn identify(keys: &ApiKeys, header: &str, value: &str) -> Option<Identity> {
     let (head, ()) = Request::builder()
         .header(header, value)
@@ -27,24 +29,29 @@ async fn a_key_gives_its_callers_access_and_a_near_miss_gives_none() {
             .may_run(["b"])
             .actions(["mcp"])
     };
-    let keys = ApiKeys::new([team("\u{feff}old\r\n"), ApiKey::new("other"), team("new")]).unwrap();
+    let keys = ApiKeys::new([
+        team("\u{feff}the-teams-old-key\r\n"),
+        ApiKey::new("another-callers-key").agent("a"),
+        team("the-teams-new-key"),
+    ])
+    .unwrap();
     let expected = Identity::new("team")
         .with_agent("a")
         .with_may_run(["b"])
         .with_actions(["mcp"]);
-    for value in ["Bearer old", "bearer new"] {
+    for value in ["Bearer the-teams-old-key", "bearer the-teams-new-key"] {
         assert_eq!(
             identify(&keys, "authorization", value).await.as_ref(),
             Some(&expected)
         );
     }
     for value in [
-        "Bearer ol",
-        "Bearer oldd",
-        "Bearer OLD",
+        "Bearer the-teams-old-ke",
+        "Bearer the-teams-old-keyy",
+        "Bearer THE-TEAMS-OLD-KEY",
         "Bearer ",
-        "old",
-        "Basic old",
+        "the-teams-old-key",
+        "Basic the-teams-old-key",
     ] {
         assert_eq!(
             identify(&keys, "authorization", value).await,
@@ -56,25 +63,28 @@ async fn a_key_gives_its_callers_access_and_a_near_miss_gives_none() {
 
 #[tokio::test]
 async fn another_header_takes_the_place_of_authorization() {
-    let keys = ApiKeys::new([ApiKey::new("k")])
+    let keys = ApiKeys::new([ApiKey::new(KEY)])
         .unwrap()
         .header("X-Api-Key")
         .unwrap();
-    assert!(identify(&keys, "x-api-key", "k").await.is_some());
-    assert_eq!(identify(&keys, "authorization", "Bearer k").await, None);
+    assert!(identify(&keys, "x-api-key", KEY).await.is_some());
+    assert_eq!(
+        identify(&keys, "authorization", &format!("Bearer {KEY}")).await,
+        None
+    );
     let challenge = keys.challenge(&Request::new(()).into_parts().0).to_string();
     assert_eq!(challenge, r#"ApiKey realm="toolrack", header="x-api-key""#);
 }
 
 #[tokio::test]
 async fn an_unnamed_key_has_a_stable_id_that_does_not_show_it() {
-    let key = ApiKey::new("canary");
+    let key = ApiKey::new(KEY);
     let keys = ApiKeys::new([key.clone()]).unwrap();
-    let identity = identify(&keys, "authorization", "Bearer canary")
+    let identity = identify(&keys, "authorization", &format!("Bearer {KEY}"))
         .await
         .unwrap();
-    // printf 'toolrack api key\0canary' | sha256sum
-    assert_eq!(identity.caller(), "key:90962f1d325366d627370b7ee6746db7");
+    // printf 'toolrack api key\0canary-012345678' | sha256sum
+    assert_eq!(identity.caller(), "key:0b163466ce79c9f23898d6f34d817fab");
     assert!(!format!("{key:?} {keys:?} {identity:?}").contains("canary"));
 }
 
@@ -84,17 +94,29 @@ fn a_list_that_is_unusable_or_confuses_callers_is_refused() {
     for (keys, cause) in [
         (vec![], "list of API keys is empty"),
         (
-            vec![ApiKey::new("canary"), ApiKey::new(" \n")],
-            "API key 2: it is empty",
+            vec![ApiKey::new(KEY), ApiKey::new(" \n")],
+            "API key 2: it has fewer than 16 characters",
         ),
-        (vec![ApiKey::new("canary\nmore")], "line break"),
-        (vec![named("canary", "key:1")], "starts with `key:`"),
+        (vec![ApiKey::new("canary\nand-another-line")], "line break"),
+        (vec![ApiKey::new(&KEY[..15])], "fewer than 16 characters"),
+        (vec![ApiKey::new("é".repeat(8))], "fewer than 16 characters"),
+        (vec![named(KEY, " ")], "name is empty"),
         (
-            vec![named("canary", "a"), named("canary\n", "b")],
+            vec![
+                ApiKey::new(KEY),
+                named("another-callers-key", "b").agent("x"),
+            ],
+            "API key 1 names no agent",
+        ),
+        (
+            vec![named(KEY, "a"), named("canary-012345678\n", "b")],
             "1 and 2 are the same",
         ),
         (
-            vec![named("canary", "a"), named("k", "a").agent("x")],
+            vec![
+                named(KEY, "a"),
+                named("another-callers-key", "a").actions(["mcp"]),
+            ],
             "both named `a`",
         ),
     ] {
@@ -108,7 +130,9 @@ fn a_list_that_is_unusable_or_confuses_callers_is_refused() {
 #[tokio::test]
 async fn two_lists_cannot_share_a_name() {
     let keys = |key| ApiKeys::new([ApiKey::new(key).name("team")]).unwrap();
-    let auth = Auth::new().strategy(keys("one")).strategy(keys("two"));
+    let auth = Auth::new()
+        .strategy(keys(KEY))
+        .strategy(keys("another-callers-key"));
     let error = Runtime::builder().plugin(auth).start().await.unwrap_err();
     assert!(
         format!("{error:#}").contains("an API key for `team`"),

@@ -42,18 +42,19 @@ async fn stop(gateway: Child) {
 }
 
 #[tokio::test]
-async fn a_key_selects_its_agent_or_else_that_of_the_command() {
+async fn a_key_selects_its_agent_whatever_that_of_the_command() {
     let server = mock(MockServer::new());
-    let keys = "api_keys = [{ key = 'k1', agent = 'one' }, { key = 'k2' }, \
-                { key = 'k3', actions = ['other'] }]";
+    let keys = "api_keys = [{ key = 'a-key-of-caller-1', agent = 'one' }, \
+                { key = 'a-key-of-caller-2', agent = 'default' }, \
+                { key = 'a-key-of-caller-3', agent = 'one', actions = ['other'] }]";
     let project = Project::new(table("a", &server) + &table("b", &server) + AGENTS + keys);
-    for (args, by_default) in [(&[][..], "ab"), (&["--agent", "two"], "b")] {
+    for args in [&[][..], &["--agent", "two"]] {
         let (gateway, url) = project.serve_http(args).await;
         for (key, expected) in [
-            ("k1", "a"),
-            ("k2", by_default),
-            ("k3", "403"),
-            ("k4", "401"),
+            ("a-key-of-caller-1", "a"),
+            ("a-key-of-caller-2", "ab"),
+            ("a-key-of-caller-3", "403"),
+            ("a-key-of-caller-4", "401"),
         ] {
             let header = format!("authorization: Bearer {key}");
             assert_eq!(reach(&url, &header).await, expected, "{key} {args:?}");
@@ -71,10 +72,13 @@ async fn a_key_selects_its_agent_or_else_that_of_the_command() {
 #[tokio::test]
 async fn only_the_servers_that_some_caller_can_reach_are_started() {
     let [a, b, c] = [(); 3].map(|()| mock(MockServer::new()));
-    let keys = "api_keys = [{ key = 'k', agent = 'one', may_run = ['two'] }]";
+    let keys = "api_keys = [{ key = 'a-key-of-caller-1', agent = 'one', may_run = ['two'] }]";
     let project = Project::new(table("a", &a) + &table("b", &b) + &table("c", &c) + AGENTS + keys);
     let (gateway, url) = project.serve_http(&[]).await;
-    assert_eq!(reach(&url, "authorization: Bearer k").await, "a");
+    assert_eq!(
+        reach(&url, "authorization: Bearer a-key-of-caller-1").await,
+        "a"
+    );
     stop(gateway).await;
     let starts = [a, b, c].map(|server| server.record().seen().starts().len());
     assert_eq!(starts, [1, 1, 0]);
@@ -84,7 +88,8 @@ async fn only_the_servers_that_some_caller_can_reach_are_started() {
 async fn keys_and_tokens_are_read_from_their_own_headers() {
     let server = mock(MockServer::new());
     let auth = format!(
-        "api_keys = [{{ key = 'k', agent = 'one' }}]\napi_key_header = 'x-key'\n[serve.jwt]\n\
+        "api_keys = [{{ key = 'a-key-of-caller-1', agent = 'one' }}]\n\
+         api_key_header = 'x-key'\n[serve.jwt]\n\
          secret = '{SECRET}'\naudience = 'tools'\nalgorithms = ['HS384']\nheader = 'x-jwt'\n\
          agent = 'two'"
     );
@@ -92,8 +97,8 @@ async fn keys_and_tokens_are_read_from_their_own_headers() {
     let (gateway, url) = project.serve_http(&[]).await;
     let good = token(Algorithm::HS384, "tools");
     for (header, expected) in [
-        ("x-key: k".to_owned(), "a"),
-        ("authorization: Bearer k".to_owned(), "401"),
+        ("x-key: a-key-of-caller-1".to_owned(), "a"),
+        ("authorization: Bearer a-key-of-caller-1".to_owned(), "401"),
         (format!("x-jwt: {good}"), "b"),
         (format!("authorization: Bearer {good}"), "401"),
         (
@@ -117,6 +122,56 @@ async fn an_unknown_agent_stops_the_start() {
         .await
         .exits(2)
         .says("toolrack.toml:3:34: there is no agent `research`; did you mean `researcher`?");
+}
+
+#[tokio::test]
+async fn where_there_are_agents_each_key_and_jwt_must_name_one() {
+    let keys = "api_keys = [\n{ key = 'a-key-of-caller-1', agent = 'one' },\n\
+                { key = 'a-key-of-caller-2' }]";
+    let jwt = format!("jwt = {{ secret = '{SECRET}', audience = 'tools' }}");
+    for (auth, place) in [(keys, "toolrack.toml:5:"), (&*jwt, "toolrack.toml:3:")] {
+        let project = Project::new(format!("[agents.one]\n[serve]\n{auth}"));
+        for command in [&["check"][..], &["serve", "--http", "0", "--agent", "one"]] {
+            let run = project.run(command).await.exits(2).says(place);
+            run.says(r#"`agent = "one"`"#)
+                .says(r#"`agent = "default"`"#);
+        }
+    }
+}
+
+#[tokio::test]
+async fn with_no_agents_a_key_need_name_none() {
+    let server = mock(MockServer::new());
+    let keys = "serve.api_keys = [{ key = 'a-key-of-caller-1' }, \
+                { key = 'a-key-of-caller-2', agent = 'default' }]\n";
+    let project = Project::new(keys.to_owned() + &table("a", &server));
+    let (gateway, url) = project.serve_http(&[]).await;
+    for key in ["a-key-of-caller-1", "a-key-of-caller-2"] {
+        assert_eq!(
+            reach(&url, &format!("authorization: Bearer {key}")).await,
+            "a"
+        );
+    }
+    stop(gateway).await;
+}
+
+#[tokio::test]
+async fn a_short_key_is_refused_wherever_it_is_kept() {
+    for key in [
+        "fifteen-letters",
+        "${UNSET:-fifteen-letters}",
+        "${file:key}",
+    ] {
+        let project = Project::new(format!("serve.api_keys = [{{ key = '{key}' }}]"));
+        project.write("key", "  fifteen-letters\n");
+        let report = project.run(&["check"]).await.exits(2).stdout;
+        assert!(
+            report.contains("16 characters") && !report.contains("fifteen"),
+            "{report}"
+        );
+        let serve = project.run(&["serve", "--http", "0"]).await;
+        serve.exits(2).says("openssl rand -hex 32");
+    }
 }
 
 #[tokio::test]

@@ -38,23 +38,23 @@ async fn a_caller_runs_its_own_agent_and_those_in_may_run_if_they_are_offered() 
     let (_vendor, model) = model([]).await;
     let rest = "[agents]\none = { model = 'main', agents = ['inner'] }\ntwo.model = 'main'\n\
                 inner.model = 'main'\nplain = {}\n[serve]\nagents = ['one', 'two']\napi_keys = [\n\
-                { key = 'k1', agent = 'one' },\n\
-                { key = 'k2', agent = 'one', may_run = ['two', 'inner'] },\n\
-                { key = 'k3', agent = 'plain', may_run = ['two'] },\n\
-                { key = 'k4', agent = 'plain' },\n\
-                { key = 'k5', may_run = ['one'] },\n\
-                { key = 'k6' },\n\
-                { key = 'k7', agent = 'inner' }]";
+                { key = 'a-key-of-caller-1', agent = 'one' },\n\
+                { key = 'a-key-of-caller-2', agent = 'one', may_run = ['two', 'inner'] },\n\
+                { key = 'a-key-of-caller-3', agent = 'plain', may_run = ['two'] },\n\
+                { key = 'a-key-of-caller-4', agent = 'plain' },\n\
+                { key = 'a-key-of-caller-5', agent = 'default', may_run = ['one'] },\n\
+                { key = 'a-key-of-caller-6', agent = 'default' },\n\
+                { key = 'a-key-of-caller-7', agent = 'inner' }]";
     let project = Project::new(model + rest);
     let (gateway, url) = project.serve_http(&[]).await;
     for (key, expected) in [
-        ("k1", &["one"][..]),
-        ("k2", &["one", "two"]),
-        ("k3", &["two"]),
-        ("k4", &[]),
-        ("k5", &["one"]),
-        ("k6", &[]),
-        ("k7", &[]),
+        ("a-key-of-caller-1", &["one"][..]),
+        ("a-key-of-caller-2", &["one", "two"]),
+        ("a-key-of-caller-3", &["two"]),
+        ("a-key-of-caller-4", &[]),
+        ("a-key-of-caller-5", &["one"]),
+        ("a-key-of-caller-6", &[]),
+        ("a-key-of-caller-7", &[]),
     ] {
         let headers = format!("host: localhost\r\nauthorization: Bearer {key}");
         for agent in ["one", "two", "inner"] {
@@ -80,14 +80,15 @@ async fn an_approval_names_the_callers_agent_and_outlives_a_change_to_other_keys
         let rest = format!(
             "permissions.ask = ['plugin:mcp_client/a__echo']\n[agents.lead]\nmodel = 'main'\n\
              [serve]\nagents = ['clerk', 'lead']\n\
-             api_keys = [{others} {{ key = 'k1', name = 'team', agent = 'clerk' }}]"
+             api_keys = [{others} {{ key = 'a-key-of-caller-1', name = 'team', \
+             agent = 'clerk' }}]"
         );
         table("a", &server) + &model + CLERK + &rest
     };
     let project = Project::new(config(""));
     let call_once = async || {
         let (gateway, url) = project.serve_http(&[]).await;
-        let headers = "host: localhost\r\nauthorization: Bearer k1";
+        let headers = "host: localhost\r\nauthorization: Bearer a-key-of-caller-1";
         let body = post_call_with(&url, headers, "a__echo").await.2;
         send(&gateway, Signal::SIGTERM);
         finish(gateway).await.exits(0);
@@ -103,7 +104,7 @@ async fn an_approval_names_the_callers_agent_and_outlives_a_change_to_other_keys
     project.run(&as_other).await.exits(2).says("agent `clerk`");
     project.run(&["approvals", "approve", id]).await.exits(0);
 
-    let newcomer = "{ key = 'k2', agent = 'clerk', may_run = ['lead'] },";
+    let newcomer = "{ key = 'a-key-of-caller-2', agent = 'clerk', may_run = ['lead'] },";
     project.write("toolrack.toml", config(newcomer));
     let answer = call_once().await;
     assert_eq!(server.record().seen().calls().len(), 1, "{answer}");
@@ -114,16 +115,17 @@ async fn ag_ui_and_a2a_are_served_to_those_who_may_run_the_agent() {
     let (_vendor, model) = model([says("Hello.")]).await;
     let rest = "[agents]\none.model = 'main'\nplain = {}\n[serve]\nag_ui = ['one']\na2a = 'one'\n\
                 a2a_url = 'https://a.example/a2a'\n\
-                api_keys = [{ key = 'k1', agent = 'one' }, { key = 'k2', agent = 'plain' }]";
+                api_keys = [{ key = 'a-key-of-caller-1', agent = 'one' }, \
+                { key = 'a-key-of-caller-2', agent = 'plain' }]";
     let project = Project::new(model.clone() + rest);
     let (gateway, url) = project.serve_http(&[]).await;
     let body =
         r#"{"threadId":"t","runId":"r","messages":[{"id":"u","role":"user","content":"Hi."}]}"#;
     for (target, key, status, part) in [
-        ("POST /ag-ui/one", "k1", 200, "RUN_FINISHED"),
-        ("POST /ag-ui/one", "k2", 403, "may not run"),
-        ("POST /ag-ui/plain", "k2", 404, "no route"),
-        ("POST /a2a", "k2", 403, "may not run"),
+        ("POST /ag-ui/one", "a-key-of-caller-1", 200, "RUN_FINISHED"),
+        ("POST /ag-ui/one", "a-key-of-caller-2", 403, "may not run"),
+        ("POST /ag-ui/plain", "a-key-of-caller-2", 404, "no route"),
+        ("POST /a2a", "a-key-of-caller-2", 403, "may not run"),
         (
             "GET /.well-known/agent-card.json",
             "",

@@ -99,6 +99,19 @@ impl Document {
                 return Err(source.error_at(text.offset, problem));
             }
         }
+        let agentless = self.serve.key_without_agent();
+        if let Some(offset) = agentless.or(self.serve.jwt_without_agent())
+            && let Some(example) = self.agents.keys().next()
+        {
+            let mut problem = format!(
+                "this file defines agents, so each API key and `jwt` must name its own; add a \
+                 line such as `agent = {example:?}`"
+            );
+            if !self.agents.contains_key(DEFAULT_AGENT) {
+                problem += ", or `agent = \"default\"` to give it every server";
+            }
+            return Err(source.error_at(offset, problem));
+        }
         Ok(())
     }
 

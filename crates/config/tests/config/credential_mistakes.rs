@@ -81,14 +81,14 @@ async fn no_mistake_under_serve_leaves_the_gateway_open() {
             "both an issuer and an audience",
         ),
         ("api_keys = ['canary']", "expected a table"),
-        ("api_keys = [{ key = '${UNSET:-}' }]", "empty"),
+        ("api_keys = [{ key = '${UNSET:-}' }]", "16 characters"),
         ("api_keys = [{ key = '${UNSET}' }]", "`UNSET`"),
         (
-            "api_keys = [{ key = '${SET}' }, { key = 'canary' }]",
+            "api_keys = [{ key = '${SET}-0123456789' }, { key = 'canary-0123456789' }]",
             "the same",
         ),
         (
-            "api_keys = [{ key = 'k', agent = 'reseacher' }]",
+            "api_keys = [{ key = 'k', agent = 'reseacher' }]\n[agents.researcher]",
             "did you mean `researcher`",
         ),
         (
@@ -121,5 +121,5 @@ async fn no_mistake_under_serve_leaves_the_gateway_open() {
             "no JWT algorithm",
         ),
     ];
-    assert_refused("[agents.researcher]\n[serve]\n", &cases).await;
+    assert_refused("[serve]\n", &cases).await;
 }

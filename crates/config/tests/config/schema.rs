@@ -54,8 +54,8 @@ external = [{ name = "wiki", url = "https://wiki.example.com/mcp" }]
 
 [serve]
 agents = ["lead"]
-api_keys = [{ key = "${KEY}", may_run = ["lead"] }]
-jwt = { secret = "${SECRET}", issuer = "me", algorithms = ["HS256"], leeway = "0s" }
+api_keys = [{ key = "${KEY}", agent = "default", may_run = ["lead"] }]
+jwt = { secret = "${SECRET}", issuer = "me", agent = "default", algorithms = ["HS256"], leeway = "0s" }
 oauth2 = { resource = "https://rack.example.com/mcp" }
 
 [store]

@@ -79,7 +79,10 @@ async fn the_card_says_where_and_how_to_call_and_can_be_kept_private() {
         .await;
     assert_eq!(private.request(get(), String::new()).await.status(), 401);
     let card = private
-        .request(get().header("authorization", "Bearer ann"), String::new())
+        .request(
+            get().header("authorization", "Bearer the-api-key-of-ann"),
+            String::new(),
+        )
         .await;
     assert_eq!(
         json_of(card.into_body()).await["supportedInterfaces"][0]["url"],

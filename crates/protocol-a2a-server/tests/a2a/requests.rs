@@ -66,7 +66,7 @@ async fn the_version_comes_in_a_header_or_the_query_and_is_0_3_without() {
         ("/a2a?A2A-Version=2.0", -32009),
         ("/a2a?A2A-Version=1.0", -32001),
     ] {
-        let request = Request::post(target).header("authorization", "Bearer ann");
+        let request = Request::post(target).header("authorization", "Bearer the-api-key-of-ann");
         let reply = json_of(replica.request(request, body.to_string()).await.into_body()).await;
         assert_eq!(reply["error"]["code"], code, "{target}");
     }

@@ -104,19 +104,27 @@ impl World {
 
     /// `ann` and `bob` may run `ops`, `kim` may without approving, and the others may not.
     pub(crate) async fn replica_of(&self, agent: Agent, server: A2aServer) -> Replica {
-        let key = |name: &str| ApiKey::new(name).name(name).agent("ops");
+        let key = |name: &str| {
+            ApiKey::new(format!("the-api-key-of-{name}"))
+                .name(name)
+                .agent("ops")
+        };
         let keys = ApiKeys::new([
             key("ann"),
             key("bob"),
             key("kim").actions(["a2a"]),
             key("mcp-only").actions(["mcp"]),
-            ApiKey::new("no-agent"),
         ]);
+        let agentless = ApiKeys::new([ApiKey::new("the-api-key-of-no-agent")]);
         let host = Host::embedded();
         let service = host.service();
         let builder = self.builder().agent(agent).plugin(server).plugin(host);
         let rack = builder
-            .plugin(Auth::new().strategy(keys.unwrap()))
+            .plugin(
+                Auth::new()
+                    .strategy(keys.unwrap())
+                    .strategy(agentless.unwrap()),
+            )
             .start()
             .await
             .unwrap();
@@ -158,7 +166,7 @@ impl Replica {
     pub(crate) async fn post(&self, caller: &str, body: String) -> Response<Body> {
         let request = Request::post("/a2a").header("a2a-version", "1.0");
         self.request(
-            request.header("authorization", format!("Bearer {caller}")),
+            request.header("authorization", format!("Bearer the-api-key-of-{caller}")),
             body,
         )
         .await

@@ -45,16 +45,18 @@ impl Rig {
         });
         let count = FnTool::new("count", "Counts.", |_: Value, _call| async { Ok("12") });
         let keys = ApiKeys::new([
-            ApiKey::new("ann")
+            ApiKey::new("the-api-key-of-ann")
                 .name("ann")
                 .agent("clerk")
                 .may_run(["lead"]),
-            ApiKey::new("bob").name("bob").agent("clerk"),
-            ApiKey::new("kim")
+            ApiKey::new("the-api-key-of-bob").name("bob").agent("clerk"),
+            ApiKey::new("the-api-key-of-kim")
                 .name("kim")
                 .agent("clerk")
                 .actions(["ag_ui"]),
-            ApiKey::new("mcp-only").agent("clerk").actions(["mcp"]),
+            ApiKey::new("the-api-key-of-mcp-only")
+                .agent("clerk")
+                .actions(["mcp"]),
         ]);
         let builder = Runtime::builder()
             .model(model.clone())
@@ -102,7 +104,7 @@ impl Rig {
         body: impl ToString,
     ) -> Response<Body> {
         let request = Request::post(format!("http://localhost/ag-ui/{agent}"));
-        let request = request.header("authorization", format!("Bearer {caller}"));
+        let request = request.header("authorization", format!("Bearer the-api-key-of-{caller}"));
         let request = request.body(Body::from(body.to_string())).unwrap();
         self.host.clone().oneshot(request).await.unwrap()
     }

@@ -16,6 +16,8 @@ use toolrack_testkit::mcp::{MockServer, MockTool, Step};
 use toolrack_testkit::model::ScriptedModel;
 use tower::ServiceExt;
 
+const KEY: &str = "the-callers-new-key";
+
 pub(crate) fn server() -> MockServer {
     let count = MockTool::new("countStock", [Step::Text("12".into())])
         .description("Counts the lamps, « é » and all.")
@@ -61,6 +63,10 @@ impl Shop {
                 "image/png",
             )]))
         });
+        // The caller's unnamed key was too short. Its successor takes over its id.
+        let key = ApiKey::new(KEY)
+            .name("key:a9538260915c7464dbe48615a66e295f")
+            .agent("clerk");
         let host = Host::embedded();
         let service = host.service();
         let rack = Runtime::builder()
@@ -75,7 +81,7 @@ impl Shop {
             .agent(Agent::new("lead").with(Delegates::new().agent("clerk")))
             .plugin(Agents::new())
             .plugin(A2aServer::new("clerk"))
-            .plugin(Auth::new().strategy(ApiKeys::new([ApiKey::new("key").agent("clerk")])?))
+            .plugin(Auth::new().strategy(ApiKeys::new([key])?))
             .plugin(host)
             .start()
             .await?;
@@ -91,7 +97,7 @@ impl Shop {
         self.refunds.lock().unwrap().clone()
     }
 
-    /// Sends an A2A message, as a caller who is known by the digest of a key.
+    /// Sends an A2A message as the caller who owns the stored tasks.
     pub(crate) async fn send(&self, text: &str, task: Option<&Value>) -> Result<Value> {
         let mut message =
             json!({"messageId": text, "role": "ROLE_USER", "parts": [{"text": text}]});
@@ -101,7 +107,7 @@ impl Shop {
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}});
         let request = http::Request::post("http://localhost/a2a?A2A-Version=1.0");
         let request = request
-            .header("authorization", "Bearer key")
+            .header("authorization", format!("Bearer {KEY}"))
             .body(Body::from(body.to_string()));
         let Ok(response) = self.host.clone().oneshot(request.unwrap()).await;
         let mut reply: Value = serde_json::from_slice(&response.into_body().bytes().await?)?;

@@ -83,14 +83,14 @@ async fn converse(client: CommandLine, path: &str) -> Value {
         "models": {"main": {"provider": "openai", "model": "stand-in", "base_url": vendor.url()}},
         "agents": {"clerk": {"model": "main", "plugins": {"mcp_client": {"servers": ["files", "all"]}}}},
         "permissions": {"ask": ["plugin:mcp_client/files__write_*"]},
-        "serve": {"ag_ui": ["clerk"], "a2a": "clerk", "api_keys": [{"key": "test-key", "agent": "clerk"}]},
+        "serve": {"ag_ui": ["clerk"], "a2a": "clerk", "api_keys": [{"key": "the-callers-test-key", "agent": "clerk"}]},
         "audit": {"file": audit},
     }));
     let gateway = rack.serve_http().await;
     let url = gateway.url.replace("/mcp", path);
     let approve = rack.command(&["approvals", "approve"]);
     let seen = client
-        .args([&url, "test-key", &approve.command])
+        .args([&url, "the-callers-test-key", &approve.command])
         .args(approve.args)
         .run()
         .await

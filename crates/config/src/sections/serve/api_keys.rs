@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Access;
+use super::{Access, ServeSection};
 use crate::text::Text;
 
 /// A key that a caller may send, and what it gives access to.
@@ -13,17 +13,25 @@ use crate::text::Text;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "ApiKey")]
 pub(super) struct ApiKeySection {
-    /// The key. Make it long and random.
+    /// The key: 16 random characters or more.
     key: Text,
     /// The caller's id. Default: a digest of the key.
     name: Option<Text>,
-    /// The agent whose tools the caller sees. Default: the command's.
+    /// The agent whose tools the caller sees. Required if the file defines agents.
     agent: Option<Text>,
     /// Offered agents that the caller may run, beside its own. Default: `[]`.
     #[serde(default)]
     may_run: Vec<Text>,
     /// What the caller may do: `"mcp"`, `"ag_ui"`, `"a2a"`, `"approve"`. Default: any.
     actions: Option<Vec<Text>>,
+}
+
+impl ServeSection {
+    /// Where the first key that names no agent is.
+    pub(crate) fn key_without_agent(&self) -> Option<usize> {
+        let keys = &self.api_keys.as_ref()?.value;
+        Some(keys.iter().find(|key| key.agent.is_none())?.key.offset)
+    }
 }
 
 impl ApiKeySection {
@@ -45,9 +53,7 @@ impl ApiKeySection {
             key = key.name(name);
         }
         let (agent, may_run) = self.access().admit(offers, expand).await?;
-        if let Some(agent) = agent {
-            key = key.agent(agent);
-        }
+        key = key.agent(agent.unwrap_or_else(|| offers.fallback.clone()));
         if let Some(actions) = &self.actions {
             key = key.actions(expand.list(actions).await?);
         }

@@ -17,7 +17,7 @@ use {
     toolrack_core::{Error, Result},
 };
 
-use super::{Access, require_feature};
+use super::{Access, ServeSection, require_feature};
 use crate::schema::choice;
 use crate::text::{MayBeZero, Setting, Text};
 
@@ -46,7 +46,7 @@ pub(super) struct JwtSection {
     leeway: Option<Setting<MayBeZero>>,
     /// Another header to read the token from. Default: `Authorization: Bearer`.
     header: Option<Text>,
-    /// The agent whose tools these callers see. Default: the command's.
+    /// The agent whose tools these callers see. Required if the file defines agents.
     agent: Option<Text>,
     /// Offered agents that these callers may run, beside their own. Default: `[]`.
     #[serde(default)]
@@ -74,6 +74,14 @@ fn algorithms(generator: &mut SchemaGenerator) -> Schema {
         "ES384", "EdDSA",
     ];
     json_schema!({ "type": "array", "items": choice(generator, names) })
+}
+
+impl ServeSection {
+    /// Where `jwt` is, if it names no agent.
+    pub(crate) fn jwt_without_agent(&self) -> Option<usize> {
+        let jwt = self.jwt.as_ref()?;
+        jwt.value.agent.is_none().then_some(jwt.offset)
+    }
 }
 
 impl JwtSection {

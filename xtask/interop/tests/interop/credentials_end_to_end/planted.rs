@@ -129,8 +129,8 @@ impl Planted {
             "servers": servers,
             "agents": {"default": {"plugins": {"mcp_client": {"servers": names, "external": [inline]}}}},
             "serve": {
-                "api_keys": [{"key": CALLER_KEY}],
-                "jwt": {"secret": JWT_SECRET, "audience": "tools"},
+                "api_keys": [{"key": CALLER_KEY, "agent": "default"}],
+                "jwt": {"secret": JWT_SECRET, "audience": "tools", "agent": "default"},
             },
         });
         let path = self.folder.path().join("toolrack.toml");

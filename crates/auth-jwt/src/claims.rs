@@ -9,8 +9,8 @@ use crate::invalid;
 
 /// Whom tokens must be from and for. There is no way to leave out both.
 ///
-/// Set both where you can: with only an issuer, a token that it made for any other service is
-/// accepted here too.
+/// Set both where you can. With only an issuer, tokens must have no `aud`, since one that has is
+/// meant for some other service.
 ///
 /// ```
 /// use toolrack_auth_jwt::Expected;
@@ -67,12 +67,23 @@ impl Expected {
         if self.issuer.is_some() && self.issuer.as_deref() != issuer.as_deref() {
             return Err("the token's `iss` is not the expected issuer");
         }
-        if let Some(audience) = &self.audience {
-            let named = claims.get("aud");
-            let named = named.map(|aud| aud.as_array().unwrap_or_else(|| vec![aud]));
-            if !(named.iter().flatten()).any(|aud| aud.as_string().as_deref() == Some(audience)) {
+        let named = claims.get("aud").filter(|aud| !aud.is_null());
+        let named = named.map_or_else(Vec::new, |aud| aud.as_array().unwrap_or_else(|| vec![aud]));
+        match self.audience.as_deref() {
+            Some(ours)
+                if !named
+                    .iter()
+                    .any(|aud| aud.as_string().as_deref() == Some(ours)) =>
+            {
                 return Err("the token's `aud` is not the expected audience");
             }
+            // RFC 7519, section 4.1.3.
+            None if !named.is_empty() => {
+                return Err(
+                    "the token has an `aud`, and this server has no `audience` set to match",
+                );
+            }
+            _ => {}
         }
         let now = SystemTime::now();
         let expiry = time(&claims, "exp").and_then(|exp| exp.checked_add(leeway));

@@ -23,6 +23,7 @@ mod claims;
 mod jwks;
 mod key_cache;
 mod key_set;
+mod kind;
 mod strategy;
 
 pub use algorithm::Algorithm;

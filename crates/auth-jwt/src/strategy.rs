@@ -12,10 +12,15 @@ use toolrack_http::{AuthStrategy, Authentication, Identity, StrategyProfile, bea
 
 use crate::key_cache::KeyCache;
 use crate::key_set::{KeySet, Signature, Token};
+use crate::kind::Kind;
 use crate::{Algorithm, Expected, Jwks, invalid};
 
 /// RFC 7518's least for HS256. Any one token lets a shorter secret be guessed offline.
 const MIN_SECRET_BYTES: usize = 32;
+
+const ID_TOKEN: &str = "this is an ID token; send an access token, unless the operator sets \
+                        `allow_id_tokens = true`";
+const OTHER_TOKEN: &str = "this is a refresh, logout or other special token; send an access token";
 
 type Grant = dyn Fn(Identity) -> Option<Identity> + Send + Sync;
 
@@ -24,7 +29,8 @@ type Grant = dyn Fn(Identity) -> Option<Identity> + Send + Sync;
 /// A token needs a good signature in an accepted algorithm, the [`Expected`] issuer and audience,
 /// a `sub` and an `exp`. Its `nbf` holds if it has one. Keys that it names or carries itself
 /// (`jku`, `jwk`, `x5u`) are never used. The caller's id is `ISSUER#SUB`, or `AUDIENCE#ISSUER#SUB`
-/// where no issuer is expected. Clones share their keys.
+/// where no issuer is expected. Tokens that are known not to be access tokens, such as ID, refresh
+/// and logout tokens, are refused. Clones share their keys.
 ///
 /// ```
 /// use toolrack_auth_jwt::{Algorithm, Expected, Jwt};
@@ -54,6 +60,7 @@ pub struct Jwt {
     algorithms: Vec<Algorithm>,
     leeway: Duration,
     header: HeaderName,
+    allow_id_tokens: bool,
     agent: Option<String>,
     may_run: Vec<String>,
     grants: Vec<Arc<Grant>>,
@@ -102,6 +109,7 @@ impl Jwt {
             algorithms,
             leeway: Duration::from_secs(5),
             header: AUTHORIZATION,
+            allow_id_tokens: false,
             agent: None,
             may_run: Vec::new(),
             grants: Vec::new(),
@@ -112,7 +120,11 @@ impl Jwt {
     pub fn algorithms(mut self, algorithms: impl IntoIterator<Item = Algorithm>) -> Result<Self> {
         self.algorithms = algorithms.into_iter().collect();
         let shared = matches!(self.keys, Keys::Shared(_));
-        match (self.algorithms.iter()).find(|wanted| wanted.is_symmetric() != shared) {
+        match self
+            .algorithms
+            .iter()
+            .find(|wanted| wanted.is_symmetric() != shared)
+        {
             Some(odd) if shared => Err(invalid(format!("{odd} needs a JWKS, not a shared secret"))),
             Some(odd) => Err(invalid(format!("{odd} needs a shared secret, not a JWKS"))),
             None if self.algorithms.is_empty() => Err(invalid("name at least one JWT algorithm")),
@@ -132,6 +144,13 @@ impl Jwt {
         self.header = HeaderName::try_from(name.trim())
             .map_err(|_| invalid(format!("{name:?} is not a valid header name")))?;
         Ok(self)
+    }
+
+    /// Accepts OpenID Connect ID tokens too, as some front proxies send. An ID token proves a
+    /// log-in to the application in its `aud`, and no consent to call tools. The default is `false`.
+    pub fn allow_id_tokens(mut self, allow: bool) -> Self {
+        self.allow_id_tokens = allow;
+        self
     }
 
     /// Sets the agent whose tools callers see. See [`Identity::with_agent`].
@@ -169,6 +188,11 @@ impl Jwt {
     /// What can be refused without keys comes first, so that another issuer's token causes no fetch.
     fn screen(&self, token: &Token<'_>) -> Result<(Algorithm, Identity), String> {
         let identity = self.expected.identify(token.claims.clone(), self.leeway)?;
+        match Kind::of(&token.header, &token.claims) {
+            Kind::Id if !self.allow_id_tokens => return Err(ID_TOKEN.to_owned()),
+            Kind::Other => return Err(OTHER_TOKEN.to_owned()),
+            Kind::Access | Kind::Id => {}
+        }
         if token.header.get("crit").is_some() {
             return Err("the token needs extensions (`crit`) that are not supported".to_owned());
         }
@@ -185,7 +209,11 @@ impl Jwt {
             identity = identity.with_agent(agent);
         }
         let identity = identity.with_may_run(&self.may_run);
-        match (self.grants.iter()).try_fold(identity, |identity, choose| choose(identity)) {
+        match self
+            .grants
+            .iter()
+            .try_fold(identity, |identity, choose| choose(identity))
+        {
             Some(identity) => identity.into(),
             None => Authentication::Forbidden("the token's claims give no access here".to_owned()),
         }

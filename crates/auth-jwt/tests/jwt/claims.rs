@@ -52,6 +52,15 @@ async fn each_claim_is_checked() {
 }
 
 #[tokio::test]
+async fn with_no_audience_expected_a_token_for_some_service_is_refused() {
+    let jwt = shared(Expected::issuer(ISSUER));
+    let refusal = verdict(&jwt, &signed(json!({"aud": "payroll"}))).await;
+    assert!(refusal.contains("`audience`"), "{refusal}");
+    let caller = verdict(&jwt, &signed(json!({"aud": null}))).await;
+    assert_eq!(caller, "https://id.example.com#ann");
+}
+
+#[tokio::test]
 async fn only_the_right_signature_in_a_pinned_algorithm_counts() {
     let (jwt, good) = (shared(expected()), claims(json!({})));
     for (token, outcome) in [

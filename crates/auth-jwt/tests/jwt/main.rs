@@ -3,3 +3,4 @@
 mod claims;
 mod issuer;
 mod keys;
+mod kinds;

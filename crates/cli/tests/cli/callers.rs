@@ -116,6 +116,23 @@ async fn keys_and_tokens_are_read_from_their_own_headers() {
 }
 
 #[tokio::test]
+async fn an_id_token_calls_tools_only_where_that_is_allowed() {
+    let server = mock(MockServer::new());
+    let expiry = get_current_timestamp() + 3600;
+    let claims = json!({"aud": "client", "sub": "s", "exp": expiry, "nonce": "n"});
+    let key = EncodingKey::from_secret(SECRET.as_bytes()).unwrap();
+    let token = jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key).unwrap();
+    for (more, expected) in [("", "401"), ("allow_id_tokens = true", "a")] {
+        let jwt = format!("[serve.jwt]\nsecret = '{SECRET}'\naudience = 'client'\n{more}");
+        let project = Project::new(table("a", &server) + &jwt);
+        let (gateway, url) = project.serve_http(&[]).await;
+        let header = format!("authorization: Bearer {token}");
+        assert_eq!(reach(&url, &header).await, expected);
+        stop(gateway).await;
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_agent_stops_the_start() {
     Project::new("[agents.researcher]\n[serve]\napi_keys = [{ key = 'k', agent = 'research' }]")
         .run(&["serve", "--http", "0"])

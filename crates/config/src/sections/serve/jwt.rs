@@ -37,7 +37,7 @@ pub(super) struct JwtSection {
     secret: Option<Text>,
     /// What a token's `iss` must be.
     issuer: Option<Text>,
-    /// What a token's `aud` must be.
+    /// What a token's `aud` must be. Without it, a token that has an `aud` is refused.
     audience: Option<Text>,
     /// The algorithms to accept. Default: RSA, ECDSA and EdDSA, or `["HS256"]` for a `secret`.
     #[schemars(default, schema_with = "algorithms")]
@@ -46,6 +46,9 @@ pub(super) struct JwtSection {
     leeway: Option<Setting<MayBeZero>>,
     /// Another header to read the token from. Default: `Authorization: Bearer`.
     header: Option<Text>,
+    /// Accept OpenID Connect ID tokens too, as some front proxies send. Default: `false`.
+    #[serde(default)]
+    allow_id_tokens: bool,
     /// The agent whose tools these callers see. Required if the file defines agents.
     agent: Option<Text>,
     /// Offered agents that these callers may run, beside their own. Default: `[]`.
@@ -151,11 +154,13 @@ impl JwtSection {
             }
             _ => return Err(expand.source.error_at(offset, NO_KEYS)),
         };
-        let mut jwt = jwt.map_err(placed)?;
+        let mut jwt = jwt.map_err(placed)?.allow_id_tokens(self.allow_id_tokens);
         if let Some(names) = &self.algorithms {
             let names = expand.list(names).await?;
             let algorithms: Result<Vec<Algorithm>> = names.iter().map(|n| n.parse()).collect();
-            jwt = (algorithms.and_then(|all| jwt.algorithms(all))).map_err(placed)?;
+            jwt = algorithms
+                .and_then(|all| jwt.algorithms(all))
+                .map_err(placed)?;
         }
         if let Some(MayBeZero(leeway)) = expand.setting(&self.leeway).await? {
             jwt = jwt.leeway(leeway);

@@ -13,6 +13,9 @@ use crate::fetcher::{Fetcher, Start};
 use crate::transport::Transport;
 use crate::{ClientCredentials, SecretSource};
 
+/// The `issuer` that lets the server name one.
+const DISCOVER: &str = "discover";
+
 /// Fields that the signer fills in, or that have a method of their own.
 const RESERVED_FIELDS: [&str; 7] = [
     "assertion",
@@ -82,8 +85,8 @@ pub(crate) struct Settings {
 
 /// Sets up a [`ClientCredentials`] signer.
 ///
-/// With neither [`token_url`](Self::token_url) nor [`issuer`](Self::issuer), the server that is
-/// being called names the issuer, and so decides who is sent the client's credentials.
+/// It needs an [`issuer`](Self::issuer) or a [`token_url`](Self::token_url). With neither, no
+/// credential is sent, and signing fails with the issuer that the server names.
 #[derive(Clone)]
 #[must_use]
 pub struct ClientCredentialsBuilder {
@@ -116,13 +119,15 @@ impl ClientCredentialsBuilder {
         }
     }
 
-    /// Sets the token endpoint, so that nothing is discovered.
+    /// Sets the token endpoint, in place of the one in the issuer's metadata.
     pub fn token_url(mut self, url: impl Into<String>) -> Self {
         self.token_url = Some(url.into());
         self
     }
 
     /// Sets the issuer, whose metadata names the token endpoint.
+    ///
+    /// `"discover"` lets the server name the issuer, and so decide who gets the credentials.
     pub fn issuer(mut self, url: impl Into<String>) -> Self {
         self.issuer = Some(url.into());
         self
@@ -141,8 +146,8 @@ impl ClientCredentialsBuilder {
         self
     }
 
-    /// Sets `resource` (RFC 8707), sent as written. Where the server names the issuer, the default
-    /// is the server's name for itself, and `""` leaves the field out.
+    /// Sets `resource` (RFC 8707), sent as written. With an `issuer`, the default is the server's
+    /// name for itself or else its URL, and `""` leaves the field out.
     pub fn resource(mut self, resource: impl Into<String>) -> Self {
         self.settings.resource = Some(resource.into());
         self
@@ -205,15 +210,20 @@ impl ClientCredentialsBuilder {
         self.settings.check()?;
         let transport = self.transport;
         toolrack_net::Client::check_pem(&transport.ca_certificate)?;
-        let issuer = (self.issuer.as_deref())
-            .map(|issuer| Issuer::configured(issuer, &transport))
-            .transpose()?;
-        let start = match (self.token_url, issuer) {
-            (Some(url), issuer) => {
-                Start::TokenUrl(transport.configured("`token_url`", &url)?, issuer)
+        let issuer = |name| Issuer::configured(name, &transport);
+        let start = match (self.token_url, self.issuer.as_deref().map(str::trim)) {
+            (Some(_), Some(DISCOVER)) => {
+                return Err(invalid(
+                    "give `token_url` or `issuer = \"discover\"`, not both",
+                ));
             }
-            (None, Some(issuer)) => Start::Issuer(issuer),
-            (None, None) => Start::Server,
+            (Some(url), name) => Start::TokenUrl(
+                transport.configured("`token_url`", &url)?,
+                name.map(issuer).transpose()?,
+            ),
+            (None, Some(DISCOVER)) => Start::Server { is_trusted: true },
+            (None, Some(name)) => Start::Issuer(issuer(name)?),
+            (None, None) => Start::Server { is_trusted: false },
         };
         let fetcher = Fetcher::new(self.settings, start, transport);
         Ok(ClientCredentials::new(fetcher))
@@ -221,6 +231,10 @@ impl ClientCredentialsBuilder {
 }
 
 impl Settings {
+    pub(crate) fn names_resource(&self) -> bool {
+        self.resource.is_some() || self.fields.iter().any(|(name, _)| name == "resource")
+    }
+
     fn check(&self) -> Result<()> {
         if self.client_id.trim().is_empty() {
             return Err(invalid("the OAuth2 `client_id` is empty"));

@@ -79,6 +79,32 @@ impl Issuer {
             .ok_or_else(|| not_found("the OAuth2 issuer", &misses, "check `issuer`"))
     }
 
+    pub(crate) async fn token_endpoint(
+        &self,
+        transport: &Transport,
+    ) -> Result<(Url, IssuerMetadata)> {
+        let metadata = self
+            .metadata(transport, |it| it.token_endpoint.is_some())
+            .await?;
+        let named = metadata.token_endpoint.as_deref();
+        Ok((self.link("token_endpoint", named, transport)?, metadata))
+    }
+
+    /// The refusal to send credentials to an issuer that only the server has named.
+    pub(crate) fn unconfirmed(&self, scope: Option<&str>) -> Error {
+        // This is the server's text, to be pasted into a config file where `${` reads secrets.
+        let line = |key, value: &str| format!("`{key} = {value:?}`").replace("${", "$${");
+        let mut lines = line("issuer", &self.name);
+        if let Some(scope) = scope.filter(|scope| !scope.is_empty()) {
+            lines = format!("{lines} and {}", line("scope", scope));
+        }
+        let message = format!(
+            "no OAuth2 `issuer` is set, so the server would choose who gets the credentials; if \
+             the one that it names is yours, set {lines}, or trust any with `issuer = \"discover\"`"
+        );
+        Error::new(ErrorKind::InvalidConfig, message)
+    }
+
     /// A URL in this issuer's metadata.
     pub(crate) fn link(&self, key: &str, url: Option<&str>, transport: &Transport) -> Result<Url> {
         let url = url.ok_or_else(|| {
@@ -110,6 +136,27 @@ struct ResourceMetadata {
 }
 
 impl Resource {
+    /// The server's name for itself or else its URL, for an issuer that it did not choose. It does
+    /// not choose the scope either.
+    pub(crate) async fn of(
+        server: &Url,
+        challenge: Option<&Challenge>,
+        transport: &Transport,
+    ) -> Self {
+        let (name, url) = match Self::discover(server, challenge, transport).await {
+            Ok(Some((_, found))) => (found.name, found.url),
+            _ => {
+                let url = at(server, server.path());
+                (url.as_str().trim_end_matches('/').to_owned(), url)
+            }
+        };
+        Self {
+            name,
+            url,
+            scope: None,
+        }
+    }
+
     /// `None` if the metadata is in no well-known place, and no 401 has said where it is yet.
     pub(crate) async fn discover(
         server: &Url,

@@ -22,13 +22,16 @@ const UNSIGNED_LIFETIME: Duration = Duration::from_secs(60);
 pub(crate) enum Start {
     TokenUrl(Url, Option<Issuer>),
     Issuer(Issuer),
-    Server,
+    /// The server names the issuer. Unless it is trusted to, that name is only shown to the user.
+    Server {
+        is_trusted: bool,
+    },
 }
 
 pub(crate) struct Token {
     /// `None` while only a 401 can tell where the server's metadata is.
     pub(crate) header: Option<HeaderValue>,
-    /// The one resource that it may go to, if that resource named the issuer.
+    /// The one resource that it may go to, unless the settings name the resource.
     pub(crate) resource: Option<Url>,
     pub(crate) requested_at: Instant,
     pub(crate) lifetime: Duration,
@@ -38,7 +41,7 @@ pub(crate) struct Fetcher {
     settings: Settings,
     start: Start,
     transport: Transport,
-    /// With [`Start::Server`], the first URL that was signed.
+    /// The first URL that was signed, if tokens are for that server alone.
     server: OnceLock<Url>,
     found: Mutex<Found>,
 }
@@ -64,9 +67,14 @@ impl Fetcher {
         &self.transport
     }
 
-    /// The server that names the issuer, if one does. The first to be offered is the one.
+    /// The one server that tokens are for, if there is one. The first to be offered is the one.
     pub(crate) fn bind(&self, url: &Url) -> Option<&Url> {
-        matches!(self.start, Start::Server).then(|| self.server.get_or_init(|| url.clone()))
+        let is_for_one = match self.start {
+            Start::Server { .. } => true,
+            Start::Issuer(_) | Start::TokenUrl(_, Some(_)) => !self.settings.names_resource(),
+            Start::TokenUrl(_, None) => false,
+        };
+        is_for_one.then(|| self.server.get_or_init(|| url.clone()))
     }
 
     /// Takes note of what the server said in a 401 from `url`.
@@ -82,13 +90,15 @@ impl Fetcher {
 
     pub(crate) async fn fetch(&self) -> Result<Token> {
         let limit = self.settings.timeout;
-        let outcome = (timeout(limit, self.find_and_ask()).await).unwrap_or_else(|_| {
-            let message = format!(
-                "no OAuth2 token came within {limit:?}: the issuer or the credential provider \
+        let outcome = timeout(limit, self.find_and_ask())
+            .await
+            .unwrap_or_else(|_| {
+                let message = format!(
+                    "no OAuth2 token came within {limit:?}: the issuer or the credential provider \
                  does not answer"
-            );
-            Err(Error::new(ErrorKind::ServerUnavailable, message))
-        });
+                );
+                Err(Error::new(ErrorKind::ServerUnavailable, message))
+            });
         if outcome.is_err() {
             // The endpoint may have moved.
             self.found.lock().endpoint = None;
@@ -139,27 +149,32 @@ impl Fetcher {
 
     async fn discover(&self, challenge: Option<&Challenge>) -> Result<Option<Endpoint>> {
         let transport = &self.transport;
-        let (issuer, resource) = match (&self.start, self.server.get()) {
+        let (url, metadata, resource) = match (&self.start, self.server.get()) {
             (Start::TokenUrl(url, issuer), _) => {
-                return Ok(Some(Endpoint {
-                    client: transport.client(url)?,
-                    url: url.clone(),
-                    metadata: IssuerMetadata::of(issuer.as_ref()),
-                    resource: None,
-                }));
+                (url.clone(), IssuerMetadata::of(issuer.as_ref()), None)
             }
-            (Start::Issuer(issuer), _) => (issuer.clone(), None),
-            (Start::Server, Some(server)) => {
-                match Resource::discover(server, challenge, transport).await? {
-                    Some((issuer, resource)) => (issuer, Some(resource)),
-                    None => return Ok(None),
+            (Start::Issuer(issuer), _) => {
+                let (url, metadata) = issuer.token_endpoint(transport).await?;
+                (url, metadata, None)
+            }
+            (Start::Server { is_trusted }, Some(server)) => {
+                let found = Resource::discover(server, challenge, transport).await?;
+                let Some((issuer, resource)) = found else {
+                    return Ok(None);
+                };
+                if !is_trusted {
+                    let scope = resource.scope.filter(|_| self.settings.scope.is_none());
+                    return Err(issuer.unconfirmed(scope.as_deref()));
                 }
+                let (url, metadata) = issuer.token_endpoint(transport).await?;
+                (url, metadata, Some(resource))
             }
-            (Start::Server, None) => return Ok(None),
+            (Start::Server { .. }, None) => return Ok(None),
         };
-        let metadata = (issuer.metadata(transport, |it| it.token_endpoint.is_some())).await?;
-        let named = metadata.token_endpoint.as_deref();
-        let url = issuer.link("token_endpoint", named, transport)?;
+        let resource = match (resource, self.server.get()) {
+            (None, Some(server)) => Some(Resource::of(server, challenge, transport).await),
+            (resource, _) => resource,
+        };
         Ok(Some(Endpoint {
             client: transport.client(&url)?,
             url,

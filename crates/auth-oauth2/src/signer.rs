@@ -127,8 +127,8 @@ impl Signer for ClientCredentials {
 
 fn second_resource(first: &Url, second: &Url) -> Error {
     let message = format!(
-        "this OAuth2 signer found its issuer through {}, and its token does not go to another \
-         resource ({}); give each server a signer of its own, or set `issuer`",
+        "this OAuth2 signer's token is for {}, and does not go to another resource ({}); give each \
+         server a signer of its own, or set `issuer` and a `resource` that they share",
         shown(first),
         shown(second)
     );

@@ -49,7 +49,7 @@ fn signer(scenario: &str) -> Result<Option<ClientCredentials>> {
         }
         _ => return Ok(None),
     };
-    Ok(Some(builder.build()?))
+    Ok(Some(builder.issuer("discover").build()?))
 }
 
 async fn play(scenario: &str, connection: &Connection) -> Result<()> {

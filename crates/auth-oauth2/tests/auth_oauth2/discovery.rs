@@ -4,12 +4,17 @@ use serde_json::{Value, json};
 use toolrack_auth_oauth2::{ClientCredentials, ClientCredentialsBuilder};
 use toolrack_core::ErrorKind;
 
+use crate::keys;
 use crate::mock::*;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
 fn client() -> ClientCredentialsBuilder {
     ClientCredentials::with_secret("agent", "its-secret")
+}
+
+fn discovering() -> ClientCredentialsBuilder {
+    client().issuer("discover")
 }
 
 fn metadata(resource: &str, issuer: &Mock) -> Value {
@@ -41,7 +46,11 @@ async fn an_issuers_metadata_is_found_in_each_place_and_kept() {
             place,
             json!({"issuer": own_name, "token_endpoint": issuer.url("/token")}),
         );
-        let signer = client().issuer(issuer.url(name)).build().unwrap();
+        let signer = client()
+            .issuer(issuer.url(name))
+            .resource(SERVER)
+            .build()
+            .unwrap();
         let request = sign(&signer, SERVER).await.unwrap();
         let before = issuer.seen().len();
         refuse(&signer, &request, "Bearer").await;
@@ -79,7 +88,7 @@ async fn the_servers_metadata_gives_the_issuer_resource_and_scope() {
             &format!("{WELL_KNOWN}{path}"),
             metadata(&server.url(path), &issuer),
         );
-        let request = sign(&client().build().unwrap(), &server.url("/mcp?key=k"))
+        let request = sign(&discovering().build().unwrap(), &server.url("/mcp?key=k"))
             .await
             .unwrap();
         assert_eq!(token_of(&request), Some("token-1"));
@@ -94,7 +103,7 @@ async fn the_servers_metadata_gives_the_issuer_resource_and_scope() {
 async fn discovered_fields_can_be_left_out() {
     let issuer = Mock::issuer().await;
     let server = server_of(&issuer).await;
-    let signer = client().scope("").resource("").build().unwrap();
+    let signer = discovering().scope("").resource("").build().unwrap();
     sign(&signer, &server.url("/mcp")).await.unwrap();
     assert_eq!(
         issuer.token_requests()[0].body,
@@ -110,7 +119,7 @@ async fn a_challenge_says_where_other_metadata_is() {
     ] {
         let (issuer, server) = (Mock::issuer().await, Mock::start().await);
         server.serve("/about", metadata(&server.url("/mcp"), &issuer));
-        let signer = client().build().unwrap();
+        let signer = discovering().build().unwrap();
         let unsigned = sign(&signer, &server.url("/mcp")).await.unwrap();
         assert_eq!(token_of(&unsigned), None);
 
@@ -135,7 +144,7 @@ async fn metadata_for_another_resource_is_not_believed() {
         server.url("/mcp/inner"),
     ] {
         server.serve(&format!("{WELL_KNOWN}/mcp"), metadata(&other, &issuer));
-        let signer = client().build().unwrap();
+        let signer = discovering().build().unwrap();
         refuse(
             &signer,
             &sign(&signer, &server.url("/mcp")).await.unwrap(),
@@ -158,7 +167,7 @@ async fn metadata_for_another_resource_is_not_believed() {
 async fn a_discovered_token_goes_to_no_second_resource() {
     let issuer = Mock::issuer().await;
     let (server, other) = (server_of(&issuer).await, server_of(&issuer).await);
-    let signer = client().build().unwrap();
+    let signer = discovering().build().unwrap();
     for path in ["/mcp", "/mcp/"] {
         assert!(token_of(&sign(&signer, &server.url(path)).await.unwrap()).is_some());
     }
@@ -185,4 +194,65 @@ async fn a_set_issuer_is_not_replaced_by_the_servers() {
     .await;
     sign(&signer, &server.url("/mcp")).await.unwrap();
     assert_eq!((ours.fetches(), theirs.seen().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn no_credential_goes_to_an_issuer_that_only_the_server_names() {
+    let (issuer, server) = (Mock::issuer().await, Mock::start().await);
+    let named = issuer.url("/72f988bf-86f1-41af-91ab-2d7cd011db47/v2.0");
+    let mut metadata = metadata(&server.url("/mcp"), &issuer);
+    metadata["authorization_servers"] = json!([named]);
+    server.serve(&format!("{WELL_KNOWN}/mcp"), metadata);
+    for client in [
+        client(),
+        ClientCredentials::with_private_key("agent", keys::ed25519().pem),
+        ClientCredentials::with_assertion("agent", "a.b.c"),
+    ] {
+        let signer = client.build().unwrap();
+        let error = sign(&signer, &server.url("/mcp")).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidConfig);
+        let lines = format!(r#"`issuer = "{named}"` and `scope = "a b"`"#);
+        assert!(error.to_string().contains(&lines), "{error}");
+    }
+    assert!(issuer.seen().is_empty());
+}
+
+#[tokio::test]
+async fn with_a_set_issuer_the_token_is_still_asked_for_this_resource_alone() {
+    let issuer = Mock::issuer().await;
+    let (silent, named) = (Mock::start().await, Mock::start().await);
+    named.serve(WELL_KNOWN, metadata(&named.url(""), &issuer));
+    let pinned = || client().issuer(issuer.url(""));
+    for (client, server, resource) in [
+        (pinned(), &silent, silent.url("/mcp")),
+        (pinned(), &named, named.url("")),
+        (
+            pinned().token_url(issuer.url("/token")),
+            &named,
+            named.url(""),
+        ),
+    ] {
+        let signer = client.build().unwrap();
+        sign(&signer, &server.url("/mcp?key=k")).await.unwrap();
+        let asked = issuer.token_requests().pop().unwrap();
+        assert_eq!(asked.field("resource"), Some(resource));
+        assert_eq!(asked.field("scope"), None);
+        let error = sign(&signer, &issuer.url("/mcp")).await.unwrap_err();
+        assert!(error.to_string().contains("a signer of its own"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_set_resource_is_sent_as_written_and_its_token_may_be_shared() {
+    let (issuer, server) = (Mock::issuer().await, Mock::start().await);
+    for (resource, sent) in [("urn:tools", Some("urn:tools")), ("", None)] {
+        let client = client().issuer(issuer.url("")).resource(resource);
+        let signer = client.build().unwrap();
+        for url in [server.url("/mcp"), issuer.url("/mcp")] {
+            sign(&signer, &url).await.unwrap();
+        }
+        let asked = issuer.token_requests().pop().unwrap();
+        assert_eq!(asked.field("resource").as_deref(), sent);
+    }
+    assert!(server.seen().is_empty());
 }

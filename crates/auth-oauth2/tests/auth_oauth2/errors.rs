@@ -26,6 +26,12 @@ fn wrong_settings_are_named_before_anything_is_sent() {
         (secret().token_url("http://id.test/token"), "allow_http"),
         (secret().issuer("http://id.test"), "allow_http"),
         (secret().issuer("https://me:pw@id.test"), "user or password"),
+        (
+            secret()
+                .issuer("discover")
+                .token_url("https://id.test/token"),
+            "not both",
+        ),
         (secret().field("grant_type", "password"), "`grant_type`"),
         (secret().key_id("k"), "only to a private key"),
         (secret().timeout(Duration::ZERO), "`timeout`"),

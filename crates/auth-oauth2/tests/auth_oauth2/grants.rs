@@ -16,7 +16,9 @@ use crate::keys::{self, Key};
 use crate::mock::*;
 
 async fn request_of(issuer: &Mock, client: ClientCredentialsBuilder) -> Seen {
-    current(&client.build().unwrap()).await;
+    sign(&client.build().unwrap(), &issuer.url("/mcp"))
+        .await
+        .unwrap();
     issuer.token_requests().pop().unwrap()
 }
 

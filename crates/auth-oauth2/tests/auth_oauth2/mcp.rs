@@ -68,6 +68,7 @@ async fn a_server_names_its_issuer_in_a_challenge_on_either_transport() {
         );
 
         let signer = ClientCredentials::with_secret("agent", "secret")
+            .issuer("discover")
             .build()
             .unwrap();
         let connection = Server::http("s", url)

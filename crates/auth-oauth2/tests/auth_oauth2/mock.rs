@@ -225,7 +225,9 @@ pub(crate) async fn skip(seconds: u64) {
 pub(crate) async fn settle() {
     let other = Mock::issuer().await;
     let signer = ClientCredentials::with_secret("other", "secret").issuer(other.url(""));
-    current(&signer.build().unwrap()).await;
+    sign(&signer.build().unwrap(), &other.url("/mcp"))
+        .await
+        .unwrap();
 }
 
 pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {

@@ -101,6 +101,7 @@ impl Guarded {
 async fn a_client_needs_only_the_url_and_its_credentials() {
     let guarded = Guarded::start().await;
     let signer = ClientCredentials::with_secret("agent", "secret")
+        .issuer("discover")
         .build()
         .unwrap();
     let server = Server::http("s", format!("{}/mcp", guarded.origin)).signer(signer);

@@ -58,3 +58,21 @@ async fn a_missing_file_and_a_refused_client_secret_exit_3() {
     std::fs::write(project.folder().join("secret.txt"), "wrong\n").unwrap();
     project.run(&["list"]).await.exits(3).says("invalid_client");
 }
+
+#[tokio::test]
+async fn a_server_that_names_itself_as_issuer_is_sent_no_secret() {
+    let server = MockServer::new().start();
+    let url = server.listen().await.unwrap();
+    // One document serves as the resource's metadata and as the issuer's.
+    let metadata = json!({
+        "resource": url, "authorization_servers": [url], "issuer": url, "token_endpoint": url,
+    });
+    server.reconfigure(MockServer::new().fault(Fault::Get(refusal(200, &metadata))));
+    let project = Project::new(format!(
+        "[servers.a]\nurl = '{url}'\noauth2 = {{ client_id = 'c', client_secret = 'canary' }}"
+    ));
+    let line = format!(r#"`issuer = "{url}"`"#);
+    let report = project.run(&["check"]).await.exits(2).stdout;
+    assert!(report.contains(&line), "{report}");
+    project.run(&["call", "a__echo"]).await.exits(2).says(&line);
+}

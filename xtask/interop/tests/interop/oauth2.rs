@@ -47,7 +47,7 @@ impl Guarded {
 
     async fn connect(&self, client: ClientCredentialsBuilder) -> Result<Connection> {
         Server::http("s", &self.url)
-            .signer(client.build()?)
+            .signer(client.issuer("discover").build()?)
             .connect()
             .await
     }

@@ -29,13 +29,13 @@ pub(crate) struct OAuth2Section {
     assertion: Option<Text>,
     /// The token endpoint. Default: the one in the metadata of `issuer`.
     token_url: Option<Text>,
-    /// Its metadata names the token endpoint. Default: the issuer that the server names.
+    /// Who gets the credentials. `"discover"` lets the server choose. Give this or `token_url`.
     issuer: Option<Text>,
     /// The scopes to ask for. Default: the server's if it names the issuer, or else none.
     scope: Option<Text>,
     /// The `audience` of the token request. Default: none.
     audience: Option<Text>,
-    /// The `resource` to ask for. Default: the server's if it names the issuer, or else none.
+    /// The `resource` to ask for. Default: the server's with an `issuer`, or else none.
     resource: Option<Text>,
     /// More fields for the token request. Default: `{}`.
     #[serde(default)]

@@ -32,7 +32,7 @@ async fn the_gateway_finds_the_keys_and_its_client_finds_the_issuer() {
     let is_ready = |line: &str| line.strip_prefix("listening on ").map(String::from);
     let _gateway = Listening::start(&command, is_ready).await;
 
-    let oauth2 = json!({"client_id": "agent", "client_secret": "its-secret"});
+    let oauth2 = json!({"issuer": "discover", "client_id": "agent", "client_secret": "its-secret"});
     let client = Toolrack::new(&json!({"servers": {"g": {"url": url, "oauth2": oauth2}}}));
     assert_eq!(
         client.run(&["call", "g__up_echo", "n:=7"]).await.json(),

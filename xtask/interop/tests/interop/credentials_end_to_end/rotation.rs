@@ -46,6 +46,7 @@ async fn no_call_fails_while_tokens_expire_and_the_secret_rotates() {
         },
         "servers": {"gateway": {"url": gateway.url, "oauth2": {
             "issuer": issuer.url(), "client_id": "agent", "scope": "tools",
+            "resource": "",
             "client_secret": "${vault:apps/agent#secret}",
         }}},
     }));

@@ -29,6 +29,15 @@ pub enum RunEventKind {
         /// The thread.
         thread: Option<String>,
     },
+    /// The thread is longer than `max_history_bytes`, so the model is not sent all of it. The store
+    /// keeps it whole.
+    #[non_exhaustive]
+    TurnsLeftOut {
+        /// How many of the oldest turns are not sent.
+        turns: usize,
+        /// How many others are sent as only their input and answer.
+        shortened: usize,
+    },
     /// More of the model's text.
     #[non_exhaustive]
     TextDelta {
@@ -111,6 +120,7 @@ impl RunEventKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::RunStart { .. } => "run_start",
+            Self::TurnsLeftOut { .. } => "turns_left_out",
             Self::TextDelta { .. } => "text_delta",
             Self::Retry { .. } => "retry",
             Self::ToolCall { .. } => "tool_call",
@@ -133,6 +143,10 @@ impl Serialize for RunEvent {
             RunEventKind::RunStart { agent, thread } => {
                 map.serialize_entry("agent", agent)?;
                 map.serialize_entry("thread", thread)
+            }
+            RunEventKind::TurnsLeftOut { turns, shortened } => {
+                map.serialize_entry("turns", turns)?;
+                map.serialize_entry("shortened", shortened)
             }
             RunEventKind::TextDelta { step, text } => {
                 map.serialize_entry("step", step)?;

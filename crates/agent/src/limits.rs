@@ -31,6 +31,7 @@ pub struct RunLimits {
     pub(crate) skills_timeout: Duration,
     pub(crate) max_input_bytes: usize,
     pub(crate) max_answer_bytes: usize,
+    pub(crate) max_history_bytes: usize,
     pub(crate) max_thread_bytes: usize,
     pub(crate) max_threads: u32,
     pub(crate) thread_lifetime: Duration,
@@ -66,7 +67,8 @@ impl RunLimits {
             skills_timeout: Duration::from_secs(60),
             max_input_bytes: 4 << 20,
             max_answer_bytes: 4 << 20,
-            max_thread_bytes: 512 << 10,
+            max_history_bytes: 512 << 10,
+            max_thread_bytes: 16 << 20,
             max_threads: 10_000,
             thread_lifetime: 30 * DAY,
             max_suspended_bytes: 32 << 20,
@@ -103,7 +105,10 @@ impl RunLimits {
         max_input_bytes: usize,
         /// The largest answer, with its calls. The default is 4 MiB.
         max_answer_bytes: usize,
-        /// How much of a thread is kept. The oldest turns go first. The default is 512 KiB.
+        /// How much of a thread the model is sent, from its newest turn back. The default is 512 KiB.
+        max_history_bytes: usize,
+        /// The size at which a thread is full, and takes no more runs or calls. Nothing is dropped
+        /// from it. The default is 16 MiB.
         max_thread_bytes: usize,
         /// The most threads that one caller may have with one agent. The default is 10,000.
         max_threads: u32,

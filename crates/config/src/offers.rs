@@ -65,12 +65,13 @@ impl Offers {
         self.view(self.fallback.clone(), self.offered.clone())
     }
 
-    /// The agent to show a caller with a credential.
+    /// The agent to show a caller with a credential, or `None` for the server's own.
     #[cfg(any(feature = "api-key", feature = "jwt"))]
     pub(crate) fn admit(&mut self, own: Option<&str>, may_run: &[String]) -> Option<String> {
         let runs = may_run.iter().filter(|name| self.offered.contains(*name));
         let runs = runs.cloned().collect();
-        Some(self.view(own.unwrap_or(&self.fallback).to_owned(), runs))
+        let name = self.view(own.unwrap_or(&self.fallback).to_owned(), runs);
+        (own.is_some() || name != self.fallback).then_some(name)
     }
 
     fn view(&mut self, agent: String, runs: Names) -> String {

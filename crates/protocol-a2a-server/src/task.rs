@@ -11,9 +11,6 @@ use toolrack_core::{Error, Json};
 /// It goes up when an older release would misread a task.
 pub(crate) const VERSION: u32 = 1;
 
-const MAX_HISTORY: usize = 100;
-const MAX_HISTORY_BYTES: usize = 8 << 20;
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub(crate) version: u32,
@@ -112,16 +109,10 @@ impl Task {
         self.enter(state, Some(notice));
     }
 
-    /// The first message stays, and the oldest of the others make room.
+    /// No message is ever dropped: they are also how a repeated one is recognised.
     pub(crate) fn hear(&mut self, message: Json) {
         self.history.push(message);
         self.heard_in_wait += 1;
-        let size = |history: &[Json]| history.iter().map(|one| one.as_str().len()).sum::<usize>();
-        while self.history.len() > 2
-            && (self.history.len() > MAX_HISTORY || size(&self.history) > MAX_HISTORY_BYTES)
-        {
-            self.history.remove(1);
-        }
     }
 
     pub(crate) fn heard_before_wait(&self) -> &[Json] {

@@ -13,6 +13,7 @@ use toolrack_core::{Error, ErrorKind, Json, JsonObject, Output, Result, StoredAp
 /// | `tool_call` | `TOOL_CALL_START`, `_ARGS` and `_END` |
 /// | `tool_result` | `TOOL_CALL_RESULT` |
 /// | `retry` | `CUSTOM`, named `toolrack.message_withdrawn`, if text was sent already |
+/// | `turns_left_out` | `CUSTOM`, named `toolrack.turns_left_out` |
 /// | `run_end` | `RUN_ERROR`, or `RUN_FINISHED` with the outcome `success`, `interrupt` or `cancelled` |
 ///
 /// ```
@@ -82,6 +83,13 @@ impl EventMapper {
     pub fn map(&mut self, event: &RunEvent) -> Vec<JsonObject> {
         match event.kind() {
             RunEventKind::RunStart { .. } => self.start(),
+            RunEventKind::TurnsLeftOut {
+                turns, shortened, ..
+            } => {
+                let value = json!({"turns": turns, "shortened": shortened});
+                let name = "toolrack.turns_left_out";
+                self.push(json!({"type": "CUSTOM", "name": name, "value": value}));
+            }
             RunEventKind::TextDelta { text, .. } => self.speak(text),
             RunEventKind::Retry { .. } => self.withdraw(),
             RunEventKind::ToolCall {

@@ -10,7 +10,7 @@ use super::calls::Calls;
 use super::reporter::Reporter;
 use super::toolbox::Toolbox;
 use super::{Frame, Handover, Slot, State, schemas};
-use crate::stored::Thread;
+use crate::stored::{Thread, Window};
 use crate::{
     AgentSkills, AssistantMessage, Message, ModelRequest, Profile, RunEventKind, SuspendedRun,
 };
@@ -38,7 +38,7 @@ struct Attempt<'a> {
     system: Option<String>,
     thread: Option<Thread>,
     /// The thread's other turns, as they were when the attempt began.
-    history: Vec<Message>,
+    history: Window,
 }
 
 impl Job<'_> {
@@ -69,7 +69,7 @@ impl Job<'_> {
             let text = input.as_string().unwrap_or(input.as_str().into());
             state.messages.push(Message::User(text.into_owned()));
         }
-        let attempt = self.prepare(run, state).await?;
+        let mut attempt = self.prepare(run, state).await?;
         // Last, so that a run which cannot go on here stays in the store.
         if let Some(suspended) = self.suspended {
             suspended.claim().await?;
@@ -78,6 +78,16 @@ impl Job<'_> {
             let approval_ids = state.approval_ids();
             self.reporter
                 .tell(RunEventKind::Resumed { approval_ids })
+                .await;
+        }
+        let Window {
+            left_out: turns,
+            shortened,
+            ..
+        } = attempt.history;
+        if turns + shortened > 0 {
+            self.reporter
+                .tell(RunEventKind::TurnsLeftOut { turns, shortened })
                 .await;
         }
         attempt.steps(state).await
@@ -102,13 +112,19 @@ impl Job<'_> {
             .reduce(|all, next| all + "\n\n" + &next);
 
         let caller = run.context().caller();
-        let thread = (opening.thread.as_deref())
+        let mut thread = opening
+            .thread
+            .as_deref()
             .map(|id| Thread::new(self.handle, profile, caller, id))
             .transpose()?;
-        let history = match &thread {
+        let history = match &mut thread {
             Some(thread) => thread.open(&opening.key).await?,
-            None => Vec::new(),
+            None => Window::default(),
         };
+        // A run that waited goes on even in a full thread, since its calls have been decided.
+        if state.calls.is_empty() {
+            thread.iter().try_for_each(Thread::check_room)?;
+        }
         let context = run.nested_context().with_extension(Frame {
             agent: opening.agent.clone(),
             depth: self.depth,
@@ -126,7 +142,7 @@ impl Job<'_> {
 }
 
 impl Attempt<'_> {
-    async fn steps(&self, state: &mut State) -> Result<Output> {
+    async fn steps(&mut self, state: &mut State) -> Result<Output> {
         let Job {
             profile,
             tools,
@@ -205,7 +221,7 @@ impl Attempt<'_> {
     async fn ask(&self, state: &State, toolbox: &Toolbox) -> Result<AssistantMessage> {
         let profile = self.job.profile;
         toolbox.check_fits(profile.model()?)?;
-        let messages = self.history.iter().chain(&state.messages).cloned();
+        let messages = self.history.messages.iter().chain(&state.messages).cloned();
         let mut request = ModelRequest::new(messages).with_tools(toolbox.offered());
         if let Some(system) = &self.system {
             request = request.with_system(system);
@@ -223,7 +239,7 @@ impl Attempt<'_> {
         question.ask().await
     }
 
-    /// Calls are made only if the model will get to read their results.
+    /// Calls are made only if the model will get to read their results, and the thread to keep them.
     fn check_may_call(&self, step: u32) -> Result<()> {
         let profile = self.job.profile;
         let (title, limit) = (profile.title(), profile.limits.max_steps);
@@ -235,11 +251,11 @@ impl Attempt<'_> {
             let message = format!("{title} gave no answer within its `max_steps` of {limit}");
             return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
-        Ok(())
+        self.thread.iter().try_for_each(Thread::check_room)
     }
 
     /// Leaves the run with its parent or in the store, and gives the error that says so.
-    async fn suspend(&self, state: &State) -> Result<Error> {
+    async fn suspend(&mut self, state: &State) -> Result<Error> {
         self.record(state, WAITING).await?;
         let job = self.job;
         match job.parent {
@@ -258,13 +274,13 @@ impl Attempt<'_> {
     }
 
     /// Writes the run to its thread, with `note` for each call that has no result.
-    async fn record(&self, state: &State, note: &str) -> Result<()> {
-        let Some(thread) = &self.thread else {
+    async fn record(&mut self, state: &State, note: &str) -> Result<()> {
+        let Some(thread) = &mut self.thread else {
             return Ok(());
         };
         let mut messages = state.messages.clone();
         messages.extend((!state.calls.is_empty()).then(|| state.results(note)));
-        thread.record(&state.opening.key, messages).await
+        thread.record(&state.opening.key, &messages).await
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod suspended;
 mod thread;
+mod window;
 
+use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
@@ -12,6 +14,7 @@ use toolrack_core::{Error, ErrorKind, Record, Result};
 
 pub use suspended::SuspendedRun;
 pub(crate) use thread::Thread;
+pub(crate) use window::Window;
 
 /// Every stored form has this as its `version`. It goes up when an older release would misread one.
 const VERSION: u32 = 1;
@@ -23,17 +26,18 @@ fn read<T: DeserializeOwned>(what: &str, record: &Record) -> Result<T> {
         version: u32,
     }
 
-    let unreadable = |why: String| {
-        let message = format!("the stored {what} cannot be read, and is left as it is: {why}");
-        Error::new(ErrorKind::StoreUnavailable, message)
-    };
-    let malformed = |error: Error| unreadable(error.to_string());
+    let malformed = |error| unreadable(what, error);
     let Versioned { version } = record.value().parse().map_err(malformed)?;
     if version != VERSION {
         let why = format!("it has version {version}, which needs a newer toolrack");
-        return Err(unreadable(why));
+        return Err(unreadable(what, why));
     }
     record.value().parse().map_err(malformed)
+}
+
+fn unreadable(what: &str, why: impl Display) -> Error {
+    let message = format!("the stored {what} cannot be read, and is left as it is: {why}");
+    Error::new(ErrorKind::StoreUnavailable, message)
 }
 
 /// A key that only the same `parts` give, and that holds none of their text.

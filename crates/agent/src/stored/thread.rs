@@ -1,15 +1,16 @@
 //! The history of a conversation.
 //!
 //! A thread is a list of turns, one for each run. A run writes only its own turn, by compare and
-//! swap, so two runs at once neither lose nor interleave their messages.
+//! swap, so two runs at once neither lose nor interleave their messages. No turn is ever dropped:
+//! a full thread refuses more work.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toolrack_core::{Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store};
 
-use super::{VERSION, expiring, key_of, read};
-use crate::{AssistantMessage, Message, Profile, RunLimits};
+use super::{VERSION, Window, expiring, key_of, read, unreadable};
+use crate::{Message, Profile, RunLimits};
 
 const COLLECTION: &str = "threads";
 
@@ -23,6 +24,8 @@ pub(crate) struct Thread {
     key: String,
     owner: String,
     limits: RunLimits,
+    /// Its stored size, when it was last read or written.
+    bytes: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +37,8 @@ struct Stored {
 #[derive(Clone, Serialize, Deserialize)]
 struct Turn {
     run: String,
-    messages: Vec<Message>,
+    /// A list of [`Message`], left as text so that saving one turn need not parse the others.
+    messages: Json,
 }
 
 impl Thread {
@@ -60,57 +64,61 @@ impl Thread {
             key: key_of(&[Some(&agent.name), caller, Some(id)]),
             owner: key_of(&[Some(&agent.name), caller]),
             limits: agent.limits.clone(),
+            bytes: 0,
         })
     }
 
-    /// The messages of every turn but that of `run`. A new thread is made here, so that a caller
-    /// who has too many hears it before any work is done.
-    pub(crate) async fn open(&self, run: &str) -> Result<Vec<Message>> {
+    /// What the model is sent of every turn but that of `run`. A new thread is made here, so that
+    /// a caller who has too many hears it before any work is done.
+    pub(crate) async fn open(&mut self, run: &str) -> Result<Window> {
         let (turns, revision) = self.load().await?;
         if revision.is_none() {
             self.save(Vec::new(), None).await?;
         }
-        let mut history = Vec::new();
-        for turn in turns.into_iter().filter(|turn| turn.run != run) {
-            history.extend(turn.messages);
-            // Some vendors insist that the model speaks between a result and the next input.
-            if !matches!(history.last(), Some(Message::Assistant(_))) {
-                let note = AssistantMessage::new("(This turn has not come to an answer.)");
-                history.push(Message::Assistant(note));
-            }
+        let others = turns.iter().filter(|turn| turn.run != run);
+        let others = Vec::from_iter(others.map(|turn| &turn.messages));
+        Window::of(&others, self.limits.max_history_bytes)
+            .map_err(|error| unreadable("thread", error))
+    }
+
+    /// Asked before work begins. What has happened is always recorded, so a thread can end up one
+    /// step past its limit.
+    pub(crate) fn check_room(&self) -> Result<()> {
+        let limit = self.limits.max_thread_bytes;
+        if self.bytes < limit {
+            return Ok(());
         }
-        Ok(history)
+        let message = format!(
+            "the thread is full, with {} bytes against a `max_thread_bytes` of {limit}, and all \
+             of it is kept; start another thread, or raise that limit",
+            self.bytes
+        );
+        Err(Error::new(ErrorKind::LimitExceeded, message))
     }
 
     /// The newest runs that may not have ended, newest first.
-    pub(crate) async fn open_runs(&self) -> Result<Vec<String>> {
+    pub(crate) async fn open_runs(&mut self) -> Result<Vec<String>> {
         const MOST: usize = 16;
         let turns = self.load().await?.0.into_iter().rev().enumerate();
-        // A turn that was cut to size looks ended, so the last one always counts.
+        // Release 0.1 cut a large turn so that it looks ended, so the last one always counts.
         let open = turns.filter(|(age, turn)| {
-            *age == 0 || matches!(turn.messages.last(), Some(Message::ToolResults(_)))
+            let last = turn.messages.items().and_then(Iterator::last);
+            *age == 0
+                || last.is_some_and(|last| matches!(last.parse(), Ok(Message::ToolResults(_))))
         });
         Ok(open.take(MOST).map(|(_, turn)| turn.run).collect())
     }
 
     /// Makes `messages` the turn of `run`, and the newest.
-    pub(crate) async fn record(&self, run: &str, messages: Vec<Message>) -> Result<()> {
-        let limit = self.limits.max_thread_bytes;
+    pub(crate) async fn record(&mut self, run: &str, messages: &[Message]) -> Result<()> {
         let turn = Turn {
             run: run.to_owned(),
-            messages,
-        }
-        .shrunk(limit);
+            messages: Json::new(messages)?,
+        };
         for _ in 0..MAX_RACES {
             let (mut turns, revision) = self.load().await?;
             turns.retain(|other| other.run != run);
             turns.push(turn.clone());
-            let mut total = 0;
-            let too_old = turns.iter().rposition(|turn| {
-                total += turn.size();
-                total > limit
-            });
-            turns.drain(..too_old.map_or(0, |index| index + 1));
             if self.save(turns, revision).await? {
                 return Ok(());
             }
@@ -119,22 +127,22 @@ impl Thread {
         Err(Error::new(ErrorKind::StoreUnavailable, message))
     }
 
-    async fn load(&self) -> Result<(Vec<Turn>, Option<i64>)> {
-        Ok(match self.store.get(COLLECTION, &self.key).await? {
-            Some(record) => (
-                read::<Stored>("thread", &record)?.turns,
-                Some(record.revision()),
-            ),
-            None => (Vec::new(), None),
-        })
+    async fn load(&mut self) -> Result<(Vec<Turn>, Option<i64>)> {
+        let Some(record) = self.store.get(COLLECTION, &self.key).await? else {
+            return Ok((Vec::new(), None));
+        };
+        self.bytes = record.value().as_str().len();
+        let stored: Stored = read("thread", &record)?;
+        Ok((stored.turns, Some(record.revision())))
     }
 
     /// Says whether the thread was still at `revision`.
-    async fn save(&self, turns: Vec<Turn>, revision: Option<i64>) -> Result<bool> {
+    async fn save(&mut self, turns: Vec<Turn>, revision: Option<i64>) -> Result<bool> {
         let value = Json::new(&Stored {
             version: VERSION,
             turns,
         })?;
+        self.bytes = value.as_str().len();
         let record = Record::new(&self.key, value).with_group(&self.owner);
         let record = expiring(record, self.limits.thread_lifetime);
         if let Some(revision) = revision {
@@ -151,40 +159,5 @@ impl Thread {
             }
             insertion => Ok(insertion == Insertion::Inserted),
         }
-    }
-}
-
-impl Turn {
-    fn size(&self) -> usize {
-        Json::new(self).map_or(0, |json| json.as_str().len())
-    }
-
-    /// A turn that is larger than a whole thread keeps only its input and its answer, cut to fit.
-    fn shrunk(mut self, limit: usize) -> Self {
-        if self.size() <= limit {
-            return self;
-        }
-        let input = match self.messages.first() {
-            Some(Message::User(input)) => input.clone(),
-            _ => String::new(),
-        };
-        let answer = match self.messages.last() {
-            Some(Message::Assistant(answer)) => answer.text.clone(),
-            _ => "(This turn called tools, and is too large to keep.)".to_owned(),
-        };
-        let mut keep = limit;
-        while self.size() > limit && keep > 0 {
-            keep /= 2;
-            let answer = AssistantMessage::new(cut(&answer, keep));
-            self.messages = vec![Message::User(cut(&input, keep)), Message::Assistant(answer)];
-        }
-        self
-    }
-}
-
-fn cut(text: &str, bytes: usize) -> String {
-    match text.len() > bytes {
-        true => format!("{} [cut]", &text[..text.floor_char_boundary(bytes)]),
-        false => text.to_owned(),
     }
 }

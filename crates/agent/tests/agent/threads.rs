@@ -1,11 +1,14 @@
 //! History in the store.
 
+use std::future::ready;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Barrier;
 use toolrack_agent::{AgentExt, Message, RunLimits, RuntimeExt};
-use toolrack_core::{Agent, CallContext, ErrorKind, FnTool, MemoryStore, Record, Runtime, Store};
+use toolrack_core::{
+    Agent, Approvals, CallContext, ErrorKind, FnTool, MemoryStore, Record, Runtime, Store,
+};
 use toolrack_testkit::model::{Reply, ScriptedModel};
 
 use crate::fixtures::*;
@@ -98,27 +101,109 @@ async fn runs_at_once_each_keep_a_whole_turn() {
     assert_eq!(transcript(&model), expected);
 }
 
-#[tokio::test]
-async fn a_thread_drops_its_oldest_turns_and_cuts_one_that_is_too_large() {
-    let (model, store) = (obedient(), MemoryStore::new());
-    let agent = Agent::new("a").run_limits(RunLimits::new().max_thread_bytes(400));
-    let rack = with_store(&model, agent, &store).await;
-    for turn in 0..10 {
-        rack.run("a", format!("turn {turn}"))
-            .thread("t")
-            .await
-            .unwrap();
-    }
-    assert_eq!(
-        transcript(&model),
-        ["turn 6", "ok", "turn 7", "ok", "turn 8", "ok", "turn 9"]
-    );
+async fn stored(store: &MemoryStore) -> Value {
+    let threads = store.list("threads", None, "", 1).await.unwrap();
+    threads[0].value().parse::<Value>().unwrap()["turns"].take()
+}
 
-    rack.run("a", "é".repeat(1000)).thread("t").await.unwrap();
-    let stored = store.list("threads", None, "", 10).await.unwrap();
-    assert!(stored[0].value().as_str().len() < 450, "{stored:?}");
-    rack.run("a", "next").thread("t").await.unwrap();
-    assert!(transcript(&model)[0].ends_with("é [cut]"));
+#[tokio::test]
+async fn one_long_run_costs_a_thread_nothing() {
+    let eight = (1..8).fold(call("read"), |reply, _| reply.and_call("read", json!({})));
+    let ok = || Reply::text("ok");
+    let replies = (0..20).map(|_| ok()).chain([eight, ok(), ok()]);
+    let (model, store) = (ScriptedModel::new(replies), MemoryStore::new());
+    let page = "x".repeat(87_000);
+    let text = page.clone();
+    let read = FnTool::new("read", "Reads.", move |(), _| ready(Ok(text.clone())));
+    let rack = with_store(&model, Agent::new("a").tool(read), &store).await;
+    for turn in 0..=20 {
+        let run = rack.run("a", format!("turn {turn}"));
+        run.thread("t").await.unwrap();
+    }
+
+    let events = collect(rack.run("a", "next").thread("t").stream()).await;
+
+    let turns = stored(&store).await;
+    assert_eq!(turns.as_array().unwrap().len(), 22);
+    assert_eq!(turns[20].to_string().matches(&page).count(), 8);
+    let seen = transcript(&model);
+    assert_eq!(
+        (seen.len(), &*seen[0], &*seen[40]),
+        (43, "turn 0", "turn 20")
+    );
+    assert!(
+        seen[41].contains("calls") && seen[41].ends_with("ok"),
+        "{}",
+        seen[41]
+    );
+    assert_eq!(events[1]["type"], "turns_left_out");
+    assert_eq!([&events[1]["turns"], &events[1]["shortened"]], [0, 1]);
+}
+
+#[tokio::test]
+async fn the_model_is_sent_the_newest_turns_and_a_larger_window_brings_back_the_rest() {
+    let (model, store) = (obedient(), MemoryStore::new());
+    let narrow = Agent::new("a").run_limits(RunLimits::new().max_history_bytes(160));
+    let rack = with_store(&model, narrow, &store).await;
+    for input in ["one", "two", "three", &"é".repeat(1000)] {
+        rack.run("a", input).thread("t").await.unwrap();
+    }
+
+    let events = collect(rack.run("a", "next").thread("t").stream()).await;
+    let cut = "é".repeat(20) + " [cut]";
+    assert_eq!(transcript(&model), ["three", "ok", &cut, "ok", "next"]);
+    assert_eq!([&events[1]["turns"], &events[1]["shortened"]], [2, 1]);
+
+    let rack = with_store(&model, Agent::new("a"), &store).await;
+    let events = collect(rack.run("a", "last").thread("t").stream()).await;
+    let seen = transcript(&model);
+    assert_eq!((seen.len(), &*seen[0], seen[6].len()), (11, "one", 2000));
+    assert!(!types(&events).contains("turns_left_out"));
+}
+
+#[tokio::test]
+async fn a_full_thread_takes_no_more_runs_or_calls_and_loses_nothing() {
+    let page = "x".repeat(2000);
+    let (model, store) = (
+        ScriptedModel::new([Reply::text("ok"), call("read"), call("pay")]),
+        MemoryStore::new(),
+    );
+    let (text, paid) = (page.clone(), Counter::default());
+    let agent = Agent::new("a")
+        .tool(FnTool::new("read", "Reads.", move |(), _| {
+            ready(Ok(text.clone()))
+        }))
+        .tool(paid.tool("pay"))
+        .run_limits(RunLimits::new().max_thread_bytes(1000));
+    let rack = with_store(&model, agent, &store).await;
+    rack.run("a", "first").thread("t").await.unwrap();
+
+    for input in ["Read, then pay.", "Anything else."] {
+        let error = rack.run("a", input).thread("t").await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+        assert!(error.to_string().contains("`max_thread_bytes`"), "{error}");
+    }
+
+    assert_eq!((model.requests().len(), paid.get()), (3, 0));
+    let turns = stored(&store).await;
+    assert_eq!(turns[0]["messages"][0]["user"], "first");
+    assert!(turns[1].to_string().contains(&page) && turns[2].is_null());
+}
+
+#[tokio::test]
+async fn a_run_that_waits_in_a_full_thread_still_goes_on() {
+    let (model, store, paid) = (obedient(), MemoryStore::new(), Counter::default());
+    let agent = Agent::new("a")
+        .tool(paid.tool("pay"))
+        .ask("tool:pay")
+        .run_limits(RunLimits::new().max_thread_bytes(100));
+    let rack = with_store(&model, agent, &store).await;
+    let waiting = rack.run("a", "use pay").thread("t").await.unwrap_err();
+    let id = waiting.approval_id().unwrap();
+    Approvals::new(store.clone()).approve(id).await.unwrap();
+
+    assert_eq!(rack.resume(id).await.unwrap().text(), "ok");
+    assert!(stored(&store).await.to_string().contains("pay ran"));
 }
 
 #[tokio::test]

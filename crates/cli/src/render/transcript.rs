@@ -71,6 +71,16 @@ impl Transcript {
                     format!("starting the answer again in {seconds:.1} s: {reason}"),
                 )
             }
+            RunEventKind::TurnsLeftOut {
+                turns, shortened, ..
+            } => (
+                CAUTION,
+                "thread",
+                format!(
+                    "to fit `max_history_bytes`, the model is not sent every turn: {turns} left \
+                     out, {shortened} shortened"
+                ),
+            ),
             RunEventKind::ApprovalRequired(approval) => (
                 CAUTION,
                 "waits",

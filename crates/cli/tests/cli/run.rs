@@ -127,6 +127,17 @@ async fn a_thread_carries_its_own_history_between_processes() {
 }
 
 #[tokio::test]
+async fn the_transcript_says_when_the_model_is_not_sent_the_whole_thread() {
+    let (vendor, model) = model([says("Noted."), says("No idea.")]).await;
+    let agent = "[agents.clerk]\nmodel = 'main'\nlimits.max_history_bytes = 10";
+    let project = Project::new(model + agent);
+    let run = async |input| project.run(&["run", "clerk", input, "--thread", "t"]).await;
+    assert_eq!(run("I like blue.").await.exits(0).stderr, "");
+    run("Which?").await.exits(0).says("1 left out");
+    assert!(!sent(&vendor, 1, "messages").contains("blue"));
+}
+
+#[tokio::test]
 async fn schemas_check_the_input_and_shape_the_output() {
     let (vendor, model) = model([says(r#"{"refund":true}"#)]).await;
     let agent = "[agents.judge]\nmodel = 'main'\ninput_schema = '${file:in.json}'\n\

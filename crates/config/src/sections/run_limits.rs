@@ -38,7 +38,9 @@ pub(super) struct RunLimitsSection {
     max_input_bytes: Option<NonZeroUsize>,
     /// The largest answer, with its calls. Default: `4194304`.
     max_answer_bytes: Option<NonZeroUsize>,
-    /// How much of a thread is kept. The oldest turns go first. Default: `524288`.
+    /// How much of a thread the model is sent, from its newest turn back. Default: `524288`.
+    max_history_bytes: Option<NonZeroUsize>,
+    /// The size at which a thread is full, and takes no more runs. Default: `16777216`.
     max_thread_bytes: Option<NonZeroUsize>,
     /// The most threads that one caller may have with the agent. Default: `10000`.
     max_threads: Option<NonZeroU32>,
@@ -71,7 +73,8 @@ impl RunLimitsSection {
         ]);
         let mut limits = apply!(self => RunLimits::new().view(view), counts: [
             max_steps, max_repairs, max_depth, max_calls_per_step, max_concurrent_calls,
-            max_input_bytes, max_answer_bytes, max_thread_bytes, max_threads, max_suspended_bytes,
+            max_input_bytes, max_answer_bytes, max_history_bytes, max_thread_bytes, max_threads,
+            max_suspended_bytes,
         ]);
         if let Some(retries) = self.retries {
             limits = limits.retries(Backoff::new(retries).first_delay(Duration::from_secs(1)));

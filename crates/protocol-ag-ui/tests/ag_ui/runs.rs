@@ -134,3 +134,18 @@ async fn a_run_that_the_server_stops_ends_as_cancelled() {
     assert_eq!(events.outline(), format!("RUN_STARTED {TEXT} RUN_FINISHED"));
     assert_eq!(events.ending(), "cancelled");
 }
+
+#[tokio::test]
+async fn the_client_hears_when_the_model_is_not_sent_the_whole_thread() {
+    let rig = Rig::new([Reply::text("Noted."), Reply::text("Yes.")]).await;
+    let mut long = says("Read this.");
+    long["messages"][0]["content"] = "x".repeat(600_000).into();
+    rig.run(long).await;
+
+    let events = rig.run(says("Got it?")).await;
+    assert_eq!(
+        events.outline(),
+        format!("RUN_STARTED CUSTOM {TEXT} RUN_FINISHED")
+    );
+    assert_eq!(events.all("CUSTOM", "name"), ["toolrack.turns_left_out"]);
+}

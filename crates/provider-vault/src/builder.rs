@@ -52,6 +52,7 @@ pub struct VaultBuilder {
     mount: String,
     kv_version: KvVersion,
     ca_certificate: Option<Secret>,
+    allow_http: bool,
     cache: Duration,
     cache_capacity: usize,
     timeout: Duration,
@@ -77,6 +78,7 @@ impl Default for VaultBuilder {
             mount: "secret".to_owned(),
             kv_version: KvVersion::default(),
             ca_certificate: None,
+            allow_http: false,
             cache: Duration::from_secs(60),
             cache_capacity: 1024,
             timeout: Duration::from_secs(10),
@@ -90,6 +92,12 @@ impl VaultBuilder {
     /// Sets Vault's URL, such as `https://vault.example.com:8200`.
     pub fn address(mut self, address: impl Into<String>) -> Self {
         self.address = Some(address.into().into());
+        self
+    }
+
+    /// Lets the token and secrets travel unencrypted beyond this machine. The default is `false`.
+    pub fn allow_http(mut self, allow: bool) -> Self {
+        self.allow_http = allow;
         self
     }
 
@@ -240,9 +248,15 @@ impl VaultBuilder {
             timeout: self.timeout,
             max_response_bytes: self.max_response_bytes,
         };
-        if api.address.scheme() == "http" && !toolrack_net::is_loopback(&api.address) {
-            let address = api.shown_address();
-            tracing::warn!("Vault at {address} is plain http, so secrets travel unencrypted");
+        if api.address.scheme() == "http"
+            && !toolrack_net::is_loopback(&api.address)
+            && !self.allow_http
+        {
+            return Err(invalid(format!(
+                "Vault at {} is plain http, so its token and secrets would travel unencrypted; \
+                 use https, or set `allow_http = true`",
+                api.shown_address()
+            )));
         }
 
         let auth_mount = parse_mount("auth mount", &self.auth_mount)?;

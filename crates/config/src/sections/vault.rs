@@ -39,6 +39,9 @@ pub(crate) struct VaultSection {
     kv_version: Option<Setting<Version>>,
     /// A PEM file of certificate authorities to trust for Vault, beside the system's.
     ca_file: Option<Text>,
+    /// Allow plain `http` beyond loopback. Default: `false`.
+    #[serde(default)]
+    allow_http: bool,
     /// How long a secret is used before it is read again. It may be `"0s"`. Default: `"60s"`.
     cache: Option<Setting<MayBeZero>>,
     /// The most paths in the cache. Default: `1024`.
@@ -126,7 +129,7 @@ impl VaultSection {
         }
         vault = apply!(self => vault, expand, durations: [timeout]);
         vault = apply!(self => vault, counts: [cache_capacity, max_response_bytes]);
-        Ok(Arc::new(vault.build()?))
+        Ok(Arc::new(vault.allow_http(self.allow_http).build()?))
     }
 }
 

@@ -39,6 +39,7 @@ async fn a_bad_setting_is_named_and_a_password_in_it_is_not() {
         (good().address("canary"), "not a URL"),
         (good().address("http://me:canary@localhost"), "password"),
         (good().address("http://localhost/?key=canary"), "query"),
+        (good().address("http://vault.test"), "`allow_http = true`"),
         (good().mount("/"), "mount"),
         (good().mount("kv/../sys"), "`..`"),
         (good().auth_mount("a?b"), "auth mount"),
@@ -56,6 +57,11 @@ async fn a_bad_setting_is_named_and_a_password_in_it_is_not() {
             "{error:?}"
         );
     }
+    good()
+        .address("http://vault.test")
+        .allow_http(true)
+        .build()
+        .unwrap();
 }
 
 #[tokio::test]

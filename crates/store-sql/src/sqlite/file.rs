@@ -51,7 +51,13 @@ fn make(path: &Path) -> io::Result<()> {
         file.mode(0o600);
     }
     if let Some(parent) = path.parent() {
+        let is_new = !fs::exists(parent)?;
         folder.recursive(true).create(parent)?;
+        // A hidden folder, such as `.toolrack`, is ours alone, and `git add .` would publish it.
+        let name = parent.file_name().unwrap_or_default();
+        if is_new && name.as_encoded_bytes().starts_with(b".") {
+            fs::write(parent.join(".gitignore"), "*\n")?;
+        }
     }
     // Another process may have made it meanwhile.
     file.write(true).create(true).truncate(false);

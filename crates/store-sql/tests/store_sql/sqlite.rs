@@ -32,6 +32,24 @@ async fn only_an_insertion_makes_the_file_and_its_folders() {
     store.check().await.unwrap();
 }
 
+#[tokio::test]
+async fn a_hidden_folder_that_the_store_makes_stays_out_of_git() {
+    for (folder, is_there, ignored) in [
+        (".toolrack", false, Some("*\n")),
+        (".config", true, None),
+        ("data", false, None),
+    ] {
+        let place = Place::at(&format!("{folder}/state.db"));
+        let folder = place.folder.path().join(folder);
+        if is_there {
+            fs::create_dir(&folder).unwrap();
+        }
+        add(&place.store(), "a").await;
+        let written = fs::read_to_string(folder.join(".gitignore")).ok();
+        assert_eq!(written.as_deref(), ignored);
+    }
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn the_folders_the_file_and_its_journal_are_the_owners_alone() {

@@ -3,8 +3,6 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use sqlx::query::Query;
-use sqlx::{Encode, Type};
 use toolrack_core::{Error, ErrorKind, Result, async_trait};
 
 /// It displays as where it is, without a password.
@@ -60,31 +58,6 @@ pub(crate) enum Parameter<'a> {
     MaybeNumber(Option<i64>),
 }
 
-pub(crate) fn bind<'q, D: sqlx::Database>(
-    sql: &'static str,
-    parameters: &[Parameter<'q>],
-) -> Query<'q, D, D::Arguments>
-where
-    &'q str: Encode<'q, D> + Type<D>,
-    i64: Encode<'q, D> + Type<D>,
-    Option<i64>: Encode<'q, D>,
-{
-    let add = |query: Query<'q, D, D::Arguments>, parameter: &Parameter<'q>| match *parameter {
-        Parameter::Text(text) => query.bind(text),
-        Parameter::Number(number) => query.bind(number),
-        Parameter::MaybeNumber(number) => query.bind(number),
-    };
-    parameters.iter().fold(sqlx::query(sql), add)
-}
-
 pub(crate) fn unavailable(problem: impl Into<String>) -> Error {
     Error::new(ErrorKind::StoreUnavailable, problem)
-}
-
-/// Keeps the message alone, because a database error's details may quote a row.
-pub(crate) fn failed(error: sqlx::Error) -> Error {
-    unavailable(match error {
-        sqlx::Error::Database(error) => error.message().to_owned(),
-        error => error.to_string(),
-    })
 }

@@ -1,17 +1,19 @@
 //! The store in a PostgreSQL database.
 
 mod address;
+mod driver;
 mod pool;
+mod tls;
 
 use std::fmt;
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, Executor, FromRow, Row as _};
 use toolrack_core::{Result, Secret, async_trait};
 
 use self::address::Address;
+use self::driver::{bind, failed, row};
 use self::pool::{Lease, Pool};
-use crate::database::{Access, Database, Parameter, Row, Transaction, bind, failed, unavailable};
+use crate::database::{Access, Database, Parameter, Row, Transaction, unavailable};
 use crate::schema::{self, Migration};
 
 /// The advisory lock that a migration holds alone, and that every other transaction shares.
@@ -69,7 +71,7 @@ async fn begin(
          WHERE current_setting('synchronous_commit') = 'off'; \
          SELECT {lock}({SCHEMA_LOCK})"
     );
-    (lease.connection.execute(AssertSqlSafe(sql)).await).map_err(failed)?;
+    lease.client().batch_execute(&sql).await.map_err(failed)?;
 
     // Not `to_regclass`, whose cache can miss a table that was made while we waited.
     let ours = "SELECT count(*) FROM pg_catalog.pg_class \
@@ -100,22 +102,23 @@ impl fmt::Display for Postgres {
 #[async_trait]
 impl Transaction for Lease<'_> {
     async fn script(&mut self, sql: &'static str) -> Result<()> {
-        self.connection.execute(sql).await.map(drop).map_err(failed)
+        self.client().batch_execute(sql).await.map_err(failed)
     }
 
     async fn execute(&mut self, sql: &'static str, parameters: &[Parameter<'_>]) -> Result<u64> {
-        let done = self.connection.execute(bind(sql, parameters)).await;
-        Ok(done.map_err(failed)?.rows_affected())
+        let done = self.client().execute_typed(sql, &bind(parameters)).await;
+        done.map_err(failed)
     }
 
     async fn number(&mut self, sql: &'static str, parameters: &[Parameter<'_>]) -> Result<i64> {
-        let row = self.connection.fetch_one(bind(sql, parameters)).await;
+        let row = self.client().query_typed_one(sql, &bind(parameters)).await;
         row.and_then(|row| row.try_get(0)).map_err(failed)
     }
 
     async fn rows(&mut self, sql: &'static str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
-        let rows = self.connection.fetch_all(bind(sql, parameters)).await;
-        (rows.and_then(|rows| rows.iter().map(Row::from_row).collect())).map_err(failed)
+        let rows = self.client().query_typed(sql, &bind(parameters)).await;
+        rows.and_then(|rows| rows.iter().map(row).collect())
+            .map_err(failed)
     }
 
     async fn lock_group(&mut self, collection: &str, group: &str, counting: bool) -> Result<()> {

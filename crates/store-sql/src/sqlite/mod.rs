@@ -10,13 +10,14 @@ use std::fmt;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
+use sqlx::query::Query;
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, Executor, FromRow, Row as _};
 use tokio::sync::{Mutex, MutexGuard};
 use toolrack_core::{Error, Result, async_trait};
 
 use self::file::Found;
-use crate::database::{self, Access, Database, Parameter, Row, Transaction, bind, unavailable};
+use crate::database::{Access, Database, Parameter, Row, Transaction, unavailable};
 use crate::schema::{self, Migration};
 
 const FOREIGN: &str = "the file is not a toolrack store, so it was left untouched; \
@@ -164,6 +165,19 @@ impl Transaction for Open<'_> {
     }
 }
 
+fn bind<'q>(
+    sql: &'static str,
+    parameters: &[Parameter<'q>],
+) -> Query<'q, sqlx::Sqlite, SqliteArguments> {
+    parameters
+        .iter()
+        .fold(sqlx::query(sql), |query, parameter| match *parameter {
+            Parameter::Text(text) => query.bind(text),
+            Parameter::Number(number) => query.bind(number),
+            Parameter::MaybeNumber(number) => query.bind(number),
+        })
+}
+
 fn failed(error: sqlx::Error) -> Error {
     let code = error.as_database_error().and_then(|error| error.code());
     match code.as_deref() {
@@ -173,6 +187,9 @@ fn failed(error: sqlx::Error) -> Error {
         Some("14") => unavailable("the file cannot be opened; check its owner and permissions"),
         // SQLITE_NOTADB
         Some("26") => unavailable(FOREIGN),
-        _ => database::failed(error),
+        _ => unavailable(match error {
+            sqlx::Error::Database(error) => error.message().to_owned(),
+            error => error.to_string(),
+        }),
     }
 }

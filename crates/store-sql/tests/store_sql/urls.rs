@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 use toolrack_core::ErrorKind;
 use toolrack_store_sql::SqlStore;
@@ -91,4 +92,53 @@ async fn a_server_that_never_answers_is_given_up_on() {
     check_unavailable(&store).await;
     let error = store.check().await.unwrap_err().to_string();
     assert!(error.contains("no answer within 20ms"), "{error}");
+}
+
+/// The failure of a connection to a server that has no TLS and asks for the password in clear, and
+/// whether the server got it.
+async fn meet_plain_server(parameters: &str) -> (String, bool) {
+    const CLEAR_PASSWORD_PLEASE: &[u8] = b"R\0\0\0\x08\0\0\0\x03";
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let store = SqlStore::new(format!("postgres://app:canary@{address}/app?{parameters}")).unwrap();
+    let server = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        let mut heard = Vec::with_capacity(1024);
+        for answer in [b"N", CLEAR_PASSWORD_PLEASE, b""] {
+            if socket.read_buf(&mut heard).await.is_ok_and(|read| read > 0) {
+                socket.write_all(answer).await.unwrap();
+            }
+        }
+        String::from_utf8_lossy(&heard).contains("canary")
+    };
+    let both = async { tokio::join!(store.check(), server) };
+    let (checked, has_password) = tokio::time::timeout(Duration::from_secs(60), both)
+        .await
+        .unwrap();
+    (checked.unwrap_err().to_string(), has_password)
+}
+
+#[tokio::test]
+async fn beyond_loopback_the_password_goes_without_tls_only_by_choice() {
+    let named = "host=db.test&hostaddr=127.0.0.1";
+    let (error, has_password) = meet_plain_server(named).await;
+    assert!(
+        !has_password && error.contains("`sslmode=disable`"),
+        "{error}"
+    );
+    assert!(
+        meet_plain_server(&format!("{named}&sslmode=prefer"))
+            .await
+            .1
+    );
+    assert!(meet_plain_server("").await.1);
+}
+
+#[tokio::test]
+async fn required_channel_binding_keeps_the_password_from_a_server_that_cannot_bind() {
+    let (error, has_password) = meet_plain_server("channel_binding=require").await;
+    assert!(
+        !has_password && error.contains("channel binding"),
+        "{error}"
+    );
 }

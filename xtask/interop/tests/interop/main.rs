@@ -26,6 +26,7 @@ mod official_servers;
 mod sdk_servers;
 mod server_conformance;
 mod store;
+mod store_tls;
 mod turns;
 mod vault;
 mod vendor_types;

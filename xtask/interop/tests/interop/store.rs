@@ -10,7 +10,6 @@ use toolrack_core::{ErrorKind, Insertion, Record, Store};
 use toolrack_store_sql::SqlStore;
 use toolrack_testkit::store::{check, check_unavailable};
 
-use crate::certificate::Certificate;
 use crate::postgres::{PASSWORD, Postgres};
 use crate::process::DEADLINE;
 
@@ -246,54 +245,6 @@ async fn the_longest_names_fit_in_the_indexes() {
         store.list(&collection, None, "", 9).await.unwrap(),
         [record]
     );
-}
-
-#[tokio::test]
-async fn sslmode_is_honoured() {
-    let mut postgres = Postgres::start().await;
-    let url = postgres.url();
-    let with = |parameters: &str| open(format!("{url}?{parameters}"));
-    assert_fails(&with("sslmode=require"), "does not support TLS").await;
-
-    let certificate = Certificate::of("DNS:db.test").await;
-    let stranger = Certificate::of("DNS:db.test").await;
-    postgres.write("data/server.key", fs::read(certificate.key()).unwrap());
-    postgres.write("data/server.crt", certificate.pem());
-    postgres.write("data/postgresql.auto.conf", "ssl = on");
-    postgres.write(
-        "data/pg_hba.conf",
-        "hostssl all all 127.0.0.1/32 scram-sha-256",
-    );
-    postgres.restart().await;
-
-    let trusted = format!("sslrootcert={}", certificate.file().display());
-    for accepted in [
-        "sslmode=allow",
-        "sslmode=prefer",
-        "sslmode=require",
-        &format!("sslmode=verify-ca&{trusted}"),
-        &format!("sslmode=verify-full&{trusted}&host=db.test&hostaddr=127.0.0.1"),
-    ] {
-        with(accepted).check().await.expect(accepted);
-    }
-    for (refused, cause) in [
-        (
-            format!("sslmode=verify-ca&{trusted}.missing").as_str(),
-            "does not exist",
-        ),
-        ("sslmode=disable", "no encryption"),
-        ("sslmode=verify-ca", "UnknownIssuer"),
-        (
-            &format!("sslmode=require&sslrootcert={}", stranger.file().display()),
-            "UnknownIssuer",
-        ),
-        (
-            &format!("sslmode=verify-full&{trusted}"),
-            "not valid for name",
-        ),
-    ] {
-        assert_fails(&with(refused), cause).await;
-    }
 }
 
 #[tokio::test]

@@ -50,7 +50,13 @@ pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static
             .is_some_and(|line| line.contains(part))
     };
     Some(match (error.kind(), transport) {
-        (ErrorKind::InvalidConfig | ErrorKind::ToolNameCollision | ErrorKind::LimitExceeded, _) => {
+        (
+            ErrorKind::InvalidConfig
+            | ErrorKind::InvalidPermission
+            | ErrorKind::ToolNameCollision
+            | ErrorKind::LimitExceeded,
+            _,
+        ) => {
             return None;
         }
         (ErrorKind::CredentialNotFound, _) => "store the secret there, or correct the reference",

@@ -1,7 +1,6 @@
 //! Log events as lines on stderr.
 
 use std::fmt::{self, Write};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use toolrack_core::{ErrorKind, EventKind, Events};
@@ -17,15 +16,6 @@ use crate::terminal::{self, Level};
 
 const SELECTORS: &str = "toolrack_core::selectors";
 
-/// The warnings about unmatched selectors that would be false, for want of some servers' tools.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Unmatched {
-    TopLevel,
-    All,
-}
-
-static HIDDEN: OnceLock<Unmatched> = OnceLock::new();
-
 static HIDES_RUN_TOOLS: AtomicBool = AtomicBool::new(false);
 
 /// Hides the warnings about selectors for agents and skill tools, which only some runs have.
@@ -37,17 +27,7 @@ fn is_hidden(warning: &str) -> bool {
     let is_for_runs = [": agent:", ": core:"]
         .iter()
         .any(|kind| warning.contains(kind));
-    match HIDDEN.get() {
-        _ if is_for_runs && HIDES_RUN_TOOLS.load(Ordering::Relaxed) => true,
-        Some(Unmatched::All) => true,
-        Some(Unmatched::TopLevel) => !warning.contains(": agents."),
-        None => false,
-    }
-}
-
-/// Only the first call counts.
-pub(crate) fn hide(unmatched: Unmatched) {
-    let _ = HIDDEN.set(unmatched);
+    is_for_runs && HIDES_RUN_TOOLS.load(Ordering::Relaxed)
 }
 
 /// Only toolrack's own crates are heard. Its dependencies log payloads and whole URLs, some of

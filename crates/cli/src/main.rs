@@ -23,6 +23,7 @@ use toolrack_otel::Otel;
 
 use options::{Command, Options};
 use signals::Signals;
+use terminal::{Screen, log_queue};
 
 /// How long to wait at exit for a thread that is stuck in a read.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,10 +35,15 @@ fn main() -> ExitCode {
     };
     let otel = logging::install(options.verbose);
     let signals = Signals::default();
-    match run(&options, &signals, otel.as_ref()) {
+    if matches!(options.command, Command::Serve(_)) && !Screen::stderr().is_terminal() {
+        log_queue::start();
+    }
+    let status = match run(&options, &signals, otel.as_ref()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => exit::failure(&error, &options, signals.first()),
-    }
+    };
+    log_queue::flush();
+    status
 }
 
 /// Returns once every task has been dropped: no child is left, and nothing logs any more.

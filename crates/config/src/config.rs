@@ -159,7 +159,7 @@ impl Config {
     }
 
     /// The approvals in the config's store, for listing and deciding them. It starts no server,
-    /// and reading makes no SQLite file.
+    /// and reading makes no file. Decisions go to the config's audit file.
     ///
     /// ```
     /// use toolrack_config::Config;
@@ -175,7 +175,11 @@ impl Config {
     /// ```
     #[cfg(feature = "store")]
     pub async fn approvals(&self) -> Result<Approvals> {
-        self.store().await.map(Approvals::new)
+        let approvals = Approvals::new(self.store().await?);
+        Ok(match &self.document.audit {
+            Some(audit) => approvals.audit(audit.on_demand(&self.expander).await?),
+            None => approvals,
+        })
     }
 
     /// The run in the config's store that waits for this approval. It starts no server. To go on
@@ -186,9 +190,10 @@ impl Config {
     }
 
     #[cfg(feature = "store")]
-    async fn store(&self) -> Result<toolrack_store_sql::SqlStore> {
+    async fn store(&self) -> Result<std::sync::Arc<dyn toolrack_core::Store>> {
         let none = || Error::new(ErrorKind::InvalidConfig, "only a config file has a store");
-        StoreOnDemand::of(self).ok_or_else(none)?.build().await
+        let store = StoreOnDemand::of(self).ok_or_else(none)?.build().await?;
+        crate::store::scoped(self, store).await
     }
 
     /// Whether the `api_keys`, `jwt` and `oauth2` of `[serve]` can be set up, or `None` if it has

@@ -1,7 +1,7 @@
 //! The servers of other clients' files.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
@@ -25,6 +25,8 @@ pub(crate) struct Imports {
 pub(crate) struct Imported {
     pub(crate) entries: BTreeMap<String, Entry>,
     pub(crate) disabled: Vec<String>,
+    /// The files under `import`.
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 impl Imports {
@@ -58,6 +60,7 @@ impl Imports {
                     source.error_at(text.offset, problem)
                 })?;
                 imported.add(&ServerList::parse(&content, as_typed(&path))?, config)?;
+                imported.paths.push(path);
             }
             Ok(imported)
         };

@@ -12,7 +12,7 @@ use crate::file::{MAX_BYTES, Source, in_time, read_text, too_large};
 pub(crate) struct LockFile {
     /// As the user would write it.
     pub(crate) name: PathBuf,
-    path: PathBuf,
+    pub(crate) path: PathBuf,
 }
 
 impl LockFile {

@@ -78,10 +78,6 @@ impl Scope {
         self
     }
 
-    pub(crate) fn is_narrowed(&self) -> bool {
-        self.only.is_some()
-    }
-
     pub(crate) fn requires_server(&self) -> bool {
         matches!(self.only, Some(Only::Tool(_)))
     }

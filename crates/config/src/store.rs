@@ -1,15 +1,29 @@
 //! The store that a config names, or the default one beside it.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
-use toolrack_core::{Error, ErrorKind, Insertion, Record, Result, Store, async_trait};
+use toolrack_core::{Error, ErrorKind, Insertion, Record, Result, ScopedStore, Store, async_trait};
 use toolrack_store_sql::SqlStore;
 
 use crate::Config;
 use crate::text::{Expander, Setting, Text};
 
-const DEFAULT_FILE: &str = ".toolrack/state.db";
+const DEFAULT_FOLDER: &str = ".toolrack";
+const DEFAULT_FILE: &str = "state.db";
+
+/// The part of `store` that `[store] scope` names.
+pub(crate) async fn scoped(config: &Config, store: impl Store) -> Result<Arc<dyn Store>> {
+    let section = config.document.store.as_ref();
+    Ok(
+        match section.and_then(|section| section.value.scope.as_ref()) {
+            Some(scope) => Arc::new(ScopedStore::new(store, config.expander.text(scope).await?)),
+            None => Arc::new(store),
+        },
+    )
+}
 
 /// Reads its URL at first use, and again after a failure, so that a secret which cannot be had
 /// fails only the calls that need the store.
@@ -39,10 +53,21 @@ impl StoreOnDemand {
         Ok(timeout.into_iter().fold(store, SqlStore::timeout))
     }
 
+    /// Its files and our own folder. A URL that is kept in Vault is taken to be no file's.
+    pub(crate) async fn files(&self) -> Vec<PathBuf> {
+        let mut files = vec![self.expand.source.resolve(DEFAULT_FOLDER)];
+        if !self.url.as_ref().is_some_and(Text::reads_vault) {
+            files.extend(self.locate().await.iter().flat_map(Store::files));
+        }
+        files
+    }
+
     async fn locate(&self) -> Result<SqlStore> {
         let source = &self.expand.source;
         let Some(text) = &self.url else {
-            return Ok(SqlStore::sqlite(source.resolve(DEFAULT_FILE)));
+            return Ok(SqlStore::sqlite(
+                source.resolve(DEFAULT_FOLDER).join(DEFAULT_FILE),
+            ));
         };
         let url = self.expand.text(text).await?;
         let store = SqlStore::new(url.as_str());

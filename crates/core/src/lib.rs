@@ -54,6 +54,7 @@ mod schema;
 mod secret;
 mod skill;
 mod store;
+pub mod text;
 mod tool;
 
 pub use async_trait::async_trait;
@@ -73,13 +74,14 @@ pub use policy::{
 pub use propagation::Propagator;
 pub use registry::{ListedTool, ToolFeed, ToolList, ToolSet, ToolSetBuilder};
 pub use run::{
-    Backoff, BeforeRun, CallContext, Cancellation, Hook, OnError, Progress, Run, RunKind, RunSpec,
+    Backoff, BeforeRun, CallContext, Cancellation, Hook, OnError, Progress, Redact, Run, RunKind,
+    RunSpec,
 };
 pub use runtime::{Agent, AgentView, Handle, Plugin, PluginConfig, Runtime, RuntimeBuilder, Setup};
 pub use schema::Schema;
 pub use secret::Secret;
 pub use skill::{Skill, SkillListing, SkillSource};
-pub use store::{Insertion, MemoryStore, Record, Store};
+pub use store::{Insertion, MemoryStore, Record, ScopedStore, Store};
 pub use tool::{
     Content, ContentKind, FnTool, IntoOutput, Origin, Output, Tool, ToolCall, ToolDefinition,
     ToolId,

@@ -24,6 +24,7 @@ pub struct Limits {
     pub(crate) approval_lifetime: Duration,
     pub(crate) max_pending_approvals: u32,
     pub(crate) store_timeout: Duration,
+    pub(crate) audit_timeout: Duration,
     pub(crate) drain_timeout: Duration,
     pub(crate) close_timeout: Duration,
     pub(crate) event_capacity: usize,
@@ -38,6 +39,7 @@ impl Limits {
             approval_lifetime: Duration::from_secs(24 * 60 * 60),
             max_pending_approvals: 100,
             store_timeout: Duration::from_secs(10),
+            audit_timeout: Duration::from_secs(5),
             drain_timeout: Duration::from_secs(25),
             close_timeout: Duration::from_secs(30),
             event_capacity: 1024,
@@ -73,6 +75,13 @@ impl Limits {
     /// How long the store may take over one read or write. The default is 10 seconds.
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
         self.store_timeout = timeout;
+        self
+    }
+
+    /// How long a call waits for one of its lines to be written to the
+    /// [audit file](crate::AuditFile). The default is 5 seconds.
+    pub fn audit_timeout(mut self, timeout: Duration) -> Self {
+        self.audit_timeout = timeout;
         self
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{Error, ErrorKind, Json, Output, Result};
 
 /// Somewhere that skills come from, such as an MCP server.

@@ -184,7 +184,7 @@ impl ModelView {
     pub fn from_error(error: &Error, options: &ViewOptions) -> Self {
         let error = error.clone().for_remote_caller();
         let mut view = Builder::new(options);
-        view.text(&format!("{}: {error:#}", error.code()));
+        view.text(&format!("{}: {error}", error.code()));
         view.finish(true)
     }
 

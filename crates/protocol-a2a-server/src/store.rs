@@ -22,6 +22,7 @@ const MAX_RACES: usize = 64;
 #[derive(Clone)]
 pub(crate) struct Tasks {
     store: Arc<dyn Store>,
+    runtime: Handle,
     owner: String,
     lifetime: Duration,
     most: u32,
@@ -38,6 +39,7 @@ impl Tasks {
     pub(crate) fn new(server: &Server, caller: Option<&str>) -> Result<Self> {
         Ok(Self {
             store: of(&server.runtime)?,
+            runtime: server.runtime.clone(),
             owner: digest(&[Some(&server.settings.agent), caller]),
             lifetime: server.settings.task_lifetime,
             most: server.settings.max_tasks,
@@ -134,7 +136,7 @@ impl Tasks {
         let Some(id) = task.approval_ids.first() else {
             return Ok(None);
         };
-        match SuspendedRun::find(Arc::clone(&self.store), id).await {
+        match SuspendedRun::in_runtime(&self.runtime, id).await {
             Err(error) if error.kind() == ErrorKind::ApprovalNotFound => Ok(None),
             found => found.map(Some),
         }

@@ -106,9 +106,9 @@ impl Endpoint {
         input: &Input,
         caller: Option<&str>,
     ) -> Result<Option<SuspendedRun>> {
-        let (thread, store) = (input.thread_id.as_str(), self.runtime.store());
-        if let (Some(answer), Some(store)) = (input.answers.first(), store) {
-            match SuspendedRun::find(store, &answer.interrupt_id).await {
+        let thread = input.thread_id.as_str();
+        if let (Some(answer), Some(_)) = (input.answers.first(), self.runtime.store()) {
+            match SuspendedRun::in_runtime(&self.runtime, &answer.interrupt_id).await {
                 Ok(run)
                     if (run.agent(), run.caller(), run.thread())
                         == (&self.agent, caller, Some(thread)) =>

@@ -19,7 +19,7 @@
 //! let files = Server::http("files", url);
 //! let researcher = Agent::new("researcher")
 //!     .with(mcp::servers(["files"]))
-//!     .deny("plugin:mcp_client/files__write_*");
+//!     .deny("files__write_*");
 //! let rack = Runtime::builder().plugin(McpClient::new().server(files)).agent(researcher).start().await?;
 //!
 //! let tools = rack.tools("researcher").await?;
@@ -31,9 +31,11 @@
 //!
 //! For one server and no runtime, see [`Server::connect`].
 
+mod address;
 mod agent_servers;
 mod command_line;
 mod connection;
+mod filter;
 #[cfg(feature = "import")]
 pub mod import;
 mod link;
@@ -41,6 +43,7 @@ mod names;
 mod plugin;
 mod protocol;
 mod redact;
+mod secrets;
 mod server;
 mod session;
 mod settings;

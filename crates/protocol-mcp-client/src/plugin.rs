@@ -81,6 +81,15 @@ impl McpClient {
         names.map(|name| self.configured(agent, name)).collect()
     }
 
+    /// Fails if a restriction misses the tools of one of `servers`, which the agent needs.
+    fn check_permissions(&self, agent: &AgentView, servers: &[Connection]) -> Result<()> {
+        let Some(handle) = &self.handle else {
+            return Ok(());
+        };
+        let check = |server: &Connection| handle.check_feed(agent.name(), &server.feed());
+        servers.iter().try_for_each(check)
+    }
+
     /// The shared connection to an inline server. One whose first attempt failed is replaced.
     async fn inline(&self, server: &External) -> Result<Connection> {
         let identity = server.identity();
@@ -154,10 +163,23 @@ impl Plugin for McpClient {
         Ok(())
     }
 
+    fn server_names(&self, agent: &AgentView) -> Vec<String> {
+        let inline = config_of(agent).unwrap_or_default().external;
+        inline.iter().map(|server| server.server().name).collect()
+    }
+
+    async fn ready(&self) -> Result<()> {
+        let mut required = self.connections.0.lock().configured.clone();
+        required.retain(Connection::is_required);
+        let mut agents = self.handle.iter().flat_map(Handle::agents);
+        agents.try_for_each(|agent| self.check_permissions(&agent, &required))
+    }
+
     async fn resolve_agent_tools(&self, agent: &AgentView) -> Result<Vec<ToolFeed>> {
         let config = config_of(agent)?;
         let inline = config.external.iter().map(|server| self.inline(server));
         let mut connections = try_join_all(inline).await?;
+        self.check_permissions(agent, &connections)?;
         connections.extend(self.named(agent, &config)?);
         Ok(connections.iter().map(Connection::feed).collect())
     }

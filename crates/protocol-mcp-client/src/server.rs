@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use toolrack_core::{Result, Secret};
 use toolrack_http::Signer;
 
+use crate::filter::{Exclusion, FilterOptions};
 use crate::{Connection, Protocol, Transport, clean_name};
 
 /// An MCP server: one source, and the settings for it.
@@ -72,14 +73,6 @@ pub(crate) struct HttpOptions {
     pub(crate) signers: Vec<Arc<dyn Signer>>,
     pub(crate) ca_certificate: Vec<u8>,
     pub(crate) sse_endpoint: Option<Secret>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct FilterOptions {
-    pub(crate) include: Option<Vec<String>>,
-    pub(crate) exclude: Vec<String>,
-    pub(crate) rename: Vec<(String, String)>,
-    pub(crate) retry_safe: Vec<String>,
 }
 
 /// The settings that apply to every source.
@@ -247,8 +240,10 @@ impl Server {
     }
 
     /// Leaves out the tools that match, by the server's own names, in which `*` is any text.
+    /// A pattern that matches no tool fails the server, unless it ends in `?`.
     pub fn exclude(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        (self.filter.exclude).extend(patterns.into_iter().map(Into::into));
+        let patterns = patterns.into_iter().map(Into::into);
+        self.filter.exclude.extend(patterns.map(Exclusion::new));
         self
     }
 

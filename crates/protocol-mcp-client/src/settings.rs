@@ -1,22 +1,25 @@
 //! A [`Server`] once it has been checked.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use http::{HeaderMap, Method};
 use toolrack_core::{Error, ErrorKind, Result, Secret};
 use toolrack_http::OutgoingRequest;
 use url::Url;
-use wildmatch::WildMatch;
 
+use crate::filter::Filter;
 use crate::link::Endpoint;
 use crate::redact::Redactor;
-use crate::server::{Conduct, FilterOptions, HttpOptions, OpenStreams, ProcessOptions, Source};
-use crate::{Server, Transport, clean_name};
+use crate::server::{Conduct, HttpOptions, OpenStreams, ProcessOptions, Source};
+use crate::{Server, Transport};
 
 pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) target: Target,
+    pub(crate) address: Option<Arc<str>>,
+    pub(crate) folders: Arc<[PathBuf]>,
     pub(crate) first_transport: Transport,
     pub(crate) conduct: Conduct,
     pub(crate) filter: Filter,
@@ -38,6 +41,7 @@ impl Server {
     fn into_settings(mut self) -> Result<Settings> {
         self.check_fit()?;
         let first_transport = self.transport();
+        let (address, folders) = (self.address(), self.folders());
         let mut redactor = Redactor::default();
         let named = self.process.env.iter().chain(&self.http.headers);
         for secret in named.map(|(_, value)| value).chain(&self.other_secrets) {
@@ -62,6 +66,8 @@ impl Server {
         Ok(Settings {
             name: self.name,
             target,
+            address,
+            folders,
             first_transport,
             conduct: self.conduct,
             filter: Filter::new(self.filter),
@@ -146,56 +152,4 @@ fn web_url(key: &str, parsed: Result<Url, url::ParseError>) -> Result<Url> {
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidConfig, message)
-}
-
-/// Which of a server's tools are taken, and under what names.
-pub(crate) struct Filter {
-    include: Option<Vec<WildMatch>>,
-    exclude: Vec<WildMatch>,
-    retry_safe: Vec<WildMatch>,
-    rename: HashMap<String, String>,
-}
-
-impl Filter {
-    fn new(options: FilterOptions) -> Self {
-        let compile = |patterns: Vec<String>| patterns.iter().map(|p| WildMatch::new(p)).collect();
-        Self {
-            include: options.include.map(compile),
-            exclude: compile(options.exclude),
-            retry_safe: compile(options.retry_safe),
-            rename: options.rename.into_iter().collect(),
-        }
-    }
-
-    /// Our name for the tool, without the server's prefix, unless it is left out.
-    pub(crate) fn name_for(&self, original: &str) -> Option<String> {
-        let included = (self.include.as_ref()).is_none_or(|include| any(include, original));
-        let name = self.rename.get(original).map_or(original, String::as_str);
-        (included && !any(&self.exclude, original)).then(|| clean_name(name))
-    }
-
-    pub(crate) fn is_retry_safe(&self, original: &str) -> bool {
-        any(&self.retry_safe, original)
-    }
-
-    /// The settings that match none of `originals`, as a typo would not.
-    pub(crate) fn unmatched(&self, originals: &[&str]) -> Vec<String> {
-        let lists = [
-            ("include", self.include.as_deref().unwrap_or_default()),
-            ("exclude", &self.exclude),
-            ("retry_safe", &self.retry_safe),
-        ];
-        let patterns = lists.into_iter().flat_map(|(key, patterns)| {
-            let unmatched = |pattern: &&WildMatch| !originals.iter().any(|o| pattern.matches(o));
-            (patterns.iter().filter(unmatched)).map(move |pattern| format!("{key}: {pattern}"))
-        });
-        let renames = (self.rename.keys()).filter(|old| !originals.contains(&old.as_str()));
-        patterns
-            .chain(renames.map(|old| format!("rename: {old}")))
-            .collect()
-    }
-}
-
-fn any(patterns: &[WildMatch], name: &str) -> bool {
-    patterns.iter().any(|pattern| pattern.matches(name))
 }

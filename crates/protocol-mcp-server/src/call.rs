@@ -70,7 +70,7 @@ async fn run(offer: Arc<Offer>, request: Request, era: Era, context: CallContext
 
 /// Tells of `error` in text that starts with its code: to the model if the request was a call.
 pub(crate) fn failure(request: &Request, era: Era, error: &Error) -> Reply {
-    let text = format!("{}: {error:#}", error.code());
+    let text = format!("{}: {}", error.code(), error.clone().without_causes());
     match request.method {
         Method::Call => Reply::output(request.id.clone(), Output::error(text), era),
         _ => request.refuse(RpcError::new(code::INTERNAL_ERROR, text)),

@@ -1,6 +1,7 @@
 //! What SQLite and PostgreSQL each provide, so that the rest is written once.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use toolrack_core::{Error, ErrorKind, Result, async_trait};
@@ -15,6 +16,10 @@ pub(crate) trait Database: Display + Send + Sync {
         access: Access,
         patience: Duration,
     ) -> Result<Option<Box<dyn Transaction + '_>>>;
+
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

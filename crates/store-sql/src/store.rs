@@ -151,6 +151,10 @@ pub(crate) fn invalid_url(problem: impl fmt::Display) -> Error {
 
 #[async_trait]
 impl Store for SqlStore {
+    fn files(&self) -> Vec<std::path::PathBuf> {
+        self.database.files()
+    }
+
     async fn get(&self, collection: &str, key: &str) -> Result<Option<Record>> {
         let found = self.transact(Access::Read, |transaction| {
             Box::pin(records::get(transaction, collection, key))

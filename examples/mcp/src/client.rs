@@ -29,8 +29,8 @@ async fn main() -> Result<()> {
 
     let clerk = Agent::new("clerk")
         .with(mcp::servers(["shop"]))
-        .ask("plugin:mcp_client/shop__ship_*")
-        .deny("plugin:mcp_client/shop__scrap_*");
+        .ask("shop__ship_*")
+        .deny("shop__scrap_*");
     let rack = Runtime::builder()
         .plugin(McpClient::new().server(server))
         .agent(clerk)

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toolrack_core::{Error, FnTool, Runtime, ToolSet};
+use toolrack_core::{Error, ErrorKind, FnTool, Runtime, ToolSet};
 use toolrack_http::{Auth, Host};
 use toolrack_protocol_mcp_server::McpServer;
 
@@ -43,7 +43,9 @@ async fn count_stock() -> Result<Stock, Error> {
 async fn ship_order(Order { quantity }: Order) -> Result<Stock, Error> {
     let before = LAMPS
         .fetch_update(Relaxed, Relaxed, |lamps| lamps.checked_sub(quantity))
-        .map_err(|lamps| Error::tool(format!("only {lamps} lamps are left")))?;
+        .map_err(|lamps| {
+            Error::new(ErrorKind::ToolError, format!("only {lamps} lamps are left"))
+        })?;
     Ok(Stock {
         lamps: before - quantity,
     })

@@ -72,10 +72,10 @@ file = {audit}
 arguments = true
 
 [permissions]
-deny = ["plugin:mcp_client/*__forbidden"]
+deny = ["*__forbidden"]
 
 [[permissions.rules]]
-tool = "plugin:mcp_client/*__write"
+tool = "*__write"
 effect = "deny"
 when = {{ required = ["against_the_rule"] }}
 
@@ -86,7 +86,7 @@ base_url = "{vendor_url}"
 
 [agents.clerk]
 model = "main"
-permissions.allow = ["plugin:mcp_client/*__write"]
+permissions.allow = ["*__write"]
 plugins.mcp_client.servers = {names}
 "#
     );

@@ -91,9 +91,12 @@ fn audit_gaps(evidence: &Evidence) -> Vec<String> {
     let gap = |(n, claim): (&u64, &Claim)| {
         let lines = evidence.records.audited.get(n).map_or(&[][..], |it| it);
         let is_right = match lines {
-            // It may have been dropped or refused before it was a call.
+            // It may have been dropped or refused before it was a call, or before it was started.
             [] => !evidence.ran(*n),
-            [outcome] => *claim == Claim::Unknown || (outcome == "OK") == (*claim == Claim::Ran),
+            [outcome] => !evidence.ran(*n) && outcome != "OK" && outcome != "STARTED",
+            [start, outcome] if start == "STARTED" => {
+                *claim == Claim::Unknown || (outcome == "OK") == (*claim == Claim::Ran)
+            }
             _ => false,
         };
         (!is_right).then(|| format!("write {n} ({claim:?}) has the lines {lines:?}"))
@@ -197,7 +200,7 @@ mod tests {
         run.tally.claims = [(1, Claim::Ran), (2, Claim::NotRun), (3, Claim::Unknown)].into();
         run.records.runs = [(1, 1), (3, 1)].into();
         for (n, outcome) in [(1, "OK"), (2, "SERVER_UNAVAILABLE"), (3, "CANCELLED")] {
-            audit(&mut run, n, &[outcome]);
+            audit(&mut run, n, &["STARTED", outcome]);
         }
         run.incidents.extend(Fault::ALL.map(|fault| Incident {
             fault,
@@ -251,9 +254,11 @@ mod tests {
     fn the_audit_trail_must_agree() {
         for (n, lines) in [
             (1, &[][..]),
-            (1, &["OK", "OK"]),
-            (1, &["TIMEOUT"]),
-            (2, &["OK"]),
+            (1, &["OK"]),
+            (1, &["STARTED"]),
+            (1, &["STARTED", "OK", "OK"]),
+            (1, &["STARTED", "TIMEOUT"]),
+            (2, &["STARTED", "OK"]),
         ] {
             let broken = broken_by(|run| audit(run, n, lines));
             assert_eq!(broken, ["the audit trail has each write once"], "{lines:?}");
@@ -279,7 +284,10 @@ mod tests {
         let unfelt = ["every kind of fault was felt"];
         assert_eq!(broken_by(|run| run.incidents[1].felt = 0), unfelt);
         assert_eq!(broken_by(|run| run.incidents.truncate(4)), unfelt);
-        assert_eq!(broken_by(|run| audit(run, 3, &["TIMEOUT"])), unfelt);
+        assert_eq!(
+            broken_by(|run| audit(run, 3, &["STARTED", "TIMEOUT"])),
+            unfelt
+        );
         let none_in_doubt = broken_by(|run| run.records.runs.retain(|n, _| *n != 3));
         assert_eq!(none_in_doubt, unfelt);
         for recovery in [None, Some(RECOVERY_BOUND * 2)] {

@@ -86,8 +86,10 @@ impl Calls<'_> {
             Ok(arguments) => self.job.tools.call_with(&tool, arguments, context).await,
             Err(error) => Err(error),
         };
+        // A call that was approved and could not be sent has kept its approval, and waits again.
         if let Err(error) = &result
-            && error.kind() == ErrorKind::ApprovalRequired
+            && (error.kind() == ErrorKind::ApprovalRequired
+                || error.approval_id().is_some() && error.kind() != ErrorKind::PermissionDenied)
         {
             if let Some(run) = handover.suspended.lock().take() {
                 return Slot::Nested {
@@ -97,6 +99,9 @@ impl Calls<'_> {
             }
             if let Some(approval) = self.own_approval(call, error).await {
                 let approval_id = approval.id().to_owned();
+                if error.kind() != ErrorKind::ApprovalRequired {
+                    tracing::warn!(?error, "the run is kept; resume it with {approval_id}");
+                }
                 return Slot::Waiting {
                     approval_id,
                     approval: Some(Box::new(approval)),

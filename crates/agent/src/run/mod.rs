@@ -219,4 +219,9 @@ impl Hook for FirstHook {
             own.on_suspend(run, input, reason).await;
         }
     }
+
+    fn after_error(&self, run: &Run, error: Error) -> Error {
+        let own = self.own.iter();
+        own.fold(error, |error, own| own.after_error(run, error))
+    }
 }

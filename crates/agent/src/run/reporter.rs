@@ -11,7 +11,7 @@ use futures_core::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use toolrack_core::{
-    Error, ErrorKind, EventKind, Handle, Json, Output, Result, Run, StoredApproval,
+    ApprovalState, Error, ErrorKind, EventKind, Handle, Json, Output, Result, Run, StoredApproval,
 };
 
 use super::{Launch, Opening};
@@ -148,11 +148,16 @@ impl Reporter {
             list.push(format!("{} (`{}`)", approval.id(), approval.tool()));
             self.push(RunEventKind::ApprovalRequired(approval.clone()));
         }
-        Some(first.required(format!(
-            "{} waits for approval of {}; resume the run once an operator has decided",
-            profile.title(),
-            list.join(", ")
-        )))
+        let (title, list) = (profile.title(), list.join(", "));
+        let is_approved = |it: &&StoredApproval| it.state() == ApprovalState::Approved;
+        Some(first.required(match approvals.iter().all(is_approved) {
+            true => {
+                format!("{title} could not send {list}, which stays approved; resume the run again")
+            }
+            false => format!(
+                "{title} waits for approval of {list}; resume the run once an operator has decided"
+            ),
+        }))
     }
 
     pub(super) fn usage(&self) -> Usage {

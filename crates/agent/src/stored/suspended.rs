@@ -27,6 +27,7 @@ const POINTERS: &str = "run_approvals";
 /// whose run an approval stopped, or to end the run for good.
 pub struct SuspendedRun {
     store: Arc<dyn Store>,
+    approvals: Approvals,
     stored: Stored,
     revision: i64,
 }
@@ -57,6 +58,24 @@ impl SuspendedRun {
         run.filter(|run| run.waits_for(&id)).ok_or_else(not_found)
     }
 
+    /// As [`find`](Self::find), in the store of `runtime`, whose audit trail then gets each
+    /// decision that is made through the run.
+    pub async fn in_runtime(runtime: &Handle, approval_id: &str) -> Result<Self> {
+        Ok(Self::find(store_of(runtime)?, approval_id)
+            .await?
+            .audited(runtime))
+    }
+
+    fn audited(self, runtime: &Handle) -> Self {
+        let approvals = runtime.approvals().unwrap_or(self.approvals);
+        Self { approvals, ..self }
+    }
+
+    /// The approvals, for the run's own caller to decide.
+    fn deciding(&self) -> Approvals {
+        self.approvals.clone().by(self.caller().unwrap_or("caller"))
+    }
+
     /// The newest run that waits in the thread that `caller` has with `agent`.
     pub async fn in_thread(
         runtime: &Handle,
@@ -70,7 +89,7 @@ impl SuspendedRun {
             .await?
         {
             if let Some(run) = Self::load(store_of(runtime)?, &key).await? {
-                return Ok(Some(run));
+                return Ok(Some(run.audited(runtime)));
             }
         }
         Ok(None)
@@ -94,6 +113,7 @@ impl SuspendedRun {
         let revision = record.revision();
         Ok(Some(Self {
             store,
+            approvals,
             stored,
             revision,
         }))
@@ -136,7 +156,7 @@ impl SuspendedRun {
         if !self.waits_for(approval_id) {
             return Err(not_found());
         }
-        let approvals = Approvals::new(Arc::clone(&self.store));
+        let approvals = self.deciding();
         let decided = match consents {
             true => approvals.approve_if_pending(approval_id).await,
             false => approvals.deny(approval_id).await,
@@ -165,7 +185,7 @@ impl SuspendedRun {
     /// [`ErrorKind::ApprovalNotFound`] if someone has resumed it meanwhile.
     pub async fn abandon(self) -> Result<()> {
         self.claim().await?;
-        let approvals = Approvals::new(Arc::clone(&self.store));
+        let approvals = self.deciding();
         for id in self.state().approval_ids() {
             match approvals.deny(&id).await {
                 Err(error) if error.kind() != ErrorKind::ApprovalNotFound => return Err(error),
@@ -181,7 +201,7 @@ impl SuspendedRun {
         approval_id: &str,
         context: &CallContext,
     ) -> Result<Self> {
-        let run = Self::find(store_of(handle)?, approval_id).await?;
+        let run = Self::in_runtime(handle, approval_id).await?;
         let may_resume = context.caller().is_none() || context.caller() == run.caller();
         may_resume.then_some(run).ok_or_else(not_found)
     }

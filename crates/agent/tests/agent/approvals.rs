@@ -433,3 +433,23 @@ async fn a_denial_holds_in_a_process_that_would_not_have_asked() {
     assert_eq!(shop.paid.get(), 0);
     assert!(last_texts(&shop.model)[0].starts_with("PERMISSION_DENIED"));
 }
+
+#[tokio::test]
+async fn a_run_whose_approved_call_was_not_sent_is_kept_with_its_approval() {
+    let shop = Shop::new(call("pay"));
+    let definition = toolrack_core::Tool::definition(&shop.paid.tool("pay")).clone();
+    let unreachable = FnTool::from_definition(definition, |call| async move {
+        call.mark_unsent();
+        Err(toolrack_core::Error::new(
+            ErrorKind::ServerUnavailable,
+            "down",
+        ))
+    });
+    let down = shop.with_pay(unreachable).start().await.unwrap();
+    let id = shop.suspend_and_approve().await;
+    let kept = down.resume(&id).await.unwrap_err();
+    assert_eq!(kept.approval_id(), Some(&*id));
+    assert!(kept.to_string().contains("stays approved"), "{kept}");
+    shop.process().await.resume(&id).await.unwrap();
+    assert_eq!(shop.paid.get(), 1);
+}

@@ -13,6 +13,7 @@ use crate::terminal::{self, Level, Screen};
 pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand) -> Result<()> {
     let stop = invocation.stop;
     let approvals = unless_stopped(stop, invocation.config.approvals()).await?;
+    let approvals = approvals.by(terminal::user());
     let (id, approves) = match command {
         ApprovalsCommand::List => return list(invocation, &approvals).await,
         ApprovalsCommand::Approve { id } => (id, true),

@@ -1,19 +1,19 @@
 //! `toolrack call`
 
+use std::cell::Cell;
 use std::convert::identity;
 
-use toolrack_core::{
-    Approval, ApprovalRequest, CallContext, Error, ErrorKind, Json, Output, Result, ToolSet,
-};
+use toolrack_core::{CallContext, Error, ErrorKind, Json, Output, Result, ToolSet};
 
 use super::Invocation;
 use super::request::with_request;
 use crate::options::Call;
 use crate::render;
 use crate::saving::Folder;
-use crate::terminal::{self, Activity, Level, Prompt, Screen};
+use crate::terminal::{self, Activity, Level, Prompt, Screen, Yes};
 
 pub(super) async fn run(invocation: &Invocation<'_>, options: &Call) -> Result<()> {
+    let has_run = Cell::new(false);
     let job = async |tools: &ToolSet, name: &str, arguments: Json| {
         let folder = options.save.as_deref().map(Folder::prepare).transpose()?;
         let activity = Activity::new(format!("calling `{name}`"));
@@ -24,12 +24,15 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &Call) -> Result<(
             .during(tools.call_with(name, arguments, context))
             .await;
         let output = output.map_err(|error| explained(error, invocation, tools, name))?;
+        has_run.set(true);
         let saved = save(invocation, folder.as_ref(), name, &output);
         show(invocation, name, output).await.and(saved)
     };
     let outcome = with_request(invocation, &options.request, identity, job).await;
     outcome.map_err(|error| match error.kind() {
-        ErrorKind::AuditFailed => error.context("the call ran, and was not recorded"),
+        ErrorKind::AuditFailed if has_run.get() => {
+            error.context("the call ran, and was not recorded")
+        }
         _ => error,
     })
 }
@@ -37,7 +40,7 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &Call) -> Result<(
 fn approval(options: &Call) -> CallContext {
     let context = CallContext::new();
     match Prompt::new() {
-        _ if options.yes => context.with_approver(|_: &ApprovalRequest| Approval::Approved),
+        _ if options.yes => context.with_approver(Yes),
         Some(prompt) => context.with_approver(prompt),
         None => context,
     }

@@ -60,7 +60,11 @@ pub(super) async fn run(invocation: &Invocation<'_>) -> Result<()> {
                 Some((name.to_owned(), part.as_ref()?.as_ref().err()?))
             }));
     let (names, errors): (Vec<_>, Vec<_>) = failed.unzip();
-    if let Some(first) = errors.first() {
+    // A server that is down may come back, and a mistake in the policy will not mend itself.
+    let mistake = errors
+        .iter()
+        .find(|error| error.kind() == ErrorKind::InvalidPermission);
+    if let Some(first) = mistake.or(errors.first()) {
         let message = format!("the check failed for {}", names.join(", "));
         return Err(Error::new(first.kind(), message));
     }

@@ -6,7 +6,6 @@ use toolrack_core::{Json, ListedTool, Result, ToolSet, Verdict};
 use toolrack_formats::{Vendor, VendorTools};
 
 use super::Invocation;
-use crate::logging::{self, Unmatched};
 use crate::options::List;
 use crate::render;
 use crate::signals::unless_stopped;
@@ -17,7 +16,6 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &List) -> Result<(
     let mut scope = Scope::agent(agent);
     if let Some(server) = &options.server {
         scope = scope.server(server);
-        logging::hide(Unmatched::All);
     }
     let plan = invocation.plan(&scope).await?;
     let plan = plan.wait_for_optional(true).without_audit();

@@ -22,7 +22,7 @@ use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
 use toolrack_otel::Otel;
 use toolrack_protocol_mcp_client::Server;
 
-use crate::logging::{self, Unmatched};
+use crate::logging;
 use crate::options::{Command, Options};
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Activity, Screen};
@@ -162,11 +162,8 @@ impl<'a> Invocation<'a> {
         Ok(self.adopt(plan))
     }
 
-    /// Ties `plan` to this process's log, traces and signals.
+    /// Ties `plan` to this process's traces and signals.
     fn adopt(&self, plan: Plan) -> Plan {
-        if !plan.has_every_server() {
-            logging::hide(Unmatched::TopLevel);
-        }
         let plan = plan.cancellation(self.stop.clone());
         match self.otel.cloned() {
             Some(otel) => plan.with(|builder| builder.plugin(otel)),

@@ -6,7 +6,6 @@ use toolrack_protocol_mcp_client::clean_name;
 
 use super::{Invocation, LONE_SERVER};
 use crate::arguments::Arguments;
-use crate::logging::{self, Unmatched};
 use crate::options::Request;
 use crate::render;
 use crate::signals::unless_stopped;
@@ -23,7 +22,6 @@ pub(super) async fn with_request(
     let arguments = Arguments::read(request.args.as_deref(), &request.pairs);
     let arguments = unless_stopped(stop, arguments).await?;
 
-    logging::hide(Unmatched::All);
     let mut scope = Scope::agent(agent);
     if !invocation.has_lone_server {
         scope = scope.tool(&request.tool);

@@ -9,7 +9,6 @@ use toolrack_http::{Host, Route};
 use toolrack_protocol_mcp_server::McpServer;
 
 use super::Invocation;
-use crate::logging::{self, Unmatched};
 use crate::options::Serve;
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Level};
@@ -68,15 +67,11 @@ async fn log_tasks() {
     std::future::pending().await
 }
 
-/// Serving may start without servers that are not `required`, so their tools may be unknown yet.
 async fn prepare(
     invocation: &Invocation<'_>,
     planning: impl Future<Output = Result<Plan>>,
 ) -> Result<Plan> {
     let plan = unless_stopped(invocation.stop, planning).await?;
-    if plan.may_start_incomplete() {
-        logging::hide(Unmatched::All);
-    }
     Ok(invocation.adopt(plan))
 }
 

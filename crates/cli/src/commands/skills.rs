@@ -6,7 +6,6 @@ use toolrack_config::Scope;
 use toolrack_core::{Output, Result, Runtime};
 
 use super::Invocation;
-use crate::logging::{self, Unmatched};
 use crate::options::SkillsCommand;
 use crate::render;
 use crate::signals::unless_stopped;
@@ -14,7 +13,6 @@ use crate::terminal::{self, Level, Screen};
 
 pub(super) async fn run(invocation: &Invocation<'_>, command: &SkillsCommand) -> Result<()> {
     let (agent, stop) = (invocation.agent(), invocation.stop);
-    logging::hide(Unmatched::All);
     let plan = invocation.plan(&Scope::agent(agent)).await?;
     let job = async |runtime: &Runtime| {
         let skills = unless_stopped(stop, runtime.skills(agent)).await?;

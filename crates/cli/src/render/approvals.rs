@@ -35,6 +35,10 @@ fn entry(approval: &StoredApproval, screen: Screen) -> Result<String> {
         ("caller", plain("caller")),
         ("run", plain("run_id")),
         ("rule", plain("rule")),
+        (
+            "decided",
+            plain("decided_by").map(|name| format!("by {name}")),
+        ),
         ("asked", plain("requested_at")),
         ("expires", plain("expires_at")),
     ] {

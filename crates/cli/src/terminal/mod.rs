@@ -2,6 +2,7 @@
 
 mod activity;
 mod escape;
+pub(crate) mod log_queue;
 mod prompt;
 
 use std::io::{self, IsTerminal, Write};
@@ -13,7 +14,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) use activity::Activity;
 pub(crate) use escape::{escape_json, escape_line, escape_text};
-pub(crate) use prompt::Prompt;
+pub(crate) use prompt::{Prompt, Yes, user};
 
 pub(crate) const STRONG: Style = Style::new().bold();
 pub(crate) const FAINT: Style = Style::new().dimmed();
@@ -145,7 +146,7 @@ pub(crate) fn report(level: Level, message: &str) {
 
 /// There is nowhere to report a failure to write here, and `eprint!` would panic.
 pub(crate) fn write_stderr(text: &str) {
-    if !text.is_empty() {
+    if !text.is_empty() && !log_queue::push(text) {
         let mut stderr = io::stderr().lock();
         let text = [activity::take_eraser(), text].concat();
         let _ = stderr.write_all(text.as_bytes());

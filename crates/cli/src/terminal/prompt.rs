@@ -1,6 +1,7 @@
 //! Asking the person at the terminal whether a call may run.
 
 use std::io::{self, BufRead, IsTerminal, Read};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
@@ -13,6 +14,27 @@ const MAX_ANSWER_BYTES: u64 = 4096;
 /// Held while a question is on the screen, since a run makes its calls at once.
 static ASKING: Mutex<()> = Mutex::const_new(());
 static IS_UNANSWERED: AtomicBool = AtomicBool::new(false);
+
+/// Who this process runs as, and so who decides in it.
+pub(crate) fn user() -> &'static str {
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| whoami::username().unwrap_or_else(|_| "operator".to_owned()));
+    &NAME
+}
+
+/// The answer that `--yes` gives.
+pub(crate) struct Yes;
+
+#[async_trait]
+impl Approver for Yes {
+    async fn decide(&self, _: &ApprovalRequest) -> Result<Approval> {
+        Ok(Approval::Approved)
+    }
+
+    fn name(&self) -> &str {
+        user()
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Prompt(());
@@ -77,5 +99,9 @@ impl Approver for Prompt {
             "y" | "yes" => Approval::Approved,
             _ => Approval::Denied("declined at the prompt".to_owned()),
         })
+    }
+
+    fn name(&self) -> &str {
+        user()
     }
 }

@@ -175,3 +175,64 @@ async fn a_lone_server_uses_no_store_and_no_lock_of_the_folder() {
     }
     assert_eq!(project.files(), ["toolrack.lock", "toolrack.toml"]);
 }
+
+#[tokio::test]
+async fn an_approval_holds_for_one_address_whatever_its_secrets() {
+    let (server, other) = (mock(MockServer::new()), mock(MockServer::new()));
+    let (http, other_http) = (MockServer::new().start(), MockServer::new().start());
+    let (url, other_url) = (
+        http.listen().await.unwrap(),
+        other_http.listen().await.unwrap(),
+    );
+    let child = |more: &str| table("a", &server) + more + "\n";
+    let remote = |url: &str, more: &str| format!("[servers.a]\nurl = '{url}'\n{more}\n");
+    let query = |query: &str| remote(&format!("{url}?{query}"), "");
+    let database = |place: &str| child(&format!("env.DB = 'postgres://app:{place}/shop'"));
+    for (staging, production, holds) in [
+        (child(""), table("a", &other), false),
+        (child(""), child("cwd = '..'"), false),
+        (
+            child("env.STAGE = 'staging'"),
+            child("env.STAGE = 'production'"),
+            false,
+        ),
+        (database("old@staging"), database("old@production"), false),
+        (remote(&url, ""), remote(&other_url, ""), false),
+        (query("project=staging"), query("project=production"), false),
+        (
+            remote(&url, "headers.x-stage = 'a'"),
+            remote(&url, "headers.x-stage = 'b'"),
+            false,
+        ),
+        (child(""), child("[store]\nscope = 'production'"), false),
+        (
+            child("env.API_TOKEN = 'old'"),
+            child("env.API_TOKEN = 'new'"),
+            true,
+        ),
+        (database("old@staging"), database("new@staging"), true),
+        (query("api_key=old"), query("api_key=new"), true),
+        (
+            remote(&url, "headers.authorization = 'a'"),
+            remote(&url, "headers.authorization = 'b'"),
+            true,
+        ),
+    ] {
+        let project = Project::new(staging.clone() + ASK);
+        project.write("prod.toml", production.clone() + ASK);
+        let id = ask(&project, "to=all").await;
+        project.run(&["approvals", "approve", &id]).await.exits(0);
+        let run = project
+            .run(&["-c", "prod.toml", "call", "a__write", "to=all"])
+            .await;
+        assert_eq!(
+            run.status,
+            if holds { 0 } else { 7 },
+            "{staging}{production}"
+        );
+        project
+            .run(&["call", "a__write", "to=all"])
+            .await
+            .exits(if holds { 7 } else { 0 });
+    }
+}

@@ -237,3 +237,18 @@ async fn a_file_that_windows_has_saved_is_the_same_lock() {
     fs::write(path(&project), bytes).unwrap();
     project.run(&["lock", "--check"]).await.exits(0);
 }
+
+#[tokio::test]
+async fn the_servers_of_another_config_in_the_folder_keep_their_entries() {
+    let server = crate::project::mock(MockServer::new());
+    let project = Project::new(crate::project::table("a", &server));
+    project.write("other.toml", crate::project::table("b", &server));
+    project.run(&["lock"]).await.exits(0);
+    project.run(&["-c", "other.toml", "lock"]).await.exits(0);
+    project.run(&["lock", "--check"]).await.exits(0);
+    project.run(&["call", "a__echo"]).await.exits(0);
+
+    project.write("other.toml", "");
+    project.run(&["lock"]).await.exits(0);
+    assert!(!project.read("toolrack.lock").contains("b__echo"));
+}

@@ -27,26 +27,26 @@ enum Outcome {
 
 const POLICY: &str = r#"
 [permissions]
-deny = ["plugin:mcp_client/*__delete"]
-ask = ["plugin:mcp_client/*__send"]
+deny = ["*__delete"]
+ask = ["*__send"]
 
 [[permissions.rules]]
-tool = "plugin:mcp_client/a__pay"
+tool = "a__pay"
 effect = "ask"
 when = { required = ["sum"], properties.sum = { required = ["cents"], properties.cents.minimum = 100 } }
 
 [[permissions.rules]]
-tool = "plugin:mcp_client/a__*"
+tool = "a__*"
 effect = "deny"
 unless = { properties.path.pattern = '^docs/[a-z]+$' }
 
 [agents.clerk]
-permissions.allow = ["plugin:mcp_client/a__read", "plugin:mcp_client/a__delete", "plugin:mcp_client/a__pay", "plugin:mcp_client/a__note"]
-permissions.deny = ["plugin:mcp_client/a__send"]
+permissions.allow = ["a__read", "a__delete", "a__pay", "a__note"]
+permissions.deny = ["a__send"]
 plugins.mcp_client.servers = ["a"]
 
 [[agents.clerk.permissions.rules]]
-tool = "plugin:mcp_client/a__pay"
+tool = "a__pay"
 effect = "deny"
 when = { required = ["to"], properties.to.const = "self" }
 "#;
@@ -185,7 +185,7 @@ fn read_reply(reply: &Value) -> Outcome {
 
 #[tokio::test]
 async fn yes_approves_a_call_that_asks_and_never_one_that_is_denied() {
-    let server = mock(MockServer::new().tools(["send", "delete"].map(writing)));
+    let server = mock(MockServer::new().tools(["send", "delete", "pay"].map(writing)));
     let project = Project::new(table("a", &server) + POLICY);
 
     let unasked = project.run_with_input(&["call", "a__send"], "y\n").await;
@@ -239,10 +239,4 @@ async fn a_slip_in_the_policy_does_not_open_it() {
         run.exits(2).says(complaint);
     }
     assert!(server.record().seen().starts().is_empty());
-
-    let unmatched =
-        "[[permissions.rules]]\ntool = 'plugin:*/a__wirte'\neffect = 'deny'\nwhen.required = ['x']";
-    let project = Project::new(table("a", &server) + unmatched);
-    let run = project.run(&["check"]).await;
-    run.exits(0).says("matches no tool: permissions.rules[0]");
 }

@@ -109,7 +109,7 @@ async fn sigterm_lets_a_stdio_call_finish_up_to_the_drain_timeout() {
 async fn a_selector_warns_only_if_no_server_may_still_be_starting() {
     let slow = mock(MockServer::new().fault(Fault::SlowStart(Duration::from_secs(1))));
     for (settings, denied, warns) in [("required = false", "write", false), ("", "wirte", true)] {
-        let deny = format!("\n[permissions]\ndeny = ['plugin:mcp_client/a__{denied}']");
+        let deny = format!("\n[permissions]\ndeny = ['*__{denied}']");
         let project = Project::new(table("a", &slow) + settings + &deny);
         let run = project.run(&["serve"]).await.exits(0);
         assert_eq!(run.stderr.contains("matches no tool"), warns, "{run:#?}");

@@ -207,3 +207,28 @@ async fn a_signal_at_the_prompt_says_that_nothing_ran() {
     let end = "[y/N] \nerror: stopped at the prompt; `a__write` did not run\n";
     assert!(shown.ends_with(end), "{shown:?}");
 }
+
+#[tokio::test]
+async fn nothing_in_a_call_or_a_description_is_hidden_from_its_reviewer() {
+    let hidden = "a\u{17b4}\u{180b}\u{1d173}\u{e0041}b";
+    let server = mock(MockServer::new().tools([MockTool::new("write", []).description(hidden)]));
+    let project = Project::new(table("a", &server) + "[permissions]\nask = ['plugin:*']");
+    let mut terminal = Terminal::open(
+        &project,
+        &["call", "a__write", &format!("to={hidden}")],
+        80,
+        "1",
+    );
+    terminal.wait_for("[y/N] ").await;
+    terminal.keyboard.write_all(b"n\n").unwrap();
+    let (_, shown) = terminal.finish().await;
+    assert!(
+        shown.contains(r"a\u17b4\u180b\ud834\udd73\udb40\udc41b"),
+        "{shown:?}"
+    );
+    let listed = plain(&project, &["list"]).await;
+    assert!(
+        listed.contains(r"a\u{17b4}\u{180b}\u{1d173}\u{e0041}b"),
+        "{listed:?}"
+    );
+}

@@ -79,6 +79,11 @@ impl Source {
         &self.folder
     }
 
+    pub(crate) fn path(&self) -> PathBuf {
+        self.folder
+            .join(Path::new(&self.name).file_name().unwrap_or_default())
+    }
+
     /// Where a path in the file points.
     pub(crate) fn resolve(&self, path: &str) -> PathBuf {
         let path = self.folder.join(with_home(path.to_owned()));

@@ -52,9 +52,11 @@ impl ServerCheck {
 impl Plan {
     /// Connects to every server at once, closes them again, and reports on each, sorted by name.
     ///
-    /// A server that fails is in the report. An `Err` is a mistake in the agents or permissions.
-    /// If every server answers, selectors that match no tool are logged as warnings.
+    /// A server that fails is in the report, as is one whose tools a restriction misses. An `Err`
+    /// is another mistake in the agents or permissions. Selectors that may harmlessly match no tool
+    /// are logged as warnings.
     pub async fn check(self) -> Result<Vec<ServerCheck>> {
+        let inline = Vec::from_iter(self.servers.iter().map(|server| server.inline));
         let (mut report, connections) =
             attempt_all(self.servers, self.lock.as_ref(), &self.cancellation).await;
 
@@ -63,14 +65,15 @@ impl Plan {
                 .iter()
                 .map(|c| c.as_ref().map(Connection::feed))
                 .collect(),
+            inline,
             grants: self.grants,
         };
-        let builder = self.builder.plugin(stand_in);
+        let builder = self.builder.plugin(stand_in.clone());
         let builder = (self.additions.into_iter()).fold(builder, |builder, add| add(builder));
         let checked = if self.cancellation.is_cancelled() {
             Err(cancelled())
         } else {
-            check_agents(builder, connections.iter().all(Option::is_some)).await
+            check_agents(builder, &stand_in, &mut report).await
         };
         join_all(connections.iter().flatten().map(Connection::close)).await;
 
@@ -126,21 +129,44 @@ fn withheld(lock: &Lock, offered: &Lock, server: &str) -> Vec<String> {
     changes.map(|change| change.tool().to_owned()).collect()
 }
 
-async fn check_agents(builder: RuntimeBuilder, every_tool_is_known: bool) -> Result<()> {
+async fn check_agents(
+    builder: RuntimeBuilder,
+    servers: &StandIn,
+    report: &mut [ServerCheck],
+) -> Result<()> {
     let runtime = builder.start().await?;
     let mut resolved = Ok(());
-    if every_tool_is_known {
-        for agent in runtime.agents() {
-            resolved = resolved.and(runtime.tools(agent.name()).await.map(drop));
+    for agent in runtime.agents() {
+        let (agent, mut fits) = (agent.name(), true);
+        for (place, feed) in servers.feeds.iter().enumerate() {
+            let applies = !servers.inline[place] || servers.granted(agent).any(|it| it == place);
+            if let Some(feed) = feed.as_ref().filter(|_| applies)
+                && let Err(mistake) = runtime.handle().check_feed(agent, feed)
+            {
+                (report[place].outcome, fits) = (Err(mistake), false);
+            }
+        }
+        if fits {
+            resolved = resolved.and(runtime.tools(agent).await.map(drop));
         }
     }
     resolved.and(runtime.stop().await)
 }
 
 /// Takes the MCP client's place, to give agents the tools of connections that are already open.
+#[derive(Clone)]
 struct StandIn {
     feeds: Vec<Option<ToolFeed>>,
+    /// Whether each is an agent's own, whose name may mean another server to other agents.
+    inline: Vec<bool>,
     grants: Vec<(String, Vec<usize>)>,
+}
+
+impl StandIn {
+    fn granted(&self, agent: &str) -> impl Iterator<Item = usize> {
+        let grant = self.grants.iter().filter(move |(name, _)| name == agent);
+        grant.flat_map(|(_, places)| places).copied()
+    }
 }
 
 #[async_trait]
@@ -157,10 +183,9 @@ impl Plugin for StandIn {
     }
 
     async fn resolve_agent_tools(&self, agent: &AgentView) -> Result<Vec<ToolFeed>> {
-        let grant = self.grants.iter().filter(|(name, _)| name == agent.name());
-        let places = grant.flat_map(|(_, places)| places);
+        let places = self.granted(agent.name());
         Ok(places
-            .filter_map(|&place| self.feeds[place].clone())
+            .filter_map(|place| self.feeds[place].clone())
             .collect())
     }
 }

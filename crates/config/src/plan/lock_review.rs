@@ -7,14 +7,16 @@ use toolrack_core::{Cancellation, Lock, LockChange, Result};
 use toolrack_protocol_mcp_client::Connection;
 
 use super::check::attempt_all;
+use super::planner::declared_servers;
 use super::{ServerCheck, cancelled};
+use crate::file::in_time;
 use crate::lock_file::LockFile;
 use crate::{Config, Scope};
 
 /// How `toolrack.lock` differs from what the servers offer now, from [`Config::review_lock`].
 ///
 /// A server that was not reached keeps its entries, so it shows in [`servers`](Self::servers) and
-/// not in [`changes`](Self::changes).
+/// not in [`changes`](Self::changes). So does one of another config in the same folder.
 ///
 /// ```no_run
 /// use toolrack_config::Config;
@@ -57,6 +59,13 @@ impl LockReview {
         let (locked, mut current) = (plan.lock.unwrap_or_default(), Lock::new());
         for server in &servers {
             current.add_server_from(server.offered().unwrap_or(&locked), server.name());
+        }
+        let is_ours = |name: &str| servers.iter().any(|server| server.name() == name);
+        if !locked.servers().all(is_ours) {
+            let others = servers_beside(config).await;
+            for name in others.iter().filter(|name| !is_ours(name)) {
+                current.add_server_from(&locked, name);
+            }
         }
         Ok(Self {
             file: LockFile::beside(&config.expander.source),
@@ -103,4 +112,25 @@ impl LockReview {
         }
         Ok(is_due)
     }
+}
+
+/// The servers of the other configs in the folder, which share its lock file.
+async fn servers_beside(config: &Config) -> Vec<String> {
+    let source = &config.expander.source;
+    let (folder, own) = (source.folder().to_owned(), source.path());
+    let is_config = move |path: &Path| {
+        let end = path.extension().unwrap_or_default();
+        path != own && path.is_file() && (end == "toml" || end == "json" || end == "jsonc")
+    };
+    let others = in_time(move || {
+        let paths = folder.read_dir()?.flatten().map(|entry| entry.path());
+        Ok(Vec::from_iter(
+            paths.filter(|path| is_config(path)).flat_map(Config::load),
+        ))
+    });
+    let mut names = Vec::new();
+    for other in others.await.iter().flatten() {
+        names.extend(declared_servers(other).await.unwrap_or_default());
+    }
+    names
 }

@@ -1,6 +1,7 @@
 //! A config with its references expanded, ready to start.
 
 mod check;
+mod declared;
 mod gateway;
 mod lock_review;
 mod optional;
@@ -56,7 +57,6 @@ pub struct Plan {
     /// Opened by the start, so that planning makes no file.
     audit: Option<(AuditSection, Expander)>,
     served_agent: String,
-    has_every_server: bool,
     additions: Vec<Addition>,
     cancellation: Cancellation,
     /// How long the start waits for the first attempts of servers that are not `required`.
@@ -110,20 +110,6 @@ impl Plan {
     /// has the agents of `[serve] agents` as tools.
     pub fn served_agent(&self) -> &str {
         &self.served_agent
-    }
-
-    /// Whether no config-level server was left out, by the scope or for a missing reference. If
-    /// one was, a top-level selector that matches nothing may be meant for it.
-    #[doc(hidden)] // For the command's warnings; no part of the API.
-    pub fn has_every_server(&self) -> bool {
-        self.has_every_server
-    }
-
-    /// Whether [`start`](Self::start) may end before some server has listed its tools. If so, a
-    /// selector that matches nothing may be meant for that server.
-    #[doc(hidden)] // For the command's warnings; no part of the API.
-    pub fn may_start_incomplete(&self) -> bool {
-        self.optional_wait < Duration::MAX && self.servers.iter().any(|server| !server.required)
     }
 
     /// Starts the runtime.

@@ -1,11 +1,13 @@
 //! Picking the agents and servers of a scope, and expanding only those.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use toolrack_core::{Agent, Cancellation, Error, ErrorKind, Result, Runtime};
 use toolrack_protocol_mcp_client::{Transport, clean_name, servers};
 
+use super::declared::DeclaredServers;
 use super::{Plan, PlannedServer};
 use crate::file::suggestion;
 use crate::imports::{self, Imported};
@@ -32,12 +34,20 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     let mut builder = Runtime::builder()
         .permissions(document.permissions.build(None, expand).await?)
         .limits(document.limits.build(expand).await?);
+    for path in own_files(config, planner.imported).await {
+        builder = builder.protect(path);
+    }
     if document.vault.is_some() {
         builder = builder.credentials(VaultOnDemand(expand.clone()));
     }
     #[cfg(feature = "store")]
     if let Some(store) = crate::store::StoreOnDemand::of(config) {
-        builder = builder.store(store);
+        builder = store
+            .files()
+            .await
+            .into_iter()
+            .fold(builder, toolrack_core::RuntimeBuilder::protect);
+        builder = builder.store(crate::store::scoped(config, store).await?);
     }
     let lock = if config.has_file {
         LockFile::beside(&expand.source).read().await?
@@ -48,14 +58,16 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     if scope.agent.is_none() {
         planner.place_servers(planner.every_server()).await;
     }
-    let mut grants = Vec::new();
+    let (mut grants, mut by_agent) = (Vec::new(), BTreeMap::new());
     let empty = AgentSection::default();
     let running = document.with_delegates(scope.runs.clone(), expand).await?;
     for (name, section) in agents(config, scope, &running)? {
         let is_idle =
             scope.is_idle && scope.agent.as_deref() == Some(name) && !running.contains(name);
         let section = if is_idle { Some(&empty) } else { section };
+        let offered_before = planner.offered.len();
         let (agent, places) = planner.agent(name, section).await?;
+        by_agent.insert(name.to_owned(), planner.offered[offered_before..].to_vec());
         #[cfg(feature = "models")]
         let agent = match (scope.views.iter().find(|view| view.name == name), section) {
             (Some(view), _) => super::runs::lend(agent.copy_of(&view.agent), section, &view.runs),
@@ -71,6 +83,8 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     if !running.is_empty() || (scope.agent.is_none() && !document.models.is_empty()) {
         builder = super::runs::enable(builder);
     }
+    let all = declared_servers(config).await?;
+    builder = builder.plugin(DeclaredServers { all, by_agent });
     planner.offered.sort();
     planner.offered.dedup();
     let mut disabled = planner.imported.disabled.iter();
@@ -81,13 +95,8 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         }
     })?;
 
-    let usable = planner
-        .places
-        .values()
-        .filter(|&&place| planner.servers[place].server.is_ok());
     Ok(Plan {
         served_agent: scope.agent.as_deref().unwrap_or(DEFAULT_AGENT).to_owned(),
-        has_every_server: usable.count() == planner.every_server().len() && !scope.is_narrowed(),
         builder,
         servers: planner.servers,
         grants,
@@ -97,6 +106,30 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         cancellation: Cancellation::new(),
         optional_wait: Duration::ZERO,
     })
+}
+
+/// Every server that the config names, even one that is switched off or an agent's own.
+pub(super) async fn declared_servers(config: &Config) -> Result<Vec<String>> {
+    let (document, imported) = (&config.document, config.imports.read(config).await?);
+    let mut names = Vec::from_iter(document.servers.keys().map(|key| clean_name(key)));
+    names.extend(imported.entries.keys().chain(&imported.disabled).cloned());
+    for section in document.agents.values().flat_map(AgentSection::external) {
+        let name = config.expander.text(&section.name).await;
+        names.extend(name.as_deref().map(clean_name));
+    }
+    Ok(names)
+}
+
+/// The files that hold the policy, and the audit file, even for a job that does not open it.
+async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
+    let (source, mut files) = (&config.expander.source, imported.paths.clone());
+    if config.has_file {
+        files.extend([source.path(), LockFile::beside(source).path]);
+    }
+    if let Some(audit) = &config.document.audit {
+        files.extend(audit.path(&config.expander).await);
+    }
+    files
 }
 
 /// The agents of the scope. `default` has no section unless the file gives it one.

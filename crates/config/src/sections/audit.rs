@@ -1,5 +1,7 @@
 //! `[audit]`
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toolrack_core::{AuditFile, Result};
@@ -19,9 +21,20 @@ pub(crate) struct AuditSection {
 }
 
 impl AuditSection {
+    pub(crate) async fn path(&self, expand: &Expander) -> Result<PathBuf> {
+        Ok(expand.source.resolve(&expand.text(&self.file).await?))
+    }
+
+    /// The file for a job that may never write to it.
+    #[cfg(feature = "store")]
+    pub(crate) async fn on_demand(&self, expand: &Expander) -> Result<AuditFile> {
+        let file = AuditFile::on_demand(self.path(expand).await?)?;
+        Ok(file.record_arguments(self.arguments))
+    }
+
     /// Opens the file, and makes it if need be.
     pub(crate) async fn open(&self, expand: &Expander) -> Result<AuditFile> {
-        let path = expand.source.resolve(&expand.text(&self.file).await?);
+        let path = self.path(expand).await?;
         let opened = crate::file::in_time(move || Ok(AuditFile::open(path))).await;
         let file = opened.unwrap_or_else(|cause| Err(cause.into()));
         file.map(|file| file.record_arguments(self.arguments))

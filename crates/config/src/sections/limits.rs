@@ -24,6 +24,8 @@ pub(crate) struct LimitsSection {
     max_pending_approvals: Option<NonZeroU32>,
     /// The time for one read or write of the store. Default: `"10s"`.
     pub(crate) store_timeout: Option<Setting<Duration>>,
+    /// The time for one line to be written to the audit file. Default: `"5s"`.
+    audit_timeout: Option<Setting<Duration>>,
     /// The time for calls in flight at a stop, before they are cancelled. Default: `"25s"`.
     drain_timeout: Option<Setting<Duration>>,
     /// The time for each plugin to close. Default: `"30s"`.
@@ -36,8 +38,8 @@ impl LimitsSection {
     pub(crate) async fn build(&self, expand: &Expander) -> Result<Limits> {
         let limits = apply!(self => Limits::new(), counts: [max_pending_approvals, event_capacity]);
         Ok(apply!(self => limits, expand, durations: [
-            hook_timeout, approval_timeout, approval_lifetime, store_timeout, drain_timeout,
-            close_timeout,
+            hook_timeout, approval_timeout, approval_lifetime, store_timeout, audit_timeout,
+            drain_timeout, close_timeout,
         ]))
     }
 }

@@ -2,19 +2,19 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toolrack_core::{Agent, Permissions, Result, Runtime};
+use toolrack_core::{Agent, Error, ErrorKind, Permissions, Result, Runtime};
 
 use super::rule::RuleSection;
 use crate::file::{Located, Source};
 use crate::text::{Expander, Text};
 
-/// Selectors and rules. A server's tool has the id `plugin:mcp_client/SERVER__TOOL`.
+/// Selectors and rules. A server's tool is selected by its name, `SERVER__TOOL`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Permissions")]
 pub(crate) struct PermissionsSection {
-    /// Selectors of the tools that may be called. Default: `[]`, which leaves out none.
-    allow: Vec<Text>,
+    /// Selectors of the tools that may be called. Default: all.
+    allow: Option<Located<Vec<Text>>>,
     /// Selectors of the tools whose calls need approval. Default: `[]`.
     ask: Vec<Text>,
     /// Selectors of the tools that may not be called. Default: `[]`.
@@ -25,13 +25,19 @@ pub(crate) struct PermissionsSection {
 
 impl PermissionsSection {
     pub(crate) fn validate(&self, source: &Source) -> Result<()> {
+        if let Some(allow) = self.allow.as_ref().filter(|allow| allow.value.is_empty()) {
+            let problem = "`allow` is empty, which could mean all tools or none; for all, remove \
+                           it, and for none of any server, write `deny = [\"*__*\"]`";
+            let message = format!("{}: {problem}", source.place(allow.offset));
+            return Err(Error::new(ErrorKind::InvalidPermission, message));
+        }
         (self.rules.iter()).try_for_each(|rule| rule.value.validate(source))
     }
 
     /// Whether a tool has to be named in `allow` to be called.
     #[cfg(feature = "models")]
     pub(crate) fn has_allow_list(&self) -> bool {
-        !self.allow.is_empty()
+        self.allow.is_some()
     }
 
     /// `agent` is the one whose permissions these are, if they are not the top level's.
@@ -40,7 +46,8 @@ impl PermissionsSection {
         agent: Option<&str>,
         expand: &Expander,
     ) -> Result<Permissions> {
-        let allow = expand.list(&self.allow).await?.into_iter();
+        let allow = self.allow.as_ref().map_or(&[][..], |allow| &allow.value);
+        let allow = expand.list(allow).await?.into_iter();
         let ask = expand.list(&self.ask).await?.into_iter();
         let deny = expand.list(&self.deny).await?.into_iter();
         let permissions = self.rules(agent, expand).await?;

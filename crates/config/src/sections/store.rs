@@ -14,4 +14,6 @@ use crate::text::Text;
 pub(crate) struct StoreSection {
     /// `sqlite://PATH` or a `postgres://` URL. Default: `"sqlite://.toolrack/state.db"`.
     pub(crate) url: Option<Text>,
+    /// Keeps this config's records apart from others' in the same store. Default: `"default"`.
+    pub(crate) scope: Option<Text>,
 }

@@ -56,6 +56,11 @@ impl Text {
         }
     }
 
+    #[cfg(feature = "store")]
+    pub(crate) fn reads_vault(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Vault(_)))
+    }
+
     /// Whether it reads a file or Vault, and so may give another value later.
     pub(crate) fn can_change(&self) -> bool {
         (self.parts.iter()).any(|part| matches!(part, Part::File(_) | Part::Vault(_)))

@@ -68,7 +68,6 @@ async fn a_missing_reference_costs_only_a_server_that_is_optional_or_not_needed(
             .plan(&scope)
             .await
             .unwrap();
-        assert!(!plan.has_every_server());
         let rack = plan.start().await.unwrap();
         assert_eq!(tool_names(&rack, "default").await, ["a__echo"]);
         rack.stop().await.unwrap();

@@ -3,16 +3,25 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
+use super::auditor::Receipt;
 use crate::{AuditRecord, AuditSink, Error, ErrorKind, Result};
 
-/// Appends one JSON line to a file for each call.
+/// Past this, a line fails at once: the file has stalled, and would only fill the memory.
+const MAX_WAITING_BYTES: usize = 64 << 20;
+
+/// How long dropping waits for the lines of calls that were dropped just before.
+const LAST_LINES_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Appends JSON lines to a file, from a thread of its own.
 ///
-/// Each line is handed to the operating system in one write before the caller hears the outcome,
-/// so it survives a kill, and several processes can share the file. It is not synced to disk. A
-/// file that is rotated away or deleted is made again.
+/// Each line is handed to the operating system in one write before the call goes on, so it
+/// survives a kill, and several processes can share the file. It is not synced to disk. A file that
+/// is rotated away or deleted is made again.
 ///
 /// ```no_run
 /// use toolrack_core::{AuditFile, Runtime};
@@ -24,20 +33,51 @@ use crate::{AuditRecord, AuditSink, Error, ErrorKind, Result};
 pub struct AuditFile {
     path: PathBuf,
     with_arguments: bool,
-    /// `None` after a failed write, which may have left half a line.
-    file: Mutex<Option<File>>,
+    lines: mpsc::Sender<Line>,
+    backlog: Arc<Backlog>,
+}
+
+struct Line {
+    text: String,
+    /// For the log, if `text` has the arguments.
+    without_arguments: Option<String>,
+    receipt: Receipt,
+}
+
+#[derive(Debug, Default)]
+struct Backlog {
+    bytes: Mutex<usize>,
+    shrunk: Condvar,
 }
 
 impl AuditFile {
     /// Opens `path`, making it and its folder if need be. A new file is readable by its owner alone.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let unusable = |error| failed(ErrorKind::InvalidConfig, path.as_ref(), error);
-        let path = std::path::absolute(&path).map_err(unusable)?;
-        let file = open(&path).map_err(unusable)?;
+        Self::start(path.as_ref(), |path| open(path).map(Some))
+    }
+
+    /// As [`open`](Self::open), but the file is opened for its first line.
+    pub fn on_demand(path: impl AsRef<Path>) -> Result<Self> {
+        Self::start(path.as_ref(), |_| Ok(None))
+    }
+
+    fn start(given: &Path, first: fn(&Path) -> io::Result<Option<File>>) -> Result<Self> {
+        let unusable = |error| failed(ErrorKind::InvalidConfig, given, error);
+        let path = std::path::absolute(given).map_err(unusable)?;
+        let (lines, queue) = mpsc::channel();
+        let writer = Writer {
+            file: first(&path).map_err(unusable)?,
+            path: path.clone(),
+            backlog: Arc::default(),
+        };
+        let backlog = Arc::clone(&writer.backlog);
+        let thread = std::thread::Builder::new().name("toolrack-audit".to_owned());
+        thread.spawn(move || writer.run(queue)).map_err(unusable)?;
         Ok(Self {
             path,
             with_arguments: false,
-            file: Mutex::new(Some(file)),
+            lines,
+            backlog,
         })
     }
 
@@ -48,23 +88,71 @@ impl AuditFile {
         self.with_arguments = record;
         self
     }
-
-    fn append(&self, line: &str) -> io::Result<()> {
-        let mut slot = self.file.lock();
-        let mut file = match slot.take() {
-            Some(file) if is_at(&file, &self.path) => file,
-            _ => open(&self.path)?,
-        };
-        file.write_all(line.as_bytes())?;
-        *slot = Some(file);
-        Ok(())
-    }
 }
 
 impl AuditSink for AuditFile {
     fn record(&self, record: &AuditRecord<'_>) -> Result<()> {
-        let line = record.to_line(self.with_arguments) + "\n";
-        (self.append(&line)).map_err(|error| failed(ErrorKind::AuditFailed, &self.path, error))
+        let refused = |why| failed(ErrorKind::AuditFailed, &self.path, io::Error::other(why));
+        let text = record.to_line(self.with_arguments) + "\n";
+        let without_arguments = self.with_arguments.then(|| record.to_line(false));
+        let mut waiting = self.backlog.bytes.lock();
+        if *waiting > MAX_WAITING_BYTES {
+            return Err(refused("64 MiB of lines wait for it"));
+        }
+        *waiting += text.len();
+        let line = Line {
+            text,
+            without_arguments,
+            receipt: record.defer(),
+        };
+        self.lines
+            .send(line)
+            .map_err(|_| refused("its thread has ended"))
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+}
+
+impl Drop for AuditFile {
+    fn drop(&mut self) {
+        let Backlog { bytes, shrunk } = &*self.backlog;
+        shrunk.wait_while_for(&mut bytes.lock(), |bytes| *bytes > 0, LAST_LINES_TIMEOUT);
+    }
+}
+
+struct Writer {
+    path: PathBuf,
+    /// `None` after a failed write, which may have left half a line.
+    file: Option<File>,
+    backlog: Arc<Backlog>,
+}
+
+impl Writer {
+    fn run(mut self, queue: mpsc::Receiver<Line>) {
+        for line in queue {
+            let written = self.append(&line.text);
+            let written =
+                written.map_err(|error| failed(ErrorKind::AuditFailed, &self.path, error));
+            let logged = line
+                .without_arguments
+                .as_deref()
+                .unwrap_or(line.text.trim_end());
+            line.receipt.settle(written, logged);
+            *self.backlog.bytes.lock() -= line.text.len();
+            self.backlog.shrunk.notify_all();
+        }
+    }
+
+    fn append(&mut self, line: &str) -> io::Result<()> {
+        let mut file = match self.file.take() {
+            Some(file) if is_at(&file, &self.path) => file,
+            _ => open(&self.path)?,
+        };
+        file.write_all(line.as_bytes())?;
+        self.file = Some(file);
+        Ok(())
     }
 }
 

@@ -1,61 +1,89 @@
 //! A line for every call.
 
+mod auditor;
 mod file;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
 use serde::Serialize;
+use tokio::sync::oneshot;
 
+pub(crate) use auditor::{Auditor, Unwritten, Writing};
 pub use file::AuditFile;
 
 use crate::policy::Decision;
-use crate::{ApprovalState, Error, ErrorKind, Json, Result, Run, ToolId, Verdict};
+use crate::{ApprovalState, Json, Result, Run, ToolId, Verdict};
 
-/// Keeps a record of every tool call, refusals and dropped calls included. [`AuditFile`] is one.
+/// Keeps a record of every tool call, refusals and dropped calls included, and of every decision
+/// on a stored approval. [`AuditFile`] is one.
 ///
-/// [`record`](Self::record) runs on the call's own task, before the caller hears the outcome. It
-/// is not async, because a call whose future is dropped must be recorded too. A sink that sends
-/// records elsewhere queues them, and fails when its queue is full.
+/// [`record`](Self::record) runs on the call's own task, and must not block. It is not async,
+/// because a call whose future is dropped must be recorded too. A sink that sends records elsewhere
+/// queues them, and fails when its queue is full.
 ///
-/// A failure does not fail the call, which is over by then, and is never silent: the line is
-/// logged as an error, the next record that is taken counts the lost ones, and
-/// [`stop`](crate::Runtime::stop) fails if any are still untold.
+/// A call to a tool that is not read-only has a `STARTED` record too, and is not sent if that
+/// fails. No failure is silent: the line is logged as an error, the next record that is taken
+/// counts the lost ones, and [`stop`](crate::Runtime::stop) fails if any are still untold.
 pub trait AuditSink: Send + Sync + 'static {
     /// Keeps `record`.
     fn record(&self, record: &AuditRecord<'_>) -> Result<()>;
+
+    /// The file that it writes, to be [protected](crate::RuntimeBuilder::protect).
+    fn file(&self) -> Option<&Path> {
+        None
+    }
 }
 
 impl<S: AuditSink + ?Sized> AuditSink for Arc<S> {
     fn record(&self, record: &AuditRecord<'_>) -> Result<()> {
         (**self).record(record)
     }
+
+    fn file(&self) -> Option<&Path> {
+        (**self).file()
+    }
 }
 
-/// How one call went.
+/// That a call is about to be sent, how it went, or how an approval for one was decided.
 ///
-/// It serialises as `{"time", "caller", "agent", "tool", "id", "verdict", "rule", "approval",
+/// It serialises as `{"time", "call", "caller", "agent", "tool", "id", "verdict", "rule", "approval",
 /// "outcome", "duration_ms"}`, with `run_id`, `call_id` and `lost` where they apply, and without
 /// the arguments.
 #[derive(Debug)]
 pub struct AuditRecord<'a> {
-    pub(crate) run: &'a Run,
-    pub(crate) trail: &'a Trail,
-    pub(crate) outcome: &'static str,
-    pub(crate) duration: Duration,
-    pub(crate) lost: u64,
+    run: &'a Run,
+    trail: &'a Trail,
+    outcome: &'static str,
+    duration: Duration,
+    lost: u64,
+    auditor: &'a Auditor,
+    deferred: Mutex<Vec<oneshot::Receiver<Result<()>>>>,
 }
 
 /// What the call path has found out about a call so far.
 #[derive(Debug)]
 pub(crate) struct Trail {
-    pub(crate) time: SystemTime,
+    time: SystemTime,
+    started: Instant,
     pub(crate) arguments: Json,
     /// Absent for a tool that does not exist.
     pub(crate) decision: Option<Decision>,
     pub(crate) approval: Option<ApprovalNote>,
+}
+
+impl Trail {
+    pub(crate) fn new(arguments: Json, decision: Option<Decision>) -> Self {
+        Self {
+            time: SystemTime::now(),
+            started: Instant::now(),
+            arguments,
+            decision,
+            approval: None,
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -63,6 +91,8 @@ pub(crate) struct ApprovalNote {
     /// Absent for a decision that was made on the spot.
     pub(crate) id: Option<String>,
     pub(crate) state: ApprovalState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<String>,
 }
 
 impl AuditRecord<'_> {
@@ -84,7 +114,8 @@ impl AuditRecord<'_> {
             .map(|decision| decision.verdict)
     }
 
-    /// `OK`, `TOOL_ERROR` for a result that reports a failure, or the error's code.
+    /// `STARTED` before a call is sent. At its end, `OK`, `TOOL_ERROR` for a result that reports a
+    /// failure, or the error's code. For a decision, `APPROVED` or `DENIED`.
     pub fn outcome(&self) -> &'static str {
         self.outcome
     }
@@ -97,16 +128,19 @@ impl AuditRecord<'_> {
     }
 
     fn line(&self, with_arguments: bool) -> Line<'_> {
+        // Serial numbers start over in each process, and several may share a file.
+        static PROCESS: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..));
         let (run, decision) = (self.run, self.trail.decision.as_ref());
         let time = self.trail.time.max(SystemTime::UNIX_EPOCH);
         Line {
             time: humantime::format_rfc3339_millis(time).to_string(),
+            call: format!("{:08x}-{}", *PROCESS, run.serial()),
             caller: run.context().caller(),
             agent: run.agent(),
             run_id: run.context().run_id(),
             call_id: run.context().call_id(),
             tool: run.id().name(),
-            id: decision.map(|_| run.id()),
+            id: run.is_listed().then(|| run.id()),
             verdict: self.verdict(),
             rule: decision.and_then(|decision| decision.rule.as_deref()),
             approval: self.trail.approval.as_ref(),
@@ -121,6 +155,7 @@ impl AuditRecord<'_> {
 #[derive(Serialize)]
 struct Line<'a> {
     time: String,
+    call: String,
     caller: Option<&'a str>,
     agent: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,41 +178,5 @@ struct Line<'a> {
 impl Serialize for AuditRecord<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.line(false).serialize(serializer)
-    }
-}
-
-/// A sink, and a count of the records that it has lost and not yet been told of.
-pub(crate) struct Auditor {
-    sink: Box<dyn AuditSink>,
-    lost: AtomicU64,
-}
-
-impl Auditor {
-    pub(crate) fn new(sink: impl AuditSink) -> Arc<Self> {
-        let (sink, lost) = (Box::new(sink), AtomicU64::new(0));
-        Arc::new(Self { sink, lost })
-    }
-
-    pub(crate) fn record(&self, mut record: AuditRecord<'_>) {
-        record.lost = self.lost.swap(0, Ordering::Relaxed);
-        let kept = catch_unwind(AssertUnwindSafe(|| self.sink.record(&record)));
-        let panicked = |_| Err(Error::new(ErrorKind::Panicked, "the audit sink panicked"));
-        if let Err(error) = kept.unwrap_or_else(panicked) {
-            self.lost.fetch_add(record.lost + 1, Ordering::Relaxed);
-            tracing::error!(?error, line = %record.to_line(false), "an audit line was not written");
-        }
-    }
-
-    /// Fails if the trail ends without saying that lines are missing from it.
-    pub(crate) fn finish(&self) -> Result<()> {
-        match self.lost.load(Ordering::Relaxed) {
-            0 => Ok(()),
-            lost => Err(Error::new(
-                ErrorKind::AuditFailed,
-                format!(
-                    "the audit trail lacks its last {lost} line(s), which are in the error log"
-                ),
-            )),
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{CredentialProvider, Error, ErrorKind, Result, Secret};
 
 /// Asks providers in order, and answers with the first that has the secret.

@@ -4,7 +4,7 @@ use std::env::{self, VarError};
 
 use async_trait::async_trait;
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{CredentialProvider, Error, ErrorKind, Result, Secret};
 
 /// Reads each secret from the environment variable of exactly that name.

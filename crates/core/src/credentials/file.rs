@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use secrecy::zeroize::Zeroizing;
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{CredentialProvider, Error, ErrorKind, Result, Secret};
 
 /// Reads each secret from the file of that name in a folder, as Kubernetes and Docker mount them.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::RwLock;
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{CredentialProvider, Error, ErrorKind, Result, Secret};
 
 /// Secrets held in memory. Clones share them, so keep a clone to change them later.

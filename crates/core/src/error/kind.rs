@@ -25,7 +25,7 @@ kinds! {
     InvalidConfig = "INVALID_CONFIG",
     /// A tool, agent, plugin or server has a name that is not allowed.
     InvalidName = "INVALID_NAME",
-    /// A permission selector or rule is malformed.
+    /// A permission selector or rule is malformed, or misses the tools that it is written for.
     InvalidPermission = "INVALID_PERMISSION",
     /// The arguments do not fit the tool's schema. Nothing ran.
     InvalidArguments = "INVALID_ARGUMENTS",

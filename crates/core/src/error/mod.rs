@@ -1,26 +1,26 @@
 //! The one error type.
 
 mod kind;
-mod wording;
 
 use std::error::Error as StdError;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub use kind::ErrorKind;
-pub(crate) use wording::{excerpt, suggestion};
 
 /// A result whose error is [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 type Source = Box<dyn StdError + Send + Sync>;
+type Hint = LazyLock<String, Box<dyn FnOnce() -> String + Send>>;
 
 /// Anything that goes wrong in toolrack.
 ///
 /// Programs branch on [`kind`](Self::kind) or [`code`](Self::code), which are stable. The message
-/// is for people and models, and may change. `{:#}` prints it with its causes.
+/// is for people and models, and may change. `{:#}` prints it with its causes, which are for the
+/// operator: no model or remote caller gets them.
 ///
 /// ```
 /// use toolrack_core::{Error, ErrorKind};
@@ -37,9 +37,13 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    /// The end of the message, worked out only if someone reads it.
+    hint: Option<Arc<Hint>>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
     /// Whether work came before the failure, whatever the kind says.
     after_work: bool,
+    /// Whether a call ended with it. A tool that passes it on had begun its own work by then.
+    ended_call: bool,
     approval_id: Option<String>,
 }
 
@@ -49,13 +53,17 @@ impl Error {
         Self(Arc::new(Details {
             kind,
             message: message.into(),
+            hint: None,
             source: None,
             after_work: false,
+            ended_call: false,
             approval_id: None,
         }))
     }
 
-    /// A failure inside a tool, from any error or message: `.map_err(Error::tool)?`.
+    /// A failure inside a tool, from any error or message: `.map_err(Error::tool)?`. The cause
+    /// goes to the log. For words that the model should read, return an
+    /// [`Output::error`](crate::Output::error).
     ///
     /// It says that the outcome is known, so a hook may retry the call. Where a write may have
     /// gone through, use [`ErrorKind::OutcomeUnknown`].
@@ -83,6 +91,19 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_hint(mut self, hint: impl FnOnce() -> String + Send + 'static) -> Self {
+        Arc::make_mut(&mut self.0).hint = Some(Arc::new(LazyLock::new(Box::new(hint))));
+        self
+    }
+
+    /// Rewrites the message and the text of the causes, which then keep nothing else.
+    #[must_use]
+    pub fn map_strings(self, rewrite: impl Fn(&str) -> String) -> Self {
+        let causes = self.causes().map(|causes| rewrite(&causes));
+        let rewritten = self.reworded(rewrite(&self.to_string()));
+        causes.into_iter().fold(rewritten, Self::with_source)
+    }
+
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -93,7 +114,8 @@ impl Error {
         self.0.kind.code()
     }
 
-    /// The id of the [stored approval](crate::Approvals) that the call waits for, or was denied by.
+    /// The id of the [stored approval](crate::Approvals) that the call waits for, was denied by,
+    /// or has kept because it did not run.
     pub fn approval_id(&self) -> Option<&str> {
         self.0.approval_id.as_deref()
     }
@@ -103,11 +125,23 @@ impl Error {
         self
     }
 
+    /// This error without its causes, which may hold anything, such as a database's password. They
+    /// are logged.
+    #[must_use]
+    pub fn without_causes(self) -> Self {
+        if self.0.source.is_none() {
+            return self;
+        }
+        tracing::warn!("{self:?}");
+        self.reworded(self.to_string())
+    }
+
     /// This error as someone other than the operator may see it.
     ///
     /// A failure to reach or log in to a server, a model, a credential provider or the store names
     /// hosts and settings, and the caller can do nothing with those. It is logged, and replaced by
-    /// one of the same kind that leaves them out. Any other error is given back as it is.
+    /// one of the same kind that leaves them out. Any other error
+    /// [loses its causes](Self::without_causes).
     #[must_use]
     pub fn for_remote_caller(self) -> Self {
         use ErrorKind::*;
@@ -118,7 +152,7 @@ impl Error {
             }
             StoreUnavailable => "the store cannot be reached",
             ModelError => "the model failed",
-            _ => return self,
+            _ => return self.without_causes(),
         };
         let done = match self.may_have_run() {
             true => "some work was done",
@@ -129,28 +163,19 @@ impl Error {
         if format!("{self:#}") != message {
             tracing::warn!("{self:?}");
         }
-        let plain = Self::new(self.kind(), message);
-        match self.may_have_run() {
-            true => plain.after_work(),
-            false => plain,
-        }
+        self.reworded(message)
     }
 
     /// Whether the work may have been done in spite of this error, so that repeating it could do
     /// it twice. A cause counts too, so wrapping an error does not hide the risk.
     pub fn may_have_run(&self) -> bool {
         use ErrorKind::{Cancelled, InvalidOutput, OutcomeUnknown, Panicked, Timeout};
-        self.chain().any(|error| {
-            // An I/O error leaves the error that it wraps out of the chain.
-            let wrapped = error.downcast_ref().and_then(std::io::Error::get_ref);
-            let ours = (error.downcast_ref::<Self>()).or_else(|| wrapped?.downcast_ref());
-            ours.is_some_and(|error| {
-                error.0.after_work
-                    || matches!(
-                        error.kind(),
-                        OutcomeUnknown | Timeout | Cancelled | Panicked | InvalidOutput
-                    )
-            })
+        self.own_chain().any(|error| {
+            error.0.after_work
+                || matches!(
+                    error.kind(),
+                    OutcomeUnknown | Timeout | Cancelled | Panicked | InvalidOutput
+                )
         })
     }
 
@@ -162,6 +187,49 @@ impl Error {
         self
     }
 
+    pub(crate) fn ending_call(mut self) -> Self {
+        Arc::make_mut(&mut self.0).ended_call = true;
+        self
+    }
+
+    /// This error as the failure of work that may have made calls of its own. That one of them did
+    /// not run says nothing of what the work did before it.
+    pub(crate) fn passed_on(self) -> Self {
+        let is_from_call = self.own_chain().any(|error| error.0.ended_call);
+        if is_from_call {
+            self.after_work()
+        } else {
+            self
+        }
+    }
+
+    /// The text of its causes, if it has any.
+    pub(crate) fn causes(&self) -> Option<String> {
+        let causes = self.chain().skip(1).map(ToString::to_string);
+        causes.reduce(|all, cause| all + ": " + &cause)
+    }
+
+    /// The same failure with another message, and no cause.
+    fn reworded(&self, message: String) -> Self {
+        Self(Arc::new(Details {
+            message,
+            hint: None,
+            source: None,
+            after_work: self.may_have_run(),
+            approval_id: self.0.approval_id.clone(),
+            ..*self.0
+        }))
+    }
+
+    /// This error, and those of its causes that are ours too.
+    fn own_chain(&self) -> impl Iterator<Item = &Self> {
+        self.chain().filter_map(|error| {
+            // An I/O error leaves the error that it wraps out of the chain.
+            let wrapped = error.downcast_ref().and_then(std::io::Error::get_ref);
+            error.downcast_ref().or_else(|| wrapped?.downcast_ref())
+        })
+    }
+
     fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         std::iter::successors(Some(self as &dyn StdError), |&error| error.source())
     }
@@ -170,6 +238,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
+        if let Some(hint) = &self.0.hint {
+            f.write_str(hint)?;
+        }
         if f.alternate() {
             for cause in self.chain().skip(1) {
                 write!(f, ": {cause}")?;

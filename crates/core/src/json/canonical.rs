@@ -7,6 +7,7 @@ use std::fmt::Write;
 use sha2::{Digest, Sha256};
 
 use super::{Json, scan};
+use crate::text::is_invisible;
 
 /// Anything deeper keeps its key order, which bounds the recursion.
 const MAX_DEPTH: usize = 128;
@@ -155,31 +156,4 @@ fn code_units(mut written: &str) -> Vec<u16> {
     }
     units.extend(written.encode_utf16());
     units
-}
-
-/// Controls, line separators, and the code points that Unicode has a display ignore. Instructions
-/// for a model are hidden from people in these.
-fn is_invisible(letter: char) -> bool {
-    matches!(
-        letter,
-        '\0'..='\u{1f}'
-            | '\u{7f}'..='\u{9f}'
-            | '\u{ad}'
-            | '\u{34f}'
-            | '\u{61c}'
-            | '\u{115f}'..='\u{1160}'
-            | '\u{17b4}'..='\u{17b5}'
-            | '\u{180b}'..='\u{180f}'
-            | '\u{200b}'..='\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}'
-            | '\u{3164}'
-            | '\u{fe00}'..='\u{fe0f}'
-            | '\u{feff}'
-            | '\u{ffa0}'
-            | '\u{fff0}'..='\u{fffb}'
-            | '\u{1bca0}'..='\u{1bca3}'
-            | '\u{1d173}'..='\u{1d17a}'
-            | '\u{e0000}'..='\u{e0fff}'
-    )
 }

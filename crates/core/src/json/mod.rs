@@ -1,7 +1,9 @@
 //! JSON that stays as it came.
 
 mod canonical;
+mod number;
 mod object;
+mod rewrite;
 mod scan;
 mod tree;
 
@@ -19,7 +21,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use canonical::Layout;
 pub use object::JsonObject;
-pub(crate) use tree::Duplicates;
+pub(crate) use tree::{Duplicates, Tree};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -113,7 +115,7 @@ impl Json {
     }
 
     /// Builds the tree that a schema is checked against.
-    pub(crate) fn to_tree(&self, duplicates: Duplicates) -> Result<Value> {
+    pub(crate) fn to_tree(&self, duplicates: Duplicates) -> Result<Tree> {
         tree::build(&self.0, duplicates)
     }
 

@@ -4,12 +4,14 @@
 //! `1e999`, and gives keys such as `$serde_json::private::RawValue` a meaning, so that the tree
 //! could differ from the text that is sent.
 
+use std::collections::HashSet;
+
 use serde_json::map::Entry;
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
 use super::scan::{self, Fault};
-use super::unescape;
-use crate::error::excerpt;
+use super::{number, unescape};
+use crate::text::excerpt;
 use crate::{Error, ErrorKind, Result};
 
 /// Validation recurses, so depth is bounded by the stack.
@@ -20,6 +22,27 @@ const MAX_DEPTH: usize = 128;
 pub(crate) enum Duplicates {
     Refuse,
     KeepLast,
+}
+
+/// A value, parsed.
+pub(crate) struct Tree {
+    pub(crate) value: Value,
+    /// The bits of the floats that stand in for numbers which they cannot hold.
+    rounded: HashSet<u64>,
+}
+
+impl Tree {
+    /// Whether `part` is or holds a number that may differ from the one that was written.
+    pub(crate) fn is_rounded(&self, part: &Value) -> bool {
+        match part {
+            _ if self.rounded.is_empty() => false,
+            Value::Array(items) => items.iter().any(|item| self.is_rounded(item)),
+            Value::Object(members) => members.values().any(|member| self.is_rounded(member)),
+            _ => part
+                .as_f64()
+                .is_some_and(|float| self.rounded.contains(&float.to_bits())),
+        }
+    }
 }
 
 enum Problem {
@@ -34,9 +57,17 @@ impl From<Fault> for Problem {
 }
 
 /// The tree of well-formed `text`.
-pub(super) fn build(text: &str, duplicates: Duplicates) -> Result<Value> {
-    match (Builder { text, duplicates }).value(0, MAX_DEPTH) {
-        Ok((value, _)) => Ok(value),
+pub(super) fn build(text: &str, duplicates: Duplicates) -> Result<Tree> {
+    let mut builder = Builder {
+        text,
+        duplicates,
+        rounded: HashSet::new(),
+    };
+    match builder.value(0, MAX_DEPTH) {
+        Ok((value, _)) => Ok(Tree {
+            value,
+            rounded: builder.rounded,
+        }),
         Err(Problem::Duplicate(key)) => Err(Error::new(
             ErrorKind::InvalidJson,
             format!("the key {:?} occurs twice in one object", excerpt(&key)),
@@ -52,23 +83,24 @@ pub(super) fn build(text: &str, duplicates: Duplicates) -> Result<Value> {
 struct Builder<'a> {
     text: &'a str,
     duplicates: Duplicates,
+    rounded: HashSet<u64>,
 }
 
 impl Builder<'_> {
     /// The value that starts at `at`, and its end.
-    fn value(&self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
+    fn value(&mut self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
         let inner = || depth_left.checked_sub(1).ok_or(Fault::TooDeep);
         match self.text.as_bytes().get(at) {
             Some(b'{') => self.object(at, inner()?),
             Some(b'[') => self.array(at, inner()?),
             _ => {
                 let end = scan::value_end(self.text.as_bytes(), at, 0)?;
-                Ok((scalar(&self.text[at..end]), end))
+                Ok((self.scalar(&self.text[at..end]), end))
             }
         }
     }
 
-    fn object(&self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
+    fn object(&mut self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
         let bytes = self.text.as_bytes();
         let mut map = Map::new();
         let end = scan::sequence_end(bytes, at, *b"{}", |key_start| {
@@ -86,7 +118,7 @@ impl Builder<'_> {
         Ok((Value::Object(map), end))
     }
 
-    fn array(&self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
+    fn array(&mut self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
         let mut items = Vec::new();
         let end = scan::sequence_end(self.text.as_bytes(), at, *b"[]", |start| {
             let (item, end) = self.value(start, depth_left)?;
@@ -95,19 +127,20 @@ impl Builder<'_> {
         })?;
         Ok((Value::Array(items), end))
     }
-}
 
-fn scalar(text: &str) -> Value {
-    match text {
-        "null" => Value::Null,
-        "true" => Value::Bool(true),
-        "false" => Value::Bool(false),
-        _ if text.starts_with('"') => Value::String(unescape(text).into_owned()),
-        _ => match text.parse::<Number>() {
-            Ok(number) if number.as_f64().is_some_and(f64::is_finite) => Value::Number(number),
-            // Past the range of a float, the nearest one compares rightly with any bound.
-            _ if text.starts_with('-') => f64::MIN.into(),
-            _ => f64::MAX.into(),
-        },
+    fn scalar(&mut self, text: &str) -> Value {
+        match text {
+            "null" => Value::Null,
+            "true" => Value::Bool(true),
+            "false" => Value::Bool(false),
+            _ if text.starts_with('"') => Value::String(unescape(text).into_owned()),
+            _ => {
+                let (number, is_exact) = number::read(text);
+                if !is_exact {
+                    self.rounded.extend(number.as_f64().map(f64::to_bits));
+                }
+                Value::Number(number)
+            }
+        }
     }
 }

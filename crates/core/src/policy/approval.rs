@@ -25,6 +25,11 @@ use crate::{Json, ListedTool, Result, Run, ToolDefinition};
 pub trait Approver: Send + Sync + 'static {
     /// Decides one call.
     async fn decide(&self, request: &ApprovalRequest) -> Result<Approval>;
+
+    /// Who the audit trail says has decided.
+    fn name(&self) -> &str {
+        "approver"
+    }
 }
 
 #[async_trait]

@@ -6,14 +6,17 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
+use super::binding::{key_of, place_in_run};
 use super::stored_approval::{ApprovalState, Fields, KEY_DIGITS, StoredApproval};
-use crate::error::excerpt;
+use super::{Binding, Decision};
+use crate::audit::{Auditor, Trail};
 use crate::store::Bounded;
+use crate::text::excerpt;
 use crate::{
-    ApprovalRequest, CallContext, Error, ErrorKind, Insertion, Json, JsonObject, Limits, Record,
-    Result, Store,
+    ApprovalRequest, AuditSink, Error, ErrorKind, Insertion, Json, Limits, Record, Result, Run,
+    Store, Verdict,
 };
 
 const COLLECTION: &str = "approvals";
@@ -31,8 +34,8 @@ const MAX_RACES: usize = 16;
 ///
 /// When a call needs approval and nobody gives it on the spot, the call fails with
 /// `APPROVAL_REQUIRED` and an [id](Error::approval_id). Once that is approved, the same call runs,
-/// once. "The same" means the same agent, caller, tool, definition and arguments, key order aside.
-/// A call that has a [call id](crate::CallContext::with_call_id) must also have the same run id and
+/// once. "The same" means the same agent, caller, server, tool, definition and arguments, key order
+/// aside. A call that has a [call id](crate::CallContext::with_call_id) must also have the same run id and
 /// call id.
 ///
 /// ```
@@ -57,19 +60,52 @@ const MAX_RACES: usize = 16;
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Approvals(pub(crate) Arc<dyn Store>);
+pub struct Approvals {
+    store: Arc<dyn Store>,
+    auditor: Option<Arc<Auditor>>,
+    audit_timeout: Duration,
+    decider: Arc<str>,
+}
 
 impl Approvals {
     /// The approvals in `store`.
     pub fn new(store: impl Store) -> Self {
-        Self(Bounded::wrap(Arc::new(store), &Limits::new()))
+        let limits = Limits::new();
+        Self::with(Bounded::wrap(Arc::new(store), &limits), None, &limits)
+    }
+
+    pub(crate) fn with(
+        store: Arc<dyn Store>,
+        auditor: Option<Arc<Auditor>>,
+        limits: &Limits,
+    ) -> Self {
+        Self {
+            store,
+            auditor,
+            audit_timeout: limits.audit_timeout,
+            decider: "operator".into(),
+        }
+    }
+
+    /// Records each decision in `sink`. A call is not approved if that fails.
+    #[must_use]
+    pub fn audit(mut self, sink: impl AuditSink) -> Self {
+        self.auditor = Some(Auditor::new(sink));
+        self
+    }
+
+    /// Sets who decides, for the store and the audit trail. The default is `operator`.
+    #[must_use]
+    pub fn by(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.decider = name.into();
+        self
     }
 
     /// Every approval, oldest first. One that cannot be read costs a warning, and hides no other.
     pub async fn list(&self) -> Result<Vec<StoredApproval>> {
         let (mut approvals, mut after) = (Vec::new(), String::new());
         loop {
-            let page = self.0.list(COLLECTION, None, &after, PAGE).await?;
+            let page = self.store.list(COLLECTION, None, &after, PAGE).await?;
             for record in &page {
                 match StoredApproval::read(record) {
                     Ok(approval) => approvals.push(approval),
@@ -124,27 +160,55 @@ impl Approvals {
         state: ApprovalState,
         overrule: bool,
     ) -> Result<StoredApproval> {
+        let mut is_recorded = false;
         for _ in 0..MAX_RACES {
-            let found = self.get(id).await?;
-            if !overrule && found.state() != ApprovalState::Pending {
-                return Ok(found);
+            let mut approval = self.get(id).await?;
+            if !overrule && approval.state() != ApprovalState::Pending {
+                return Ok(approval);
             }
-            let StoredApproval {
-                mut fields,
-                revision,
-            } = found;
-            fields.state = state;
+            let fields = &mut approval.fields;
+            (fields.state, fields.decided_by) = (state, Some(self.decider.to_string()));
             fields.expires_at_ms = now_ms().saturating_add(fields.lifetime_ms);
             let record = fields.to_record()?;
-            if self.0.replace(COLLECTION, &record, revision).await? {
+            // A yes needs its line first, and a no must hold even without one.
+            if state == ApprovalState::Approved && !std::mem::replace(&mut is_recorded, true) {
+                self.record(&approval, "APPROVED", "the call was not approved")
+                    .await?;
+            }
+            if self
+                .store
+                .replace(COLLECTION, &record, approval.revision)
+                .await?
+            {
+                if state == ApprovalState::Denied {
+                    self.record(&approval, "DENIED", "the denial holds, unrecorded")
+                        .await?;
+                }
                 return StoredApproval::read(&record);
             }
         }
         Err(contended())
     }
 
+    async fn record(
+        &self,
+        approval: &StoredApproval,
+        outcome: &'static str,
+        otherwise: &str,
+    ) -> Result<()> {
+        let Some(auditor) = &self.auditor else {
+            return Ok(());
+        };
+        let decision = Decision::new(Verdict::Ask, approval.rule());
+        let mut trail = Trail::new(approval.arguments().clone(), Some(decision));
+        trail.approval = Some(approval.note());
+        let writing = auditor.record(&Run::awaiting(approval), &trail, outcome);
+        let written = writing.wait(self.audit_timeout).await;
+        written.map_err(|unwritten| unwritten.into_error(otherwise))
+    }
+
     async fn under(&self, key: &str) -> Result<Option<StoredApproval>> {
-        let record = self.0.get(COLLECTION, key).await?;
+        let record = self.store.get(COLLECTION, key).await?;
         record.as_ref().map(StoredApproval::read).transpose()
     }
 
@@ -153,10 +217,25 @@ impl Approvals {
     pub(crate) async fn claim(
         &self,
         request: &ApprovalRequest,
+        binding: &Binding,
         limits: Option<&Limits>,
     ) -> Result<Option<StoredApproval>> {
-        let binding = binding(request)?;
-        let key = &binding[..KEY_DIGITS];
+        match self
+            .claim_bound(request, &binding.without_place, None)
+            .await?
+        {
+            None => self.claim_bound(request, &binding.digest, limits).await,
+            found => Ok(found),
+        }
+    }
+
+    async fn claim_bound(
+        &self,
+        request: &ApprovalRequest,
+        binding: &str,
+        limits: Option<&Limits>,
+    ) -> Result<Option<StoredApproval>> {
+        let key = key_of(binding);
         for _ in 0..MAX_RACES {
             match (self.under(key).await?, limits) {
                 (Some(other), _) if other.fields.binding != binding => {
@@ -168,16 +247,37 @@ impl Approvals {
                 }
                 (Some(found), _) => {
                     let spendable = found.state() == ApprovalState::Approved;
-                    if !spendable || self.0.remove(COLLECTION, key, found.revision).await? {
+                    if !spendable || self.store.remove(COLLECTION, key, found.revision).await? {
                         return Ok(Some(found));
                     }
                 }
                 (None, None) => return Ok(None),
                 (None, Some(limits)) => {
-                    if let Some(pending) = self.leave_pending(request, &binding, limits).await? {
+                    if let Some(pending) = self.leave_pending(request, binding, limits).await? {
                         return Ok(Some(pending));
                     }
                 }
+            }
+        }
+        Err(contended())
+    }
+
+    /// Puts back an approval that was spent on a call which did not run. If the same call has asked
+    /// again meanwhile, this takes that request's place; a later decision stands.
+    pub(crate) async fn give_back(&self, spent: &StoredApproval) -> Result<()> {
+        let record = spent.fields.to_record()?;
+        for _ in 0..MAX_RACES {
+            let is_settled = match self.under(record.key()).await? {
+                None => self.store.insert(COLLECTION, &record, None).await? == Insertion::Inserted,
+                Some(newer) if newer.state() == ApprovalState::Pending => {
+                    self.store
+                        .replace(COLLECTION, &record, newer.revision)
+                        .await?
+                }
+                Some(_) => true,
+            };
+            if is_settled {
+                return Ok(());
             }
         }
         Err(contended())
@@ -198,7 +298,7 @@ impl Approvals {
             if found.state() == ApprovalState::Denied {
                 return Ok(Some(found));
             }
-            if self.0.remove(COLLECTION, key, found.revision).await? {
+            if self.store.remove(COLLECTION, key, found.revision).await? {
                 return Ok(None);
             }
         }
@@ -224,7 +324,7 @@ impl Approvals {
         let salt = Record::new("", Json::NULL).revision() as u32;
         let ((run_id, call_id), now) = (place_in_run(run.context()), now_ms());
         let record = Fields {
-            id: format!("{}{salt:08x}", &binding[..KEY_DIGITS]),
+            id: format!("{}{salt:08x}", key_of(binding)),
             binding: binding.to_owned(),
             agent: run.agent().to_owned(),
             caller: run.context().caller().map(str::to_owned),
@@ -234,12 +334,13 @@ impl Approvals {
             arguments: request.arguments().clone(),
             rule: request.rule().to_owned(),
             state: ApprovalState::Pending,
+            decided_by: None,
             requested_at_ms: now,
             expires_at_ms: now.saturating_add(lifetime_ms),
             lifetime_ms,
         };
         let (record, limit) = (record.to_record()?, limits.max_pending_approvals);
-        match self.0.insert(COLLECTION, &record, Some(limit)).await? {
+        match self.store.insert(COLLECTION, &record, Some(limit)).await? {
             Insertion::Inserted => StoredApproval::read(&record).map(Some),
             Insertion::KeyTaken => Ok(None),
             Insertion::GroupFull => past_limit(format!(
@@ -247,30 +348,6 @@ impl Approvals {
             )),
         }
     }
-}
-
-/// The digest of all that an approval is bound to.
-fn binding(request: &ApprovalRequest) -> Result<String> {
-    let run = request.run();
-    let (run_id, call_id) = place_in_run(run.context());
-    let parts = [
-        ("agent", Json::new(run.agent())?),
-        ("caller", Json::new(&run.context().caller())?),
-        ("run_id", Json::new(&run_id)?),
-        ("call_id", Json::new(&call_id)?),
-        ("tool", Json::new(run.id())?),
-        ("definition", request.definition().pinned().into()),
-        // On its own, so that it gets the whole depth that is made canonical.
-        ("arguments", Json::new(&request.arguments().digest())?),
-    ];
-    Ok(parts.into_iter().collect::<JsonObject>().as_json().digest())
-}
-
-/// The run id and call id that an approval is bound to. A run id alone is only a label for events,
-/// which a caller who repeats the call need not have kept.
-fn place_in_run(context: &CallContext) -> (Option<&str>, Option<&str>) {
-    let call_id = context.call_id();
-    (call_id.and(context.run_id()), call_id)
 }
 
 fn contended() -> Error {

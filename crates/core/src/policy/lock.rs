@@ -73,6 +73,11 @@ impl Lock {
         }
     }
 
+    /// The servers whose tools are pinned.
+    pub fn servers(&self) -> impl Iterator<Item = &str> {
+        self.servers.keys().map(String::as_str)
+    }
+
     /// How many tools are pinned.
     pub fn len(&self) -> usize {
         self.servers.values().map(BTreeMap::len).sum()

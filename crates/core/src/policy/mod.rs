@@ -2,8 +2,12 @@
 
 mod approval;
 mod approvals;
+mod binding;
+mod layer;
 mod lock;
+mod mistakes;
 mod permissions;
+mod protected;
 mod rule;
 mod selector;
 mod standing;
@@ -11,9 +15,12 @@ mod stored_approval;
 
 pub use approval::{Approval, ApprovalRequest, Approver};
 pub use approvals::Approvals;
+pub(crate) use binding::Binding;
+pub(crate) use layer::{Decision, Layer};
 pub use lock::{Lock, LockChange};
-pub(crate) use permissions::{Decision, Layer};
+pub(crate) use mistakes::{Coverage, Gap, Listing};
 pub use permissions::{Permissions, Verdict};
+pub(crate) use protected::ProtectedFiles;
 pub use rule::Rule;
 pub use standing::Explanation;
 pub(crate) use standing::{Policy, Standing};

@@ -1,20 +1,18 @@
 //! Rules on a call's arguments.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
 use super::Decision;
 use super::selector::Selector;
-use crate::schema::Condition;
-use crate::{Error, ErrorKind, Json, Result, Verdict};
+use crate::json::Tree;
+use crate::schema::{Condition, Declared, Step};
+use crate::text::nearest;
+use crate::{Error, ErrorKind, Json, Result, ToolDefinition, Verdict};
 
 /// Tightens the verdict for calls whose arguments fit, or do not fit, a JSON Schema.
 ///
 /// A rule sees the arguments as they are finally sent, after any hook has changed them. It never
 /// loosens a verdict. With both [`when`](Self::when) and [`unless`](Self::unless), it applies to
-/// arguments that fit the first and not the second. Arguments that are too deep to be judged count
-/// as matching the rule.
+/// arguments that fit the first and not the second. Arguments that cannot be judged for certain
+/// count as matching the rule: see the manual's page on permissions.
 ///
 /// The schemas are of draft 2020-12, and their patterns have no look-around or back-references.
 /// The start fails for a rule with no schema, or with one that does not compile or has a keyword
@@ -73,15 +71,15 @@ impl Rule {
 /// A [`Rule`], checked.
 #[derive(Debug)]
 pub(crate) struct ArgumentRule {
-    pub(super) selector: Selector,
     pub(super) decision: Decision,
     when: Option<Condition>,
     unless: Option<Condition>,
+    keys: Vec<Vec<Step>>,
 }
 
 impl ArgumentRule {
     /// `place` names the rule in messages, as in `permissions.rules[0]`.
-    pub(super) fn compile(rule: &Rule, place: &str) -> Result<Self> {
+    pub(super) fn compile(rule: &Rule, place: &str) -> Result<(Selector, Self)> {
         let invalid = |problem| Error::new(ErrorKind::InvalidPermission, problem);
         if rule.when.is_none() && rule.unless.is_none() {
             let list = rule.verdict;
@@ -103,21 +101,55 @@ impl ArgumentRule {
             compile("when", &rule.when)?,
             compile("unless", &rule.unless)?,
         );
-        let decision = Decision {
-            verdict: rule.verdict,
-            rule: Some(Arc::from(text)),
-        };
-        Ok(Self {
-            selector,
-            decision,
+        let conditions = when.iter().chain(&unless);
+        let rule = Self {
+            keys: conditions.flat_map(Condition::key_paths).collect(),
+            decision: Decision::new(rule.verdict, text),
             when,
             unless,
-        })
+        };
+        Ok((selector, rule))
     }
 
-    pub(super) fn applies(&self, arguments: &Value) -> bool {
+    pub(super) fn applies(&self, arguments: &Tree) -> bool {
         let fits = |condition: &Option<Condition>| condition.as_ref()?.fits(arguments);
         // Only a definite answer lets a call off.
         fits(&self.when) != Some(false) && fits(&self.unless) != Some(true)
     }
+
+    /// Says so if the rule names an argument that none of `tools` has. Where it may be meant for
+    /// other tools, or these may take more than they list, only a likely slip counts.
+    pub(super) fn unknown_argument(
+        &self,
+        tools: &[&ToolDefinition],
+        is_complete: bool,
+    ) -> Option<String> {
+        self.keys.iter().find_map(|path| {
+            let (mut known, mut is_certain) = (Vec::new(), is_complete && !tools.is_empty());
+            for tool in tools {
+                match tool.input_validator().map(|schema| schema.declares(path)) {
+                    Some(Declared::Yes) => return None,
+                    Some(Declared::No { keys, is_open }) => {
+                        known.extend(keys);
+                        is_certain &= !is_open;
+                    }
+                    None => is_certain = false,
+                }
+            }
+            let key = path.last()?.as_deref()?;
+            let near = nearest(key, known);
+            let hint = near.map(|near| format!("; the nearest is `{near}`"));
+            let path = Vec::from_iter(path.iter().flatten().map(String::as_str)).join(".");
+            (is_certain || near.is_some_and(|near| is_slip(key, near))).then(|| {
+                let hint = hint.unwrap_or_default();
+                format!("no tool that it matches has the argument `{path}`{hint}")
+            })
+        })
+    }
+}
+
+/// Whether two keys differ by no more than their case, their separators and one slip of the hand.
+fn is_slip(written: &str, meant: &str) -> bool {
+    let plain = |key: &str| key.to_lowercase().replace(['_', '-'], "");
+    strsim::damerau_levenshtein(&plain(written), &plain(meant)) <= usize::from(meant.len() > 3)
 }

@@ -1,41 +1,113 @@
 //! Patterns over tool ids.
 
-use crate::error::excerpt;
-use crate::{Error, ErrorKind, Result, ToolId};
+use std::collections::BTreeSet;
+
+use wildmatch::WildMatch;
+
+use crate::text::{excerpt, suggestion};
+use crate::{Error, ErrorKind, Result};
 
 const SCOPES: [&str; 5] = ["tool", "plugin", "agent", "task", "core"];
 
-/// A well-formed selector, such as `plugin:mcp_*/read_*`.
+/// What the short form, `SERVER__TOOL`, leaves out.
+const SERVER_TOOLS: &str = "plugin:mcp_client/";
+
+/// A well-formed selector, such as `files__write_*` or `plugin:mcp_*/read_*`.
 #[derive(Debug, Clone)]
-pub(crate) struct Selector(String);
+pub(crate) struct Selector {
+    /// The long form. The scope is literal, and an id has the one `/` that a plugin selector has,
+    /// so a `*` cannot reach past its segment. The exception is `plugin:*`, which is meant to.
+    pub(super) pattern: String,
+    /// Whether it ended in `?`, and so may match nothing.
+    pub(super) is_optional: bool,
+}
 
 impl Selector {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        match problem(text) {
-            None => Ok(Self(text.to_owned())),
-            Some(problem) => Err(Error::new(
-                ErrorKind::InvalidPermission,
-                format!("the selector {:?} is malformed: {problem}", excerpt(text)),
-            )),
+        let bare = text.strip_suffix('?').unwrap_or(text);
+        let pattern = match bare.contains("__") && !bare.contains([':', '/']) {
+            true => format!("{SERVER_TOOLS}{bare}"),
+            false => bare.to_owned(),
+        };
+        if let Some(problem) = problem(&pattern) {
+            let message = format!("the selector {:?} is malformed: {problem}", excerpt(text));
+            return Err(Error::new(ErrorKind::InvalidPermission, message));
         }
+        Ok(Self {
+            pattern,
+            is_optional: bare.len() < text.len(),
+        })
     }
 
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
+    /// The pattern on a tool's name, without the scope.
+    pub(super) fn name(&self) -> &str {
+        self.pattern.rsplit([':', '/']).next().unwrap_or_default()
     }
 
-    pub(crate) fn matches(&self, id: &ToolId) -> bool {
-        // The scope is literal, and an id has the one `/` that a plugin selector has, so a `*`
-        // cannot reach past its segment. The exception is `plugin:*`, which is meant to.
-        glob(&self.0, id.as_str())
+    /// The one server that it is written for. Under a scope that no server's tool has, it is the
+    /// one that it may have been meant for.
+    pub(super) fn server(&self) -> Option<&str> {
+        let (server, _) = self.name().split_once("__")?;
+        let is_for_runs = !self.pattern.starts_with("plugin:") && !self.is_for_own_tools();
+        (!server.contains('*') && !is_for_runs).then_some(server)
+    }
+
+    pub(super) fn is_for_servers(&self) -> bool {
+        let scope = self.pattern.strip_suffix(self.name()).unwrap_or_default();
+        self.pattern == "plugin:*" || WildMatch::new(scope).matches(SERVER_TOOLS)
+    }
+
+    pub(super) fn is_for_own_tools(&self) -> bool {
+        self.pattern.starts_with("tool:")
+    }
+
+    /// The patterns that one slip of the hand would turn into this one. A name too short to tell
+    /// a slip from another name has none.
+    pub(super) fn corrections(&self) -> impl Iterator<Item = WildMatch> {
+        let (text, letters) = (&self.pattern, self.name().replace('*', "").len());
+        let start = text
+            .find(':')
+            .filter(|_| letters > 3)
+            .map_or(text.len(), |colon| colon + 1);
+        let at = move |at: usize| {
+            let (before, (letter, after)) = (&text[..at], text[at..].split_at(1));
+            let (next, rest) = after.split_at(after.len().min(1));
+            [
+                [before, after].concat(),
+                [before, "?", after].concat(),
+                [before, "?", letter, after].concat(),
+                [before, letter, "?", after].concat(),
+                [before, next, letter, rest].concat(),
+            ]
+        };
+        (start..text.len())
+            .flat_map(at)
+            .map(|pattern| WildMatch::new(&pattern))
+    }
+
+    /// Why no tool of any of `servers` could match, if that is so.
+    pub(super) fn unknown_server(&self, servers: &BTreeSet<String>) -> Option<String> {
+        if let Some(server) = self.server() {
+            return (!servers.contains(server) && self.is_for_servers()).then(|| {
+                let hint = suggestion(server, servers.iter().map(String::as_str));
+                format!("there is no server `{server}`{hint}")
+            });
+        }
+        let name = self.pattern.strip_prefix(SERVER_TOOLS)?;
+        let could_match = |server: &String| match name.split_once('*') {
+            Some((start, _)) => format!("{server}__").starts_with(start),
+            None => false,
+        };
+        (!name.contains("__") && !servers.iter().any(could_match))
+            .then(|| "a server's tool is called `SERVER__TOOL`, with two underscores".to_owned())
     }
 }
 
 fn problem(text: &str) -> Option<String> {
     let Some((scope, path)) = text.split_once(':').filter(|(s, _)| SCOPES.contains(s)) else {
         return Some(
-            "start it with `tool:`, `plugin:`, `agent:`, `task:` or `core:`, as in `tool:*` or \
-             `plugin:mcp_client/files__read_*`"
+            "write a server's tools as `SERVER__TOOL`, as in `files__read_*` or `*__*`, and start \
+             others with `tool:`, `plugin:`, `agent:`, `task:` or `core:`"
                 .to_owned(),
         );
     };
@@ -51,22 +123,4 @@ fn problem(text: &str) -> Option<String> {
     path.chars().find(stray).map(|letter| {
         format!("no name contains {letter:?}; names have lower-case letters, digits and `_`")
     })
-}
-
-/// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
-fn glob(pattern: &str, text: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let Some(mut rest) = parts.next().and_then(|first| text.strip_prefix(first)) else {
-        return false;
-    };
-    let Some(last) = parts.next_back() else {
-        return rest.is_empty();
-    };
-    for part in parts {
-        match rest.split_once(part) {
-            Some((_, after)) => rest = after,
-            None => return false,
-        }
-    }
-    rest.ends_with(last)
 }

@@ -1,13 +1,14 @@
 //! What the whole policy says about one tool, and about one call to it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::rule::ArgumentRule;
 use super::{Decision, Layer};
-use crate::{Error, Lock, ToolDefinition, ToolId, Verdict};
+use crate::json::Tree;
+use crate::{Error, ErrorKind, Lock, ToolDefinition, ToolId, Verdict};
 
 /// The layers of permissions over one agent, and the lock.
 #[derive(Default)]
@@ -19,46 +20,69 @@ pub(crate) struct Policy {
 /// All that can be decided about a tool before its arguments are known.
 pub(crate) struct Standing {
     pub(crate) decision: Decision,
-    /// Whether it is denied for no other reason than that it differs from the lock.
-    pub(crate) withheld: bool,
+    /// Why it is denied, if the permissions as they are written would let it run.
+    pub(crate) withheld: Option<Error>,
     /// The rules that could tighten `decision`, strictest first.
-    rules: Box<[Arc<ArgumentRule>]>,
+    rules: Vec<Arc<ArgumentRule>>,
 }
 
 impl Policy {
-    pub(crate) fn standing(&self, id: &ToolId, definition: &ToolDefinition) -> Standing {
-        let mut decision = Decision::strictest(&self.layers, id);
-        let lock = self
-            .lock
-            .as_ref()
-            .filter(|_| decision.verdict != Verdict::Deny);
-        let objection = lock.and_then(|lock| lock.objection(definition));
-        if let Some(objection) = objection {
-            tracing::warn!("`{}` is withheld: {objection}", id.name());
-            decision = Decision {
-                verdict: Verdict::Deny,
-                rule: Some(objection.into()),
-            };
+    /// `mistake` is one in the permissions, which may have been meant to stop this tool.
+    pub(crate) fn standing(
+        &self,
+        id: &ToolId,
+        definition: &ToolDefinition,
+        mistake: Option<&Error>,
+    ) -> Standing {
+        let mut standing = self.permitted(id, definition);
+        if standing.decision.verdict == Verdict::Deny {
+            return standing;
         }
-        let rules = self.layers.iter().flat_map(|layer| &layer.rules);
-        let tighter = rules.filter(|rule| rule.decision.verdict > decision.verdict);
-        let mut rules: Box<[_]> = tighter
-            .filter(|rule| rule.selector.matches(id))
-            .cloned()
-            .collect();
-        rules.sort_by_key(|rule| std::cmp::Reverse(rule.decision.verdict));
+        let withheld = format!("`{}` is withheld", id.name());
+        let objection = || self.lock.as_ref()?.objection(definition);
+        if let Some(mistake) = mistake {
+            let text = mistake.to_string();
+            let summary = text.lines().next().unwrap_or_default();
+            standing.decision = Decision::new(Verdict::Deny, summary);
+            standing.withheld = Some(mistake.clone().context(withheld));
+        } else if let Some(objection) = objection() {
+            tracing::warn!("{withheld}: {objection}");
+            let message = format!("{withheld}: {objection}; review the change, and lock it again");
+            standing.decision = Decision::new(Verdict::Deny, objection);
+            standing.withheld = Some(Error::new(ErrorKind::DefinitionChanged, message));
+        }
+        standing
+    }
+
+    /// The strictest of the layers' decisions holds; of equals, the first that has a rule.
+    fn permitted(&self, id: &ToolId, definition: &ToolDefinition) -> Standing {
+        let (mut decision, mut rules) = (&Decision::UNRESTRICTED, Vec::new());
+        let strictness = |decision: &Decision| (decision.verdict, decision.rule.is_some());
+        for layer in &self.layers {
+            let places = layer.matching(id, Some(definition));
+            let entries = || places.iter().map(|&place| &layer.entries[place]);
+            rules.extend(entries().filter_map(|entry| entry.rule.clone()));
+            let listed = entries().find(|entry| entry.rule.is_none());
+            let own = listed.map_or(&layer.otherwise, |entry| &entry.decision);
+            if strictness(own) > strictness(decision) {
+                decision = own;
+            }
+        }
+        rules.retain(|rule| rule.decision.verdict > decision.verdict);
+        rules.sort_by_key(|rule| Reverse(rule.decision.verdict));
         Standing {
-            decision,
-            withheld: objection.is_some(),
+            decision: decision.clone(),
+            withheld: None,
             rules,
         }
     }
 }
 
 impl Standing {
-    /// The decision for one call. It takes the arguments, parsed.
-    pub(crate) fn decide(&self, arguments: &Value) -> &Decision {
-        let rule = self.rules.iter().find(|rule| rule.applies(arguments));
+    /// The decision for one call.
+    pub(crate) fn decide(&self, arguments: &Tree) -> &Decision {
+        let mut rules = self.rules.iter().filter(|_| self.withheld.is_none());
+        let rule = rules.find(|rule| rule.applies(arguments));
         rule.map_or(&self.decision, |rule| &rule.decision)
     }
 }

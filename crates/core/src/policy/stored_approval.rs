@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
+use crate::audit::ApprovalNote;
 use crate::{Error, ErrorKind, Json, Record, Result};
 
 /// How much of the binding's digest is the key. The whole digest is kept and compared too.
@@ -27,8 +28,8 @@ pub enum ApprovalState {
 /// One approval that is neither spent nor expired.
 ///
 /// It serialises as `{"id", "agent", "caller", "tool", "arguments", "rule", "state",
-/// "requested_at", "expires_at"}`, with RFC 3339 times, and with `run_id` and `call_id` if it is
-/// bound to them.
+/// "requested_at", "expires_at"}`, with RFC 3339 times, with `run_id` and `call_id` if it is
+/// bound to them, and with `decided_by` if that is known.
 #[derive(Debug, Clone)]
 pub struct StoredApproval {
     pub(super) fields: Fields,
@@ -51,6 +52,8 @@ pub(super) struct Fields {
     pub(super) arguments: Json,
     pub(super) rule: String,
     pub(super) state: ApprovalState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) decided_by: Option<String>,
     pub(super) requested_at_ms: u64,
     pub(super) expires_at_ms: u64,
     /// How long each state lasts, as the process that asked had it set.
@@ -92,6 +95,14 @@ impl StoredApproval {
         })?;
         let revision = record.revision();
         Ok(Self { fields, revision })
+    }
+
+    pub(crate) fn note(&self) -> ApprovalNote {
+        ApprovalNote {
+            id: Some(self.id().to_owned()),
+            state: self.state(),
+            by: self.fields.decided_by.clone(),
+        }
     }
 
     /// The id that the caller was told.
@@ -139,6 +150,11 @@ impl StoredApproval {
         self.fields.state
     }
 
+    /// Who made the last decision.
+    pub fn decided_by(&self) -> Option<&str> {
+        self.fields.decided_by.as_deref()
+    }
+
     /// When the call was first made.
     pub fn requested_at(&self) -> SystemTime {
         time(self.fields.requested_at_ms)
@@ -175,6 +191,9 @@ impl Serialize for StoredApproval {
         )?;
         map.serialize_entry("rule", self.rule())?;
         map.serialize_entry("state", &self.state())?;
+        if let Some(name) = self.decided_by() {
+            map.serialize_entry("decided_by", name)?;
+        }
         map.serialize_entry("requested_at", &rfc3339(self.requested_at()))?;
         map.serialize_entry("expires_at", &rfc3339(self.expires_at()))?;
         map.end()

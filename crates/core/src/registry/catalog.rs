@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::feed::{Changes, Tools};
+use super::feed::Changes;
 use super::list::{Snapshot, ToolList};
-use crate::policy::Policy;
+use crate::policy::{Coverage, Gap, Listing, Policy};
 use crate::tool::check_name;
 use crate::{Error, ErrorKind, ListedTool, Origin, Result, Tool, ToolFeed, ToolId};
 
@@ -25,15 +25,8 @@ impl Source {
         Self { feed, origin }
     }
 
-    pub(crate) fn ids(&self) -> Vec<ToolId> {
-        let (_, tools) = self.feed.current();
-        tools.iter().map(|tool| self.id_of(&**tool)).collect()
-    }
-
-    fn id_of(&self, tool: &dyn Tool) -> ToolId {
-        let definition = tool.definition();
-        let origin = definition.origin().unwrap_or(&self.origin);
-        ToolId::new(origin, definition.name())
+    pub(crate) fn listing(&self) -> Listing {
+        self.feed.listing(&self.origin)
     }
 }
 
@@ -55,6 +48,8 @@ struct Accepted {
     version: Option<u64>,
     warned_of: Option<u64>,
     tools: Vec<ListedTool>,
+    /// One for each layer of the policy.
+    coverage: Vec<Coverage>,
 }
 
 impl Catalog {
@@ -136,12 +131,14 @@ impl Recipe {
             let mut refused = Vec::new();
             let mut moved = false;
             for (index, slot) in accepted.iter_mut().enumerate() {
-                let (version, tools) = self.sources[index].feed.current();
-                if slot.version == Some(version) {
+                if slot.version == Some(self.sources[index].feed.version()) {
                     continue;
                 }
-                match self.admit(index, &tools, &owners) {
-                    Ok(tools) => {
+                let listing = self.sources[index].listing();
+                let version = listing.version;
+                match check_names(index, &listing, &owners) {
+                    Ok(()) => {
+                        let tools = self.judge(listing, slot);
                         for old in std::mem::replace(&mut slot.tools, tools) {
                             owners.remove(old.name());
                         }
@@ -162,29 +159,53 @@ impl Recipe {
         }
     }
 
-    fn admit(&self, index: usize, tools: &Tools, owners: &Owners) -> Result<Vec<ListedTool>> {
-        let mut seen = HashMap::<&str, ToolId>::new();
-        let mut listed = Vec::with_capacity(tools.len());
-        for tool in tools.iter() {
-            let name = tool.definition().name();
-            check_name("tool", name)?;
-            if let Some(Origin::Plugin(plugin)) = tool.definition().origin() {
-                check_name("plugin", plugin)?;
-            }
-            let id = self.sources[index].id_of(&**tool);
-            let elsewhere = owners.get(name).filter(|(owner, _)| *owner != index);
-            if let Some(first) = elsewhere.map(|(_, id)| id).or(seen.get(name)) {
-                let message = format!(
-                    "two tools are called `{name}`: {first} and {id}; rename or leave out one"
-                );
-                return Err(Error::new(ErrorKind::ToolNameCollision, message));
-            }
-            seen.insert(name, id.clone());
-            let standing = self.policy.standing(&id, tool.definition());
-            listed.push(ListedTool::new(Arc::clone(tool), id, standing));
+    /// Gives each tool its verdict. While a restriction misses tools, one that was not there as it
+    /// is now may be what it was meant for, and is withheld.
+    fn judge(&self, listing: Listing, last: &mut Accepted) -> Vec<ListedTool> {
+        let layers = &self.policy.layers;
+        last.coverage.resize_with(layers.len(), Coverage::default);
+        let gaps: Vec<Gap> = std::iter::zip(&mut last.coverage, layers)
+            .flat_map(|(coverage, layer)| coverage.gaps(layer, &listing))
+            .collect();
+        let known: HashMap<_, _> = last
+            .tools
+            .iter()
+            .filter(|tool| !gaps.is_empty() && tool.standing().withheld.is_none())
+            .map(|tool| (tool.id(), tool.definition().input_schema()))
+            .collect();
+        let mut first_mistake = None;
+        let judge = |(id, tool): (ToolId, Arc<dyn Tool>)| {
+            let is_new = known.get(&id) != Some(&tool.definition().input_schema());
+            let gap = gaps.iter().find(|gap| is_new && !gap.covers(&id));
+            let mistake = gap.map(|gap| &gap.error);
+            first_mistake = first_mistake.or(mistake);
+            let standing = self.policy.standing(&id, tool.definition(), mistake);
+            ListedTool::new(tool, id, standing)
+        };
+        let tools = listing.tools.into_iter().map(judge).collect();
+        if let Some(mistake) = first_mistake {
+            tracing::warn!("tools are withheld: {}: {mistake}", mistake.code());
         }
-        Ok(listed)
+        tools
     }
+}
+
+fn check_names(index: usize, listing: &Listing, owners: &Owners) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (id, tool) in &listing.tools {
+        let name = id.name();
+        check_name("tool", name)?;
+        if let Some(Origin::Plugin(plugin)) = tool.definition().origin() {
+            check_name("plugin", plugin)?;
+        }
+        let elsewhere = owners.get(name).filter(|(owner, _)| *owner != index);
+        if let Some(first) = elsewhere.map(|(_, id)| id).or(seen.insert(name, id)) {
+            let message =
+                format!("two tools are called `{name}`: {first} and {id}; rename or leave out one");
+            return Err(Error::new(ErrorKind::ToolNameCollision, message));
+        }
+    }
+    Ok(())
 }
 
 fn claim(owners: &mut Owners, index: usize, tools: &[ListedTool]) {

@@ -7,9 +7,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::Tool;
-
-pub(super) type Tools = Arc<[Arc<dyn Tool>]>;
+use crate::policy::Listing;
+use crate::{Origin, Tool, ToolId};
 
 /// A list of tools that its owner can replace at any time. Clones share the list.
 ///
@@ -35,7 +34,9 @@ pub struct ToolFeed(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    tools: Tools,
+    server: Option<Arc<str>>,
+    tools: Arc<[Arc<dyn Tool>]>,
+    left_out: Arc<[String]>,
     version: u64,
     watchers: Vec<Weak<Changes>>,
 }
@@ -60,10 +61,31 @@ impl ToolFeed {
         Self::default()
     }
 
+    /// A feed for the tools of the server `name`, which are called `NAME__TOOL`.
+    ///
+    /// A `deny`, `ask` or rule that names the server must match one of them. While it does not, a
+    /// set withholds the tools that it did not have before.
+    pub fn of_server(name: &str) -> Self {
+        let feed = Self::new();
+        feed.0.lock().server = Some(name.into());
+        feed
+    }
+
     /// Replaces the whole list.
     pub fn replace(&self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) {
-        let mut tools = tools.into_iter().collect();
+        self.replace_filtered(tools, []);
+    }
+
+    /// Replaces the whole list with some of a server's tools. `left_out` has the names that the
+    /// others would have, for which a restriction is then no mistake.
+    pub fn replace_filtered(
+        &self,
+        tools: impl IntoIterator<Item = Arc<dyn Tool>>,
+        left_out: impl IntoIterator<Item = String>,
+    ) {
+        let (mut tools, left_out) = (tools.into_iter().collect(), left_out.into_iter().collect());
         let mut state = self.0.lock();
+        state.left_out = left_out;
         // Swapped, so that the old tools are dropped after the lock is.
         std::mem::swap(&mut state.tools, &mut tools);
         state.version += 1;
@@ -73,10 +95,35 @@ impl ToolFeed {
         }
     }
 
-    /// The version, which counts replacements, and its list.
-    pub(super) fn current(&self) -> (u64, Tools) {
+    /// Counts replacements.
+    pub(super) fn version(&self) -> u64 {
+        self.0.lock().version
+    }
+
+    pub(crate) fn server(&self) -> Option<String> {
+        self.0.lock().server.as_deref().map(str::to_owned)
+    }
+
+    /// The list as it is now. `origin` is that of the tools which have none of their own.
+    pub(crate) fn listing(&self, origin: &Origin) -> Listing {
         let state = self.0.lock();
-        (state.version, Arc::clone(&state.tools))
+        let (version, server) = (state.version, state.server.clone());
+        let (tools, left_out) = (Arc::clone(&state.tools), Arc::clone(&state.left_out));
+        drop(state);
+        let identified = |tool: &Arc<dyn Tool>| {
+            let definition = tool.definition();
+            let origin = definition.origin().unwrap_or(origin);
+            (ToolId::new(origin, definition.name()), Arc::clone(tool))
+        };
+        Listing {
+            version,
+            server: server.filter(|_| version > 0),
+            tools: tools.iter().map(identified).collect(),
+            left_out: left_out
+                .iter()
+                .map(|name| ToolId::of_server_tool(name))
+                .collect(),
+        }
     }
 
     pub(super) fn watch(&self, changes: &Arc<Changes>) {
@@ -96,10 +143,10 @@ impl FromIterator<Arc<dyn Tool>> for ToolFeed {
 
 impl fmt::Debug for ToolFeed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (version, tools) = self.current();
+        let state = self.0.lock();
         f.debug_struct("ToolFeed")
-            .field("version", &version)
-            .field("tools", &tools.len())
+            .field("version", &state.version)
+            .field("tools", &state.tools.len())
             .finish()
     }
 }

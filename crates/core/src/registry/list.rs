@@ -75,12 +75,6 @@ impl ToolList {
     pub(crate) fn find(&self, name: &str) -> Option<&ListedTool> {
         self.0.by_name.get(name)
     }
-
-    /// Every id, denied ones included.
-    pub(crate) fn ids(&self) -> Vec<ToolId> {
-        let tools = self.0.by_name.values();
-        tools.map(|tool| tool.id().clone()).collect()
-    }
 }
 
 impl<'a> IntoIterator for &'a ToolList {

@@ -1,6 +1,7 @@
 //! The way to list and call tools.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::selection::Selection;
@@ -9,9 +10,9 @@ use crate::audit::Auditor;
 use crate::policy::{Layer, Policy};
 use crate::run::{self, Lifecycle, Scope, Services, Settings};
 use crate::{
-    Approver, AuditSink, CallContext, CredentialProvider, ErrorKind, Events, Explanation, Hook,
-    Json, Limits, Lock, Origin, Output, Permissions, Propagator, Result, Run, RunSpec, Store, Tool,
-    ToolFeed, ToolList,
+    Approver, AuditSink, CallContext, CredentialProvider, Events, Explanation, Hook, Json, Limits,
+    Lock, Origin, Output, Permissions, Propagator, Result, Run, RunSpec, Store, Tool, ToolFeed,
+    ToolList,
 };
 
 /// One agent's tools, under its policy. Clones share the set.
@@ -95,22 +96,13 @@ impl ToolSet {
     ) -> Result<Output> {
         let (list, arguments) = (self.list(), arguments.into());
         let judged_on = list.version();
-        match run::call(&self.scope, list, name, arguments.clone(), context.clone()).await {
-            // The tool changed between the verdict and the sending. See `ToolCall::is_pinned`.
-            Err(error)
-                if error.kind() == ErrorKind::DefinitionChanged
-                    && !error.may_have_run()
-                    && self.list().version() != judged_on => {}
-            outcome => return outcome,
+        let first = run::call(&self.scope, list, name, arguments.clone(), context.clone()).await;
+        // The tool changed between the verdict and the sending. See `ToolCall::is_pinned`.
+        if !first.is_outdated || self.list().version() == judged_on {
+            return first.outcome;
         }
-        Box::pin(run::call(
-            &self.scope,
-            self.list(),
-            name,
-            arguments,
-            context,
-        ))
-        .await
+        let second = run::call(&self.scope, self.list(), name, arguments, context);
+        Box::pin(second).await.outcome
     }
 
     /// The verdict for a call and the rule that decides it, without making the call.
@@ -118,7 +110,7 @@ impl ToolSet {
     /// No hook runs, so this is the verdict for the arguments as they are given. It fails only if
     /// there is no such tool, or the arguments are not an object with distinct keys.
     pub fn explain(&self, name: &str, arguments: impl Into<Json>) -> Result<Explanation> {
-        run::explain(&self.list(), name, &arguments.into())
+        run::explain(&self.scope, &self.list(), name, &arguments.into())
     }
 
     /// Runs `body` as a task or an agent, inside the same hooks as this set's calls.
@@ -225,6 +217,13 @@ impl ToolSetBuilder {
         self
     }
 
+    /// Makes a call that leads to `path` need approval. See
+    /// [`RuntimeBuilder::protect`](crate::RuntimeBuilder::protect).
+    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.protected.push(path.into());
+        self
+    }
+
     /// Records every call in `sink`.
     pub fn audit(mut self, sink: impl AuditSink) -> Self {
         self.settings.auditor = Some(Auditor::new(sink));
@@ -247,17 +246,24 @@ impl ToolSetBuilder {
     /// Checks the names and selectors, and makes the set.
     pub fn build(self) -> Result<ToolSet> {
         let layer = Arc::new(Layer::compile(&self.permissions, "permissions")?);
+        let servers = self.feeds.iter().filter_map(ToolFeed::server).collect();
         let feeds = std::iter::once(self.tools.into_iter().collect()).chain(self.feeds);
-        let sources = feeds.map(|feed| Source {
+        let sources = Vec::from_iter(feeds.map(|feed| Source {
             feed,
             origin: Origin::Tool,
-        });
+        }));
+        let listings = Vec::from_iter(sources.iter().map(Source::listing));
+        layer.check_server_names(&servers)?;
+        layer.check_own_tools(&listings[..1])?;
+        for listing in &listings {
+            layer.check_server_tools(listing)?;
+        }
+        layer.warn_unmatched(&listings, &servers);
         let policy = Policy {
-            layers: vec![Arc::clone(&layer)],
+            layers: vec![layer],
             lock: self.settings.lock.clone(),
         };
-        let catalog = Catalog::new(sources.collect(), policy)?;
-        layer.warn_unmatched(&catalog.list().ids());
+        let catalog = Catalog::new(sources, policy)?;
         let lifecycle = Lifecycle::new(&self.settings.limits);
         let services = Services::new(self.settings, lifecycle);
         Ok(ToolSet::new("default", Arc::new(services), catalog))

@@ -4,23 +4,29 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use humantime::format_duration;
-use serde_json::Value;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use super::chain::{Chain, Prepared};
-use super::record::CallRecord;
+use super::chain::Prepared;
+use super::record::{self, CallRecord};
 use super::{Scope, consent, shielded};
 use crate::audit::Trail;
-use crate::error::{excerpt, suggestion};
-use crate::json::Duplicates;
+use crate::json::{Duplicates, Tree};
 use crate::limits::within;
 use crate::policy::Decision;
+use crate::text::{excerpt, suggestion};
 use crate::tool::invalid_arguments;
 use crate::{
     ApprovalRequest, CallContext, Error, ErrorKind, Explanation, Json, ListedTool, Origin, Output,
     Result, Run, RunKind, ToolCall, ToolId, ToolList, Verdict,
 };
+
+/// How a call ended.
+pub(crate) struct Ending {
+    pub(crate) outcome: Result<Output>,
+    /// Whether its tool changed after the verdict and before anything was sent.
+    pub(crate) is_outdated: bool,
+}
 
 pub(crate) async fn call(
     scope: &Arc<Scope>,
@@ -28,7 +34,7 @@ pub(crate) async fn call(
     name: &str,
     arguments: Json,
     context: CallContext,
-) -> Result<Output> {
+) -> Ending {
     let found = list
         .find(name)
         .cloned()
@@ -47,9 +53,15 @@ pub(crate) async fn call(
     let steps = async { checked_call(&run, &found?, arguments, trail).await };
     let guarded = shielded(Culprit(&run), steps).instrument(span.0.clone());
     let outcome = scope.services.lifecycle.admit(&run, pin!(guarded)).await;
+    let is_changed =
+        |error: &Error| error.kind() == ErrorKind::DefinitionChanged && !error.may_have_run();
+    let is_outdated = outcome.as_ref().is_err_and(is_changed) && !run.may_have_sent();
+    let outcome = outcome.map_err(|error| run.chain().after_error(error).ending_call());
     span.end(&outcome);
-    record.close(&outcome);
-    outcome
+    Ending {
+        outcome: record.close(outcome).await,
+        is_outdated,
+    }
 }
 
 /// The call's span. If it is dropped before it has ended, the call was cancelled.
@@ -108,16 +120,17 @@ async fn checked_call(
     mut arguments: Json,
     mut trail: Option<&mut Trail>,
 ) -> Result<Output> {
-    let mut decision = judge(run, tool, &arguments, trail.as_deref_mut())?;
-    let chain = Chain::new(run, tool.tool().hook());
+    let mut decision = judge(run, tool, &arguments, trail.as_deref_mut()).await?;
+    let chain = run.chain();
     match chain.before(&arguments).await? {
         Prepared::Unchanged => {}
         Prepared::Changed(changed) => {
-            decision = judge(run, tool, &changed, trail.as_deref_mut())?;
+            decision = Box::pin(judge(run, tool, &changed, trail.as_deref_mut())).await?;
             arguments = changed;
         }
         Prepared::Answered(output) => return chain.after(&arguments, output).await,
     }
+    let mut spent = None;
     if decision.verdict == Verdict::Ask {
         let request = ApprovalRequest {
             run: run.clone(),
@@ -126,35 +139,47 @@ async fn checked_call(
             rule: decision.rule.clone().unwrap_or_default(),
         };
         let mut unaudited = None;
-        let note = trail.map_or(&mut unaudited, |trail| &mut trail.approval);
-        if let Err(refusal) = Box::pin(consent::obtain(&request, note)).await {
-            chain.observe_suspension(&arguments, &refusal).await;
-            return Err(refusal);
+        let note = trail
+            .as_mut()
+            .map_or(&mut unaudited, |trail| &mut trail.approval);
+        match Box::pin(consent::obtain(&request, note)).await {
+            Ok(approval) => spent = approval.map(Box::new),
+            Err(refusal) => {
+                chain.observe_suspension(&arguments, &refusal).await;
+                return Err(refusal);
+            }
         }
     }
     let repeatable = tool.definition().is_retry_safe();
     let is_locked = run.services().settings.lock.is_some() && tool.definition().server().is_some();
     let is_pinned = is_locked || decision.verdict == Verdict::Ask;
     let attempt = || attempt(run, tool, arguments.clone(), is_pinned);
-    let output = chain.attempts(&arguments, repeatable, attempt).await?;
-    chain.after(&arguments, output).await
+    let work = async {
+        if let Some(trail) = trail.filter(|_| !tool.definition().is_read_only()) {
+            Box::pin(record::started(run, trail)).await?;
+        }
+        chain.attempts(&arguments, repeatable, attempt).await
+    };
+    match (work.await, spent) {
+        (Ok(output), _) => chain.after(&arguments, output).await,
+        (Err(error), Some(spent)) if !run.may_have_sent() => {
+            Err(Box::pin(consent::give_back(run, &spent, error)).await)
+        }
+        (Err(error), _) => Err(error),
+    }
 }
 
-/// Checks the permission, the lock, the arguments and the rules. What passes is `Allow` or `Ask`.
-fn judge<'a>(
+/// Checks the permission, the lock, the arguments, the rules and the protected files. What passes
+/// is `Allow` or `Ask`.
+async fn judge(
     run: &Run,
-    tool: &'a ListedTool,
+    tool: &ListedTool,
     arguments: &Json,
     mut trail: Option<&mut Trail>,
-) -> Result<&'a Decision> {
+) -> Result<Decision> {
     let (name, standing) = (tool.name(), tool.standing());
     let denied = |decision: &Decision, how: &str| {
         let rule = decision.rule.as_deref().unwrap_or_default();
-        if standing.withheld {
-            let message =
-                format!("`{name}` is withheld: {rule}; review the change, and lock it again");
-            return Err(Error::new(ErrorKind::DefinitionChanged, message));
-        }
         let message = format!(
             "agent `{}` may not call `{name}`{how} ({rule})",
             run.agent()
@@ -162,47 +187,66 @@ fn judge<'a>(
         Err(Error::new(ErrorKind::PermissionDenied, message))
     };
     if standing.decision.verdict == Verdict::Deny {
-        return denied(&standing.decision, "");
+        let withheld = standing.withheld.clone();
+        return withheld.map_or_else(|| denied(&standing.decision, ""), Err);
     }
     if let Some(trail) = &mut trail {
         trail.arguments = arguments.clone();
     }
     let tree = parse_arguments(tool, arguments)?;
     validate(tool, &tree)?;
-    let decision = standing.decide(&tree);
+    let mut decision = standing.decide(&tree).clone();
+    if decision.verdict == Verdict::Allow
+        && let Some(files) = &run.services().protected
+        && let Some(ask) = files.decide(tool.definition(), &tree.value).await
+    {
+        decision = ask;
+    }
     if let Some(trail) = trail {
         trail.decision = Some(decision.clone());
     }
     if decision.verdict == Verdict::Deny {
-        return denied(decision, " with these arguments");
+        return denied(&decision, " with these arguments");
     }
     Ok(decision)
 }
 
 /// What [`judge`] would decide, from the same steps.
-pub(crate) fn explain(list: &ToolList, name: &str, arguments: &Json) -> Result<Explanation> {
+pub(crate) fn explain(
+    scope: &Scope,
+    list: &ToolList,
+    name: &str,
+    arguments: &Json,
+) -> Result<Explanation> {
     let tool = list.find(name).ok_or_else(|| not_found(list, name))?;
     let tree = parse_arguments(tool, arguments)?;
     let is_callable = tool.verdict() != Verdict::Deny;
+    let decision = tool.standing().decide(&tree);
+    let files = scope
+        .services
+        .protected
+        .as_ref()
+        .filter(|_| decision.verdict == Verdict::Allow);
+    let ask = files.and_then(|files| files.decide_now(tool.definition(), &tree.value));
     Ok(Explanation {
-        decision: tool.standing().decide(&tree).clone(),
+        decision: ask.unwrap_or_else(|| decision.clone()),
         invalid_arguments: validate(tool, &tree).err().filter(|_| is_callable),
     })
 }
 
-fn parse_arguments(tool: &ListedTool, arguments: &Json) -> Result<Value> {
+fn parse_arguments(tool: &ListedTool, arguments: &Json) -> Result<Tree> {
     let tree = (arguments.to_tree(Duplicates::Refuse))
         .map_err(|problem| invalid_arguments(tool.name(), problem))?;
-    if !tree.is_object() {
+    if !tree.value.is_object() {
         let problem = format!("expected an object, got {}", excerpt(arguments.as_str()));
         return Err(invalid_arguments(tool.name(), problem));
     }
     Ok(tree)
 }
 
-fn validate(tool: &ListedTool, arguments: &Value) -> Result<()> {
+fn validate(tool: &ListedTool, arguments: &Tree) -> Result<()> {
     let schema = tool.definition().input_validator();
-    let checked = schema.map_or(Ok(()), |schema| schema.check(arguments));
+    let checked = schema.map_or(Ok(()), |schema| schema.check(&arguments.value));
     checked.map_err(|problems| invalid_arguments(tool.name(), problems))
 }
 
@@ -215,7 +259,9 @@ async fn attempt(run: &Run, tool: &ListedTool, arguments: Json, is_pinned: bool)
             .call(ToolCall::new(run.clone(), arguments, is_pinned))
             .await
     };
-    let Some(outcome) = within(limit, shielded(Culprit(run), call)).await else {
+    let outcome = within(limit, shielded(Culprit(run), call)).await;
+    run.end_attempt(matches!(outcome, Some(Err(_))));
+    let Some(outcome) = outcome else {
         run.cancellation().cancel();
         let limit = format_duration(limit);
         let message = format!("`{name}` gave no result within its `max_duration` of {limit}");
@@ -242,13 +288,15 @@ fn check_output(tool: &ListedTool, output: &Output) -> Result<(), String> {
     };
     let structured = output.structured().ok_or("it has no structured content")?;
     let tree = (structured.to_tree(Duplicates::Refuse)).map_err(|error| error.to_string())?;
-    schema.check(&tree)
+    schema.check(&tree.value)
 }
 
+/// The gateway never shows the nearest name, and finding it takes a look at every tool.
 fn not_found(list: &ToolList, name: &str) -> Error {
-    let hint = suggestion(name, list.iter().map(ListedTool::name));
-    let message = format!("there is no tool `{}`{hint}", excerpt(name).escape_debug());
+    let (list, name) = (list.clone(), excerpt(name));
+    let message = format!("there is no tool `{}`", name.escape_debug());
     Error::new(ErrorKind::ToolNotFound, message)
+        .with_hint(move || suggestion(&name, list.iter().map(ListedTool::name)))
 }
 
 /// Names the call in the message of a panic, at no cost to a call that has none.

@@ -1,8 +1,10 @@
 //! Runs the hooks around one run.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use super::shielded;
 use crate::limits::within;
-use crate::{BeforeRun, Error, ErrorKind, Hook, Json, OnError, Output, Result, Run};
+use crate::{BeforeRun, Error, ErrorKind, Hook, Json, OnError, Output, Progress, Result, Run};
 
 /// The hooks of one run, in order: its own, the plugins', the global ones.
 pub(super) struct Chain<'a> {
@@ -44,6 +46,30 @@ impl<'a> Chain<'a> {
         Ok(output)
     }
 
+    /// An error that a hook panics on is not passed on, since the hook may be there to censor it.
+    pub(super) fn after_error(&self, error: Error) -> Error {
+        let may_have_run = error.may_have_run();
+        let change = || {
+            self.hooks()
+                .fold(error, |error, hook| hook.after_error(self.run, error))
+        };
+        let panicked = |_| Error::new(ErrorKind::Panicked, "a hook panicked");
+        let error = catch_unwind(AssertUnwindSafe(change)).unwrap_or_else(panicked);
+        if may_have_run {
+            error.after_work()
+        } else {
+            error
+        }
+    }
+
+    pub(super) fn on_progress(&self, progress: Progress) -> Option<Progress> {
+        let change = || {
+            self.hooks()
+                .try_fold(progress, |it, hook| hook.on_progress(self.run, it))
+        };
+        catch_unwind(AssertUnwindSafe(change)).ok()?
+    }
+
     /// Runs `attempt` until it succeeds or the error hooks have no more to say.
     pub(super) async fn attempts<F: Future<Output = Result<Output>>>(
         &self,
@@ -56,7 +82,7 @@ impl<'a> Chain<'a> {
         loop {
             let error = match attempt().await {
                 Ok(output) => return Ok(output),
-                Err(error) => error,
+                Err(error) => error.passed_on(),
             };
             may_have_run |= error.may_have_run();
             let may_retry = repeatable || !may_have_run;

@@ -3,31 +3,48 @@
 use super::shielded;
 use crate::audit::ApprovalNote;
 use crate::limits::within;
-use crate::{Approval, ApprovalRequest, ApprovalState, Approvals, Error, ErrorKind, Result};
+use crate::policy::Binding;
+use crate::{
+    Approval, ApprovalRequest, ApprovalState, Approver, Error, ErrorKind, Result, Run,
+    StoredApproval,
+};
 
 /// A decision that waits in the store comes first, so that it is spent by the call that it was
 /// given for and a denial holds everywhere. Then comes whoever can be asked on the spot. Failing
 /// both, the request is left in the store. `note` is told what happened, for the audit.
+///
+/// It gives the stored approval that it spent, if the yes came from one.
 pub(super) async fn obtain(
     request: &ApprovalRequest,
     note: &mut Option<ApprovalNote>,
-) -> Result<()> {
+) -> Result<Option<StoredApproval>> {
     let run = request.run();
     let (name, settings) = (run.id().name(), &run.services().settings);
-    let approvals = settings.store.clone().map(Approvals);
+    let approvals = settings.approvals();
+    let binding = Binding::of(request, run.services().instance())?;
     let failed = |error: Error| match error.kind() {
         ErrorKind::LimitExceeded => error,
         _ => error.context(format_args!("`{name}` needs approval, and was not run")),
     };
     let claim = async |limits| match &approvals {
-        Some(approvals) => approvals.claim(request, limits).await.map_err(failed),
+        Some(approvals) => approvals
+            .claim(request, &binding, limits)
+            .await
+            .map_err(failed),
         None => Ok(None),
     };
 
     let mut stored = claim(None).await?;
     let mut why = String::new();
     if (stored.as_ref()).is_none_or(|stored| stored.state() == ApprovalState::Pending) {
-        let mut on_the_spot = |state| *note = Some(ApprovalNote { id: None, state });
+        let mut on_the_spot = |state| {
+            let by = approver(run).map(|approver| approver.name().to_owned());
+            *note = Some(ApprovalNote {
+                id: None,
+                state,
+                by,
+            });
+        };
         // The answer may take minutes, so what the store said before it no longer counts.
         stored = match ask_on_the_spot(request).await {
             Ok(Approval::Approved) => {
@@ -37,7 +54,7 @@ pub(super) async fn obtain(
                 };
                 let Some(denial) = denial.map_err(failed)? else {
                     on_the_spot(ApprovalState::Approved);
-                    return Ok(());
+                    return Ok(None);
                 };
                 Some(denial)
             }
@@ -59,13 +76,10 @@ pub(super) async fn obtain(
             format!("{needs}, {why}"),
         ));
     };
-    let (id, state) = (stored.id(), stored.state());
-    *note = Some(ApprovalNote {
-        id: Some(id.to_owned()),
-        state,
-    });
-    match state {
-        ApprovalState::Approved => Ok(()),
+    let id = stored.id();
+    *note = Some(stored.note());
+    match stored.state() {
+        ApprovalState::Approved => Ok(Some(stored)),
         ApprovalState::Denied => {
             Err(not_approved(name, &format!("the approval {id} was denied")).with_approval_id(id))
         }
@@ -77,11 +91,33 @@ pub(super) async fn obtain(
     }
 }
 
+/// Returns `spent` to the store, since its call failed with `error` and provably did not run.
+pub(super) async fn give_back(run: &Run, spent: &StoredApproval, error: Error) -> Error {
+    let Some(approvals) = run.services().settings.approvals() else {
+        return error;
+    };
+    match approvals.give_back(spent).await {
+        Ok(()) => error.with_approval_id(spent.id()),
+        Err(cause) => {
+            tracing::warn!(
+                ?cause,
+                "the approval {} is spent on a call that did not run",
+                spent.id()
+            );
+            error
+        }
+    }
+}
+
+fn approver(run: &Run) -> Option<&dyn Approver> {
+    let shared = run.services().settings.approver.as_deref();
+    run.context().approver().or(shared)
+}
+
 /// The approver's answer, or a clause that says why there is none.
 async fn ask_on_the_spot(request: &ApprovalRequest) -> Result<Approval, String> {
     let (run, settings) = (request.run(), &request.run().services().settings);
-    let approver = run.context().approver().or(settings.approver.as_deref());
-    let approver = approver.ok_or("and there is nobody to ask")?;
+    let approver = approver(run).ok_or("and there is nobody to ask")?;
     let answer = async { approver.decide(request).await };
     let answer = within(
         settings.limits.approval_timeout,
@@ -91,7 +127,7 @@ async fn ask_on_the_spot(request: &ApprovalRequest) -> Result<Approval, String> 
     let answer = answer.ok_or("and none came within `approval_timeout`")?;
     answer.map_err(|error| {
         tracing::warn!(?error, "an approver failed");
-        format!("and asking failed: {error:#}")
+        format!("and asking failed: {error}")
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Backoff, Error, Json, Output, Result, Run};
+use crate::{Backoff, Error, Json, Output, Progress, Result, Run};
 
 /// Code that runs around every tool call, task and agent run. [`Run::kind`] says which.
 ///
@@ -16,6 +16,8 @@ use crate::{Backoff, Error, Json, Output, Result, Run};
 ///   a refused approval. Arguments that a hook changes are checked again.
 /// - An error from a hook fails the run, and is not passed to `on_error`. One from `after_run`
 ///   says that the work [may have run](Error::may_have_run).
+/// - All that leaves a run passes `after_run`, `after_error` or `on_progress`.
+///   [`Redact`](crate::Redact) rewrites the text in all three.
 ///
 /// ```
 /// use toolrack_core::{Backoff, Error, ErrorKind, Hook, Json, OnError, Run, async_trait};
@@ -54,6 +56,17 @@ pub trait Hook: Send + Sync + 'static {
 
     /// Hears that the run stopped to wait for an approval. `reason` is what the caller gets.
     async fn on_suspend(&self, run: &Run, input: &Json, reason: &Error) {}
+
+    /// May change the error that the caller gets. It sees every one, also a refusal and another
+    /// hook's, and must not block. Whether the work may have run stays as it was.
+    fn after_error(&self, run: &Run, error: Error) -> Error {
+        error
+    }
+
+    /// May change or drop a progress report. It must not block.
+    fn on_progress(&self, run: &Run, progress: Progress) -> Option<Progress> {
+        Some(progress)
+    }
 }
 
 #[async_trait]
@@ -72,6 +85,14 @@ impl<H: Hook + ?Sized> Hook for Arc<H> {
 
     async fn on_suspend(&self, run: &Run, input: &Json, reason: &Error) {
         (**self).on_suspend(run, input, reason).await;
+    }
+
+    fn after_error(&self, run: &Run, error: Error) -> Error {
+        (**self).after_error(run, error)
+    }
+
+    fn on_progress(&self, run: &Run, progress: Progress) -> Option<Progress> {
+        (**self).on_progress(run, progress)
     }
 }
 

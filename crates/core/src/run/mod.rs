@@ -8,6 +8,7 @@ mod context;
 mod hook;
 mod progress;
 mod record;
+mod redact;
 mod services;
 mod spec;
 
@@ -22,10 +23,15 @@ pub(crate) use call_path::{call, explain};
 pub use context::{CallContext, Cancellation};
 pub use hook::{BeforeRun, Hook, OnError};
 pub use progress::Progress;
+pub use redact::Redact;
 pub(crate) use services::{Lifecycle, Services, Settings, shielded};
 pub use spec::RunSpec;
 
-use crate::{Error, ErrorKind, EventKind, ListedTool, Propagator, Result, Secret, ToolId};
+use self::chain::Chain;
+use crate::{
+    Error, ErrorKind, EventKind, ListedTool, Origin, Propagator, Result, Secret, StoredApproval,
+    ToolId,
+};
 
 /// What is running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -55,6 +61,10 @@ struct RunState {
     cancellation: Mutex<Option<Cancellation>>,
     /// Set before the last event of a call is sent.
     ended: AtomicBool,
+    /// Whether some attempt that has ended may have reached the tool's work.
+    may_have_sent: AtomicBool,
+    /// Whether the tool says that its current attempt did not.
+    is_unsent: AtomicBool,
 }
 
 /// What all runs of one agent share.
@@ -81,7 +91,34 @@ impl Run {
             scope: Arc::clone(scope),
             cancellation: Mutex::new(None),
             ended: AtomicBool::new(false),
+            may_have_sent: AtomicBool::new(false),
+            is_unsent: AtomicBool::new(false),
         }))
+    }
+
+    /// The call that waits for `approval`, as far as the store tells. It never runs.
+    pub(crate) fn awaiting(approval: &StoredApproval) -> Self {
+        let settings = Settings::default();
+        let lifecycle = Lifecycle::new(&settings.limits);
+        let scope = Arc::new(Scope {
+            agent: approval.agent().to_owned(),
+            services: Arc::new(Services::new(settings, lifecycle)),
+        });
+        let context = CallContext::new();
+        let context = approval
+            .caller()
+            .into_iter()
+            .fold(context, CallContext::with_caller);
+        let context = approval
+            .run_id()
+            .into_iter()
+            .fold(context, CallContext::with_run_id);
+        let context = approval
+            .call_id()
+            .into_iter()
+            .fold(context, CallContext::with_call_id);
+        let id = ToolId::new(&Origin::Tool, approval.tool());
+        Self::new(&scope, RunKind::Tool, id, None, context)
     }
 
     /// Whether a tool, a task or an agent is running.
@@ -131,6 +168,9 @@ impl Run {
     /// Tells the caller and the event stream how far the work has come. A report that comes
     /// after the end of a call is dropped.
     pub fn report(&self, progress: Progress) {
+        let Some(progress) = self.chain().on_progress(progress) else {
+            return;
+        };
         let running = || !self.0.ended.load(Ordering::Acquire);
         // Asked under the stream's lock, so that no report can follow the result.
         self.emit_with(|| running().then(|| EventKind::ToolProgress(progress.clone())));
@@ -164,6 +204,33 @@ impl Run {
             return Err(Error::new(ErrorKind::CredentialNotFound, message));
         };
         provider.get(name).await
+    }
+
+    /// Whether it is a call to a tool that exists.
+    pub(crate) fn is_listed(&self) -> bool {
+        self.0.tool.is_some()
+    }
+
+    pub(crate) fn mark_unsent(&self) {
+        self.0.is_unsent.store(true, Ordering::Relaxed);
+    }
+
+    /// Takes note of an attempt's end. Only a failure can have been unsent.
+    fn end_attempt(&self, has_failed: bool) {
+        if !(self.0.is_unsent.swap(false, Ordering::Relaxed) && has_failed) {
+            self.0.may_have_sent.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn may_have_sent(&self) -> bool {
+        self.0.may_have_sent.load(Ordering::Relaxed)
+    }
+
+    fn chain(&self) -> Chain<'_> {
+        Chain::new(
+            self,
+            self.0.tool.as_ref().and_then(|tool| tool.tool().hook()),
+        )
     }
 
     fn services(&self) -> &Services {

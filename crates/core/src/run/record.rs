@@ -1,11 +1,9 @@
 //! Gives every call one beginning and one end, in the audit trail and the event stream.
 
-use std::time::{Instant, SystemTime};
-
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::audit::Trail;
-use crate::{AuditRecord, Error, ErrorKind, EventKind, Json, Output, Result, Run};
+use crate::audit::{Trail, Unwritten, Writing};
+use crate::{Error, ErrorKind, EventKind, Json, Output, Result, Run};
 
 /// Tells of the end even of a call whose future is dropped, and counts the call as in flight
 /// until it has.
@@ -13,7 +11,6 @@ pub(super) struct CallRecord<'a> {
     run: &'a Run,
     /// Kept only where there is an audit.
     pub(super) trail: Option<Box<Trail>>,
-    started: Option<Instant>,
     closed: bool,
     _in_flight: TaskTrackerToken,
 }
@@ -23,50 +20,69 @@ impl<'a> CallRecord<'a> {
         let services = run.services();
         let in_flight = services.lifecycle.in_flight.token();
         run.emit_with(|| EventKind::ToolCall(arguments.clone()));
-        let audited = services.settings.auditor.is_some();
-        let trail = || Trail {
-            time: SystemTime::now(),
-            arguments: arguments.clone(),
-            decision: (run.0.tool.as_ref()).map(|tool| tool.standing().decision.clone()),
-            approval: None,
-        };
+        let trail = services.settings.auditor.as_ref().map(|_| {
+            let decision = run
+                .0
+                .tool
+                .as_ref()
+                .map(|tool| tool.standing().decision.clone());
+            Box::new(Trail::new(arguments.clone(), decision))
+        });
         Self {
             run,
-            trail: audited.then(|| Box::new(trail())),
-            started: audited.then(Instant::now),
+            trail,
             closed: false,
             _in_flight: in_flight,
         }
     }
 
-    pub(super) fn close(mut self, outcome: &Result<Output>) {
-        self.end(outcome);
+    /// Waits for the last line. If the trail has stalled, a result that has no `STARTED` line
+    /// either is withheld, so that nothing goes unrecorded.
+    pub(super) async fn close(mut self, outcome: Result<Output>) -> Result<Output> {
+        let writing = self.end(&outcome);
+        // A call that the trail has failed already does not wait for it twice.
+        let has_waited = outcome
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::AuditFailed);
+        let Some(writing) = writing.filter(|_| !has_waited) else {
+            return outcome;
+        };
+        let limit = self.run.services().settings.limits.audit_timeout;
+        let is_read_only = self
+            .run
+            .0
+            .tool
+            .as_ref()
+            .is_some_and(|it| it.definition().is_read_only());
+        match Box::pin(writing.wait(limit)).await {
+            Err(overdue @ Unwritten::Overdue(_)) if is_read_only && outcome.is_ok() => {
+                let name = self.run.id().name();
+                Err(overdue.into_error(&format!("the result of `{name}` is withheld")))
+            }
+            _ => outcome,
+        }
     }
 
-    fn end(&mut self, outcome: &Result<Output>) {
+    fn end(&mut self, outcome: &Result<Output>) -> Option<Writing> {
         self.closed = true;
         self.run.mark_ended();
         if outcome.as_ref().is_err_and(Error::may_have_run) {
             self.run.cancellation().cancel();
         }
         let auditor = self.run.services().settings.auditor.as_ref();
-        if let (Some(auditor), Some(trail), Some(started)) = (auditor, &self.trail, self.started) {
-            auditor.record(AuditRecord {
-                run: self.run,
-                trail,
-                outcome: match outcome {
-                    Ok(output) if output.is_error() => ErrorKind::ToolError.code(),
-                    Ok(_) => "OK",
-                    Err(error) => error.code(),
-                },
-                duration: started.elapsed(),
-                lost: 0,
-            });
-        }
+        let writing = auditor.zip(self.trail.as_ref()).map(|(auditor, trail)| {
+            let outcome = match outcome {
+                Ok(output) if output.is_error() => ErrorKind::ToolError.code(),
+                Ok(_) => "OK",
+                Err(error) => error.code(),
+            };
+            auditor.record(self.run, trail, outcome)
+        });
         self.run.emit_with(|| match outcome {
             Ok(output) => EventKind::ToolResult(output.clone()),
             Err(error) => EventKind::ToolError(error.clone()),
         });
+        writing
     }
 }
 
@@ -78,4 +94,15 @@ impl Drop for CallRecord<'_> {
             self.end(&Err(Error::new(ErrorKind::Cancelled, message)));
         }
     }
+}
+
+/// Writes the line that shows a write even if the process is killed during it.
+pub(super) async fn started(run: &Run, trail: &Trail) -> Result<()> {
+    let settings = &run.services().settings;
+    let Some(auditor) = &settings.auditor else {
+        return Ok(());
+    };
+    let writing = auditor.record(run, trail, "STARTED");
+    let written = writing.wait(settings.limits.audit_timeout).await;
+    written.map_err(|unwritten| unwritten.into_error(&format!("`{}` was not run", run.id().name())))
 }

@@ -2,8 +2,9 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -11,10 +12,11 @@ use tokio_util::task::TaskTracker;
 
 use crate::audit::Auditor;
 use crate::event::Bus;
+use crate::policy::ProtectedFiles;
 use crate::store::Bounded;
 use crate::{
-    Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Lock, Propagator, Result, Run,
-    Store,
+    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Lock, Propagator,
+    Result, Run, Store,
 };
 
 /// The settings that a runtime and a lone tool set both have.
@@ -30,21 +32,46 @@ pub(crate) struct Settings {
     pub(crate) propagator: Option<Arc<dyn Propagator>>,
     pub(crate) limits: Limits,
     pub(crate) validate_output: bool,
+    pub(crate) protected: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub(crate) fn approvals(&self) -> Option<Approvals> {
+        let store = self.store.clone()?;
+        Some(Approvals::with(store, self.auditor.clone(), &self.limits))
+    }
 }
 
 pub(crate) struct Services {
     pub(crate) settings: Settings,
     pub(crate) lifecycle: Arc<Lifecycle>,
+    pub(crate) protected: Option<Arc<ProtectedFiles>>,
+    /// Set if approvals with no caller must not hold in other runtimes.
+    pub(crate) instance: OnceLock<u128>,
 }
 
 impl Services {
     pub(crate) fn new(mut settings: Settings, lifecycle: Arc<Lifecycle>) -> Self {
         settings.store =
             (settings.store.take()).map(|store| Bounded::wrap(store, &settings.limits));
+        let stored = settings.store.iter().flat_map(|store| store.files());
+        let audit = settings
+            .auditor
+            .iter()
+            .filter_map(|auditor| auditor.sink.file());
+        let files = settings.protected.iter().cloned().chain(stored);
         Self {
+            protected: ProtectedFiles::new(files.chain(audit.map(PathBuf::from))),
+            instance: OnceLock::new(),
             settings,
             lifecycle,
         }
+    }
+
+    /// A scope says which runtimes are replicas, and so takes the place of this.
+    pub(super) fn instance(&self) -> Option<u128> {
+        let is_unscoped = self.settings.store.as_ref()?.scope().is_none();
+        self.instance.get().copied().filter(|_| is_unscoped)
     }
 }
 
@@ -105,8 +132,8 @@ pub(crate) fn shielded<T>(
 ) -> impl Future<Output = Result<T>> {
     AssertUnwindSafe(work).catch_unwind().map(move |outcome| {
         outcome.unwrap_or_else(|payload| {
-            let message = format!("{culprit} panicked: {}", panic_text(&*payload));
-            Err(Error::new(ErrorKind::Panicked, message))
+            let error = Error::new(ErrorKind::Panicked, format!("{culprit} panicked"));
+            Err(error.with_source(panic_text(&*payload)))
         })
     })
 }

@@ -71,6 +71,7 @@ impl RunSpec {
             chain.after(&input, output).await
         };
         let outcome = lifecycle.admit(&run, pin!(shielded(run.id(), steps))).await;
+        let outcome = outcome.map_err(|error| chain.after_error(error));
         if !outcome.as_ref().is_err_and(Error::may_have_run) {
             abandoned.disarm();
         }

@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Json, Permissions, Result, SkillSource, Tool};
 /// let agent = Agent::new("support")
 ///     .tool(FnTool::new("refund", "Refunds the order.", |(), _call| async { Ok(()) }))
 ///     .ask("tool:refund")
-///     .deny("plugin:mcp_client/*__delete_*");
+///     .deny("*__delete_*");
 /// ```
 #[derive(Clone)]
 #[must_use]

@@ -1,8 +1,9 @@
 //! Describing a runtime, and starting it.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
 use tokio::sync::OnceCell;
@@ -11,11 +12,11 @@ use super::Runtime;
 use super::agent::AgentView;
 use super::state::{AgentSlot, Started, State, culprit};
 use crate::audit::Auditor;
-use crate::error::{excerpt, suggestion};
 use crate::extensions::Extensions;
 use crate::policy::{Layer, Policy};
 use crate::registry::{Catalog, Source};
 use crate::run::{Services, Settings, shielded};
+use crate::text::{excerpt, suggestion};
 use crate::tool::check_name;
 use crate::{
     Agent, Approver, AuditSink, CredentialProvider, Error, ErrorKind, Handle, Hook, Limits, Lock,
@@ -89,6 +90,14 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Makes a call whose arguments lead to the file or folder at `path` need approval, unless
+    /// its tool is [read-only](crate::ToolDefinition::with_read_only). It is for files that hold
+    /// the policy, and those of the store and the audit trail are protected without it.
+    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.protected.push(path.into());
+        self
+    }
+
     /// Records every call in `sink`.
     pub fn audit(mut self, sink: impl AuditSink) -> Self {
         self.settings.auditor = Some(Auditor::new(sink));
@@ -154,6 +163,13 @@ impl RuntimeBuilder {
                 shielded(culprit(&**plugin), async { plugin.check_agent(&slot.view) }).await?;
             }
         }
+        let servers = server_names(&setup.announced, &agents, &plugins);
+        let own = agents.values().map(|slot| &slot.sources[0]);
+        let own = Vec::from_iter(own.chain(&setup.globals).map(Source::listing));
+        for layer in agents.values().map(|slot| &slot.layer).chain([&top_level]) {
+            layer.check_server_names(&servers)?;
+            layer.check_own_tools(&own)?;
+        }
 
         let mut settings = self.settings;
         settings.propagator = setup.propagator;
@@ -164,6 +180,7 @@ impl RuntimeBuilder {
             agents,
             top_level,
             top_level_checked: Once::new(),
+            servers,
             announced: setup.announced,
             contributions: setup.contributions,
         });
@@ -172,6 +189,26 @@ impl RuntimeBuilder {
         }
         Ok(())
     }
+}
+
+fn server_names(
+    announced: &[Source],
+    agents: &BTreeMap<String, AgentSlot>,
+    plugins: &[Arc<dyn Plugin>],
+) -> BTreeSet<String> {
+    let sources = agents
+        .values()
+        .flat_map(|slot| &slot.sources)
+        .chain(announced);
+    let mut names = BTreeSet::from_iter(sources.filter_map(|source| source.feed.server()));
+    for slot in agents.values() {
+        names.extend(
+            plugins
+                .iter()
+                .flat_map(|plugin| plugin.server_names(&slot.view)),
+        );
+    }
+    names
 }
 
 fn plugin_names(plugins: &[Box<dyn Plugin>]) -> Result<HashSet<String>> {

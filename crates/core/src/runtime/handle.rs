@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::state::{State, not_running};
 use crate::event::Bus;
-use crate::{AgentView, EventKind, Events, Result, SkillSource, Store, ToolSet};
+use crate::{
+    AgentView, Approvals, EventKind, Events, Result, SkillSource, Store, ToolFeed, ToolSet,
+};
 
 /// A reference to a [`Runtime`](crate::Runtime) that does not keep it alive, so a plugin can hold
 /// one without making a cycle.
@@ -34,6 +36,14 @@ impl Handle {
     pub async fn tools(&self, agent: &str) -> Result<ToolSet> {
         let state = self.state.upgrade().ok_or_else(not_running)?;
         state.tools(agent).await
+    }
+
+    /// Fails with `INVALID_PERMISSION` if a restriction on `agent` misses the tools of `feed`, a
+    /// [server's](ToolFeed::of_server). Its tools would be withheld, so a plugin asks this about a
+    /// server that it cannot do without.
+    pub fn check_feed(&self, agent: &str, feed: &ToolFeed) -> Result<()> {
+        let state = self.state.upgrade().ok_or_else(not_running)?;
+        state.check_feed(agent, feed)
     }
 
     /// The agent called `name`.
@@ -70,6 +80,21 @@ impl Handle {
     /// The runtime's store, as from [`Runtime::store`](crate::Runtime::store).
     pub fn store(&self) -> Option<Arc<dyn Store>> {
         self.state.upgrade()?.settings()?.store.clone()
+    }
+
+    /// The approvals in the store, as from [`Runtime::approvals`](crate::Runtime::approvals).
+    pub fn approvals(&self) -> Option<Approvals> {
+        self.state.upgrade()?.settings()?.approvals()
+    }
+
+    /// Says that calls with no caller come from people whom this runtime cannot tell from those of
+    /// another on the same store. Unless the store has a [scope](crate::ScopedStore), their
+    /// approvals then hold in this runtime alone, and for as long as it runs.
+    pub fn isolate_anonymous_approvals(&self) {
+        let state = self.state.upgrade();
+        if let Some(started) = state.as_ref().and_then(|state| state.started.get()) {
+            started.services.instance.get_or_init(|| fastrand::u128(..));
+        }
     }
 
     /// Subscribes to events from now on.

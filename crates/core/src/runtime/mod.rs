@@ -15,7 +15,7 @@ pub use handle::Handle;
 pub use plugin::{Plugin, Setup};
 use state::State;
 
-use crate::{Events, Result, Store, ToolSet};
+use crate::{Approvals, Events, Result, Store, ToolSet};
 
 /// Plugins and agents, running. Clones share the runtime.
 ///
@@ -61,6 +61,11 @@ impl Runtime {
     /// The [store](RuntimeBuilder::store), with its [deadline](crate::Limits::store_timeout).
     pub fn store(&self) -> Option<Arc<dyn Store>> {
         self.0.settings()?.store.clone()
+    }
+
+    /// The approvals in the store, if there is one. Decisions go to the runtime's audit trail.
+    pub fn approvals(&self) -> Option<Approvals> {
+        self.0.settings()?.approvals()
     }
 
     /// A reference to the runtime that does not keep it alive.

@@ -63,6 +63,12 @@ pub trait Plugin: Send + Sync + 'static {
         Ok(())
     }
 
+    /// The servers that `agent` can get from this plugin, beside those of its
+    /// [announced](Setup::announce_feed) feeds. A restriction for any other fails the start.
+    fn server_names(&self, agent: &AgentView) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Runs once every plugin has run `init`.
     async fn ready(&self) -> Result<()> {
         Ok(())

@@ -1,6 +1,6 @@
 //! What a running runtime holds: resolving agents, and stopping.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
@@ -8,13 +8,15 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::error::{excerpt, suggestion};
 use crate::extensions::Extensions;
 use crate::limits::within;
 use crate::policy::{Layer, Policy};
 use crate::registry::{Catalog, Source};
 use crate::run::{Lifecycle, Services, Settings, shielded};
-use crate::{AgentView, Error, ErrorKind, Limits, Origin, Plugin, Result, SkillSource, ToolSet};
+use crate::text::{excerpt, suggestion};
+use crate::{
+    AgentView, Error, ErrorKind, Limits, Origin, Plugin, Result, SkillSource, ToolFeed, ToolSet,
+};
 
 pub(super) struct State {
     pub(super) lifecycle: Arc<Lifecycle>,
@@ -35,6 +37,8 @@ pub(super) struct Started {
     pub(super) agents: BTreeMap<String, AgentSlot>,
     pub(super) top_level: Arc<Layer>,
     pub(super) top_level_checked: Once,
+    /// The names of all servers, listed or not.
+    pub(super) servers: BTreeSet<String>,
     pub(super) announced: Vec<Source>,
     pub(super) contributions: Extensions,
 }
@@ -119,27 +123,38 @@ impl State {
         slot.tools.get_or_try_init(resolve).await.cloned()
     }
 
+    pub(super) fn check_feed(&self, agent: &str, feed: &ToolFeed) -> Result<()> {
+        let (started, slot) = self.slot(agent)?;
+        let listing = feed.listing(&Origin::Tool);
+        started.top_level.check_server_tools(&listing)?;
+        slot.layer.check_server_tools(&listing)
+    }
+
     async fn resolve(&self, started: &Started, slot: &AgentSlot) -> Result<ToolSet> {
         let agent = slot.view.0.acting_name();
-        let mut sources = slot.sources.clone();
+        let (mut sources, mut servers) = (slot.sources.clone(), BTreeSet::new());
         for plugin in self.plugins() {
+            servers.extend(plugin.server_names(&slot.view));
             let feeds = shielded(culprit(&*plugin), plugin.resolve_agent_tools(&slot.view)).await?;
             sources.extend(feeds.into_iter().map(|feed| Source {
                 feed,
                 origin: Origin::Plugin(plugin.name().to_owned()),
             }));
         }
+        servers.extend(sources.iter().filter_map(|source| source.feed.server()));
         let layers = vec![Arc::clone(&started.top_level), Arc::clone(&slot.layer)];
         let lock = started.services.settings.lock.clone();
+        let mut listings = Vec::from_iter(sources.iter().map(Source::listing));
         let catalog = Catalog::new(sources, Policy { layers, lock })
             .map_err(|error| error.context(format_args!("agent `{agent}`")))?;
 
-        let mut ids = catalog.list().ids();
-        slot.layer.warn_unmatched(&ids);
+        slot.layer.warn_unmatched(&listings, &servers);
         started.top_level_checked.call_once(|| {
             let others = started.agents.values().flat_map(|other| &other.sources);
-            ids.extend(others.chain(&started.announced).flat_map(Source::ids));
-            started.top_level.warn_unmatched(&ids);
+            listings.extend(others.chain(&started.announced).map(Source::listing));
+            started
+                .top_level
+                .warn_unmatched(&listings, &started.servers);
         });
         Ok(ToolSet::new(agent, Arc::clone(&started.services), catalog))
     }
@@ -156,9 +171,10 @@ impl State {
             let auditor = self
                 .settings()
                 .and_then(|settings| settings.auditor.as_ref());
-            auditor
-                .map_or(Ok(()), |auditor| auditor.finish())
-                .and(closed)
+            match auditor {
+                Some(auditor) => auditor.finish(self.limits.audit_timeout).await.and(closed),
+                None => closed,
+            }
         };
         self.stopped.get_or_init(stop).await.clone()
     }

@@ -5,9 +5,10 @@ use std::fmt;
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::{Map, Value};
 
+use super::Step;
 use super::graph::Graph;
-use crate::error::{excerpt, suggestion};
-use crate::json::Duplicates;
+use crate::json::{Duplicates, Tree};
+use crate::text::{excerpt, suggestion};
 use crate::{Error, ErrorKind, Json, Result};
 
 const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -82,7 +83,7 @@ pub(crate) struct Condition {
 impl Condition {
     pub(crate) fn compile(json: &Json) -> Result<Self> {
         let tree = json.to_tree(Duplicates::Refuse)?;
-        Self::build(&tree).map_err(|problem| Error::new(ErrorKind::InvalidConfig, problem))
+        Self::build(&tree.value).map_err(|problem| Error::new(ErrorKind::InvalidConfig, problem))
     }
 
     fn build(schema: &Value) -> Result<Self, String> {
@@ -110,10 +111,16 @@ impl Condition {
         Ok(Self { validator, graph })
     }
 
-    /// Whether `arguments` fit, or `None` if they are too deep to tell.
-    pub(crate) fn fits(&self, arguments: &Value) -> Option<bool> {
-        let can_tell = self.graph.exceeded_depth(arguments).is_none();
-        can_tell.then(|| self.validator.is_valid(arguments))
+    /// Whether `arguments` fit, or `None` if they are too deep to tell or could be read two ways.
+    pub(crate) fn fits(&self, arguments: &Tree) -> Option<bool> {
+        let can_tell = self.graph.exceeded_depth(&arguments.value).is_none()
+            && !self.graph.could_misread(arguments);
+        can_tell.then(|| self.validator.is_valid(&arguments.value))
+    }
+
+    /// The path to each key that it names.
+    pub(crate) fn key_paths(&self) -> Vec<Vec<Step>> {
+        self.graph.key_paths()
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::arguments::Bounds;
 use super::references::{References, address};
 
 /// The most subschemas that may apply one another in a row to one value.
@@ -19,18 +20,56 @@ const MAX_STEPS: usize = 50_000;
 
 /// The subschemas that the root can reach, with the root first.
 pub(super) struct Graph {
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     longest_chain: usize,
     has_references: bool,
 }
 
-/// The subschemas that one subschema applies, by what it applies them to.
+/// The subschemas that one subschema applies, by what it applies them to, and what it checks itself.
 #[derive(Default)]
-struct Node {
-    same_value: Vec<usize>,
-    properties: HashMap<String, usize>,
-    any_member: Vec<usize>,
-    any_item: Vec<usize>,
+pub(super) struct Node {
+    pub(super) same_value: Vec<usize>,
+    pub(super) properties: HashMap<String, usize>,
+    pub(super) any_member: Vec<usize>,
+    pub(super) any_item: Vec<usize>,
+    pub(super) required: Vec<String>,
+    pub(super) lists_keys: bool,
+    /// Whether it says that there may be keys beside those listed.
+    pub(super) takes_others: bool,
+    pub(super) has_type: bool,
+    /// Whether it looks at the value of a number, at any depth.
+    pub(super) compares: bool,
+    pub(super) bounds: Bounds,
+}
+
+impl Node {
+    fn note(&mut self, keyword: &str, value: &Value) {
+        let bounds = &mut self.bounds;
+        match keyword {
+            "required" => {
+                let keys = value.as_array().into_iter().flatten();
+                self.required
+                    .extend(keys.filter_map(Value::as_str).map(str::to_owned));
+                bounds.objects = true;
+            }
+            "properties" => (self.lists_keys, bounds.objects) = (true, true),
+            "additionalProperties" | "unevaluatedProperties" | "patternProperties" => {
+                self.takes_others |= *value != false;
+                bounds.objects = true;
+            }
+            "type" => {
+                self.has_type = true;
+                self.compares |= *value == "integer";
+            }
+            "const" | "enum" | "uniqueItems" => self.compares = true,
+            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => {
+                (self.compares, bounds.numbers) = (true, true);
+            }
+            "pattern" | "format" | "minLength" | "maxLength" => bounds.strings = true,
+            "items" | "prefixItems" | "contains" | "minItems" | "maxItems" => bounds.arrays = true,
+            _ => {}
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +123,7 @@ impl Graph {
             for (keyword, value) in schema.as_object().into_iter().flatten() {
                 let listed = value.as_array().map_or(std::slice::from_ref(value), |v| v);
                 let named = value.as_object().into_iter().flatten();
+                node.note(keyword, value);
                 match keyword.as_str() {
                     "$ref" | "$dynamicRef" | "$recursiveRef" => {
                         has_references = true;

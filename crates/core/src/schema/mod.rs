@@ -1,5 +1,6 @@
 //! JSON Schema validation.
 
+mod arguments;
 mod condition;
 mod graph;
 mod problems;
@@ -11,10 +12,11 @@ use std::sync::Arc;
 use jsonschema::{Draft, Validator};
 use serde_json::Value;
 
+pub(crate) use self::arguments::{Declared, Step};
 pub(crate) use self::condition::Condition;
 use self::graph::Graph;
-use crate::error::excerpt;
 use crate::json::Duplicates;
+use crate::text::excerpt;
 use crate::{Error, ErrorKind, Json, Result};
 
 /// A compiled JSON Schema, of draft 4 to 2020-12.
@@ -50,8 +52,8 @@ impl Schema {
             let message = format!("the JSON Schema does not compile: {cause}");
             Error::new(ErrorKind::InvalidConfig, message)
         };
-        let tree = (schema.into().to_tree(Duplicates::KeepLast))
-            .map_err(|error| invalid(error.to_string()))?;
+        let tree = schema.into().to_tree(Duplicates::KeepLast);
+        let tree = tree.map_err(|error| invalid(error.to_string()))?.value;
         let graph = Graph::new(&tree).map_err(invalid)?;
         let options = || {
             jsonschema::options()
@@ -78,7 +80,11 @@ impl Schema {
         let invalid = |message| Error::new(ErrorKind::InvalidArguments, message);
         let tree = (value.into().to_tree(Duplicates::Refuse))
             .map_err(|error| invalid(error.to_string()))?;
-        self.check(&tree).map_err(invalid)
+        self.check(&tree.value).map_err(invalid)
+    }
+
+    pub(crate) fn declares(&self, path: &[Step]) -> Declared<'_> {
+        self.0.graph.declares(path)
     }
 
     pub(crate) fn check(&self, tree: &Value) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Keyword;
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 
 /// An error lists at most this many wrong fields.
 const MAX_PROBLEMS: usize = 20;

@@ -1,5 +1,6 @@
 //! Puts a deadline on a store, so that no implementation has to.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +43,10 @@ impl Bounded {
             return unavailable("the program is ending".to_owned());
         };
         match outcome {
-            Some(Err(error)) if error.may_have_run() => unavailable(format!("{error:#}")),
+            Some(Err(error)) if error.may_have_run() => {
+                let failed = Error::new(ErrorKind::StoreUnavailable, error.to_string());
+                Err(error.causes().into_iter().fold(failed, Error::with_source))
+            }
             Some(outcome) => outcome,
             None => {
                 let limit = humantime::format_duration(self.limit);
@@ -100,5 +104,13 @@ impl Store for Bounded {
                 .await
         })
         .await
+    }
+
+    fn scope(&self) -> Option<&str> {
+        self.store.scope()
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.store.files()
     }
 }

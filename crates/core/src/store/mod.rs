@@ -3,7 +3,9 @@
 mod bounded;
 mod memory;
 mod record;
+mod scoped;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,6 +13,7 @@ use async_trait::async_trait;
 pub(crate) use bounded::Bounded;
 pub use memory::MemoryStore;
 pub use record::Record;
+pub use scoped::ScopedStore;
 
 use crate::Result;
 
@@ -61,6 +64,16 @@ pub trait Store: Send + Sync + 'static {
         after: &str,
         limit: u32,
     ) -> Result<Vec<Record>>;
+
+    /// The name of its [scope](ScopedStore), if it has been given one.
+    fn scope(&self) -> Option<&str> {
+        None
+    }
+
+    /// The files that it keeps records in, to be [protected](crate::RuntimeBuilder::protect).
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 /// What came of [`Store::insert`].
@@ -106,5 +119,13 @@ impl<S: Store + ?Sized> Store for Arc<S> {
         limit: u32,
     ) -> Result<Vec<Record>> {
         (**self).list(collection, group, after, limit).await
+    }
+
+    fn scope(&self) -> Option<&str> {
+        (**self).scope()
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        (**self).files()
     }
 }

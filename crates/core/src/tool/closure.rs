@@ -132,6 +132,12 @@ impl FnTool {
         self
     }
 
+    /// Says whether the tool [changes nothing](ToolDefinition::with_read_only). By default it may.
+    pub fn with_read_only(mut self, read_only: bool) -> Self {
+        self.definition = self.definition.with_read_only(read_only);
+        self
+    }
+
     /// Sets how long one attempt at a call may take. The default is 30 minutes.
     pub fn with_max_duration(mut self, max_duration: Duration) -> Self {
         self.definition = self.definition.with_max_duration(max_duration);

@@ -1,6 +1,7 @@
 //! What is known about a tool without calling it.
 
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::json;
@@ -28,6 +29,10 @@ pub struct ToolDefinition {
     details: JsonObject,
     origin: Option<Origin>,
     remote: Option<(String, String)>,
+    former_name: Option<String>,
+    address: Option<Arc<str>>,
+    folders: Option<Arc<[PathBuf]>>,
+    read_only: bool,
     credentials: Vec<String>,
     retry_safe: bool,
     max_duration: Duration,
@@ -52,6 +57,10 @@ impl ToolDefinition {
             details: JsonObject::new(),
             origin: None,
             remote: None,
+            former_name: None,
+            address: None,
+            folders: None,
+            read_only: false,
             credentials: Vec::new(),
             retry_safe: false,
             max_duration: Duration::from_secs(30 * 60),
@@ -74,10 +83,23 @@ impl ToolDefinition {
     }
 
     /// Sets the other fields that are shown with the tool, such as `title`, `annotations` and
-    /// `_meta`. They are passed on as they are, and never trusted.
+    /// `_meta`. They are passed on as they are. Only `annotations.readOnlyHint` is read, for
+    /// [`with_read_only`](Self::with_read_only).
     #[must_use]
     pub fn with_details(mut self, details: JsonObject) -> Self {
+        let annotations = details.get_object("annotations");
+        if let Some(hint) = annotations.and_then(|hints| hints.get("readOnlyHint")) {
+            self.read_only = hint.as_str() == "true";
+        }
         self.details = details;
+        self
+    }
+
+    /// Says whether the tool changes nothing. Then its calls need no `STARTED` line in the audit
+    /// trail, and may name [protected files](crate::RuntimeBuilder::protect).
+    #[must_use]
+    pub fn with_read_only(mut self, read_only: bool) -> Self {
+        self.read_only = read_only;
         self
     }
 
@@ -97,6 +119,29 @@ impl ToolDefinition {
         original_name: impl Into<String>,
     ) -> Self {
         self.remote = Some((server.into(), original_name.into()));
+        self
+    }
+
+    /// Sets the name that the tool would have if it had not been renamed. What denies it, asks for
+    /// it or has a rule on it under that name still holds.
+    #[must_use]
+    pub fn with_former_name(mut self, name: impl Into<String>) -> Self {
+        self.former_name = Some(name.into());
+        self
+    }
+
+    /// Sets what tells the tool's server from another of the same name, as staging from production.
+    /// A stored approval is bound to it, so it should not change when a secret does.
+    #[must_use]
+    pub fn with_address(mut self, address: impl Into<Arc<str>>) -> Self {
+        self.address = Some(address.into());
+        self
+    }
+
+    /// Sets where the tool's relative paths may start, if that is not the current folder.
+    #[must_use]
+    pub fn with_folders(mut self, folders: impl Into<Arc<[PathBuf]>>) -> Self {
+        self.folders = Some(folders.into());
         self
     }
 
@@ -167,6 +212,11 @@ impl ToolDefinition {
         self.retry_safe
     }
 
+    /// Whether the tool is marked as changing nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
     /// How long one attempt at a call may take.
     pub fn max_duration(&self) -> Duration {
         self.max_duration
@@ -189,6 +239,18 @@ impl ToolDefinition {
             .into_iter()
             .filter_map(|(key, value)| Some((key, value?))))
         .collect()
+    }
+
+    pub(crate) fn former_name(&self) -> Option<&str> {
+        self.former_name.as_deref()
+    }
+
+    pub(crate) fn address(&self) -> Option<&str> {
+        self.address.as_deref()
+    }
+
+    pub(crate) fn folders(&self) -> Option<&[PathBuf]> {
+        self.folders.as_deref()
     }
 
     pub(crate) fn origin(&self) -> Option<&Origin> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use crate::error::excerpt;
+use crate::text::excerpt;
 use crate::{Error, ErrorKind, Result};
 
 /// Where a tool came from, which is the first part of its [`ToolId`].
@@ -46,6 +46,18 @@ impl ToolId {
         Self {
             name_start: text.len() - name.len(),
             text: text.into(),
+        }
+    }
+
+    /// The id that a server's tool called `name` has.
+    pub(crate) fn of_server_tool(name: &str) -> Self {
+        Self::new(&Origin::Plugin("mcp_client".to_owned()), name)
+    }
+
+    pub(crate) fn with_name(&self, name: &str) -> Self {
+        Self {
+            text: [&self.text[..self.name_start], name].concat().into(),
+            name_start: self.name_start,
         }
     }
 

@@ -127,10 +127,16 @@ impl ToolCall {
     /// Whether a lock or an approval holds this call to the tool's definition as it is listed.
     ///
     /// A tool whose server may have changed it since then makes sure before it sends anything. If
-    /// it has, the tool updates its feed and fails with [`ErrorKind::DefinitionChanged`], and the
-    /// call is judged again on the new list.
+    /// it has, the tool updates its feed, [marks the call](Self::mark_unsent) and fails with
+    /// [`ErrorKind::DefinitionChanged`], and the call is judged again on the new list.
     pub fn is_pinned(&self) -> bool {
         self.is_pinned
+    }
+
+    /// Says that this attempt is about to fail, and provably did nothing. The call then keeps its
+    /// stored approval.
+    pub fn mark_unsent(&self) {
+        self.run.mark_unsent();
     }
 
     /// Tells the caller and the event stream how far the work has come.

@@ -86,6 +86,24 @@ impl Output {
         Self(self.0.with("_meta", meta))
     }
 
+    /// Rewrites every string of the result: in its blocks, its structured content and its `_meta`,
+    /// keys included. Numbers and the layout stay as they are.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use toolrack_core::Output;
+    ///
+    /// let output = Output::from_structured(&json!({"password": "hunter2"}))?;
+    /// let output = output.map_strings(|text| text.replace("hunter2", "***"));
+    /// assert!(!output.as_object().as_json().as_str().contains("hunter2"));
+    /// # Ok::<(), toolrack_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn map_strings(self, rewrite: impl Fn(&str) -> String) -> Self {
+        let rewritten = self.0.as_json().map_strings(&rewrite);
+        Self(rewritten.as_object().unwrap_or_default())
+    }
+
     /// Whether the tool reported a failure.
     pub fn is_error(&self) -> bool {
         (self.0.get("isError")).is_some_and(|flag| flag.as_str() == "true")

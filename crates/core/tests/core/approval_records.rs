@@ -8,6 +8,7 @@ use crate::logs::Log;
 use crate::stored_approvals::{Desk, by, pending, send};
 
 // Stores hold these. A change here strands every approval that is waiting during an upgrade.
+const BINDING_WITH_PLACE: &str = "11f25a2b55a5b2f1a8183ddb869af08baa2201be202fd9612aa2795d7992e298";
 const BINDING: &str = "37c554f1d163cc1180bc694fb3faf3dbac3a0e04ab493d2ea3e118c7a433f5be";
 const GROUP_OF_OPS: &str = "145d8954cadc6d17ed7740b202c153100ffe268b566c4d49dc99e1e20521beee";
 
@@ -37,11 +38,11 @@ async fn the_record_that_is_written_keeps_its_form() {
         .unwrap();
     assert_eq!(
         (record.key(), record.group()),
-        (&BINDING[..16], GROUP_OF_OPS)
+        (&BINDING_WITH_PLACE[..16], GROUP_OF_OPS)
     );
     assert_eq!((&id[..16], id.len()), (record.key(), 24));
     let expected = format!(
-        r#"{{"id":"{id}","binding":"{BINDING}","agent":"default","caller":"ops","tool":"send","arguments":{{"to":"é","n":1.50}},"rule":"permissions.ask: tool:send","state":"pending","requested_at_ms":{now},"expires_at_ms":{},"lifetime_ms":86400000}}"#,
+        r#"{{"id":"{id}","binding":"{BINDING_WITH_PLACE}","agent":"default","caller":"ops","tool":"send","arguments":{{"to":"é","n":1.50}},"rule":"permissions.ask: tool:send","state":"pending","requested_at_ms":{now},"expires_at_ms":{},"lifetime_ms":86400000}}"#,
         now + 86_400_000
     );
     assert_eq!(record.value().as_str(), expected);

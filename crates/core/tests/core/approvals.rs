@@ -48,7 +48,7 @@ async fn anything_but_a_yes_means_that_the_call_does_not_run_and_no_hook_recover
         (
             base().approver(|_: &ApprovalRequest| -> Approval { panic!("oops") }),
             ApprovalRequired,
-            "panicked: oops",
+            "the approver panicked",
         ),
         (
             with(Some(Ok(Approval::Denied("not today".into())))),

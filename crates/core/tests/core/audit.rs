@@ -26,10 +26,12 @@ impl Lines {
         self.lines.take().iter().map(parse).collect()
     }
 
-    /// The values under `keys` of the one line since the last time.
+    /// The values under `keys` of the one line that ends a call since the last time.
     #[track_caller]
     fn one(&self, keys: &[&str]) -> Value {
-        let [line] = &self.take()[..] else {
+        let mut lines = self.take();
+        lines.retain(|line| line["outcome"] != "STARTED");
+        let [line] = &lines[..] else {
             panic!("there is not exactly one line");
         };
         keys.iter().map(|&key| line[key].clone()).collect()
@@ -48,7 +50,7 @@ impl AuditSink for Lines {
 }
 
 fn audited(file: AuditFile) -> ToolSet {
-    let builder = ToolSet::builder().tool(Journal::default().tool("t"));
+    let builder = ToolSet::builder().tool(Journal::default().tool("t").with_read_only(true));
     builder.audit(file).build().unwrap()
 }
 
@@ -77,8 +79,9 @@ async fn a_line_keeps_its_form() {
     let line = lines_in(&path).remove(0);
     let (time, duration) = (line["time"].as_str().unwrap(), &line["duration_ms"]);
     assert!(humantime::parse_rfc3339(time).is_ok() && duration.is_f64());
+    let call = &line["call"];
     let expected = format!(
-        r#"{{"time":"{time}","caller":"ops","agent":"default","run_id":"r","call_id":"c","tool":"t","id":"tool:t","verdict":"allow","rule":null,"approval":null,"outcome":"OK","duration_ms":{duration}}}"#
+        r#"{{"time":"{time}","call":{call},"caller":"ops","agent":"default","run_id":"r","call_id":"c","tool":"t","id":"tool:t","verdict":"allow","rule":null,"approval":null,"outcome":"OK","duration_ms":{duration}}}"#
     );
     assert_eq!(fs::read_to_string(&path).unwrap(), expected + "\n");
 }
@@ -188,12 +191,17 @@ async fn a_line_has_the_approval_and_the_arguments_that_were_sent() {
         let _ = tools.call_with("t", json!({"n": 1}), context).await;
         lines.one(&["approval", "outcome", "arguments"])
     };
-    let line =
-        |id: Option<&str>, state, outcome| json!([{"id": id, "state": state}, outcome, {"n": 2}]);
+    let line = |id: Option<&str>, state, outcome| {
+        let by = if id.is_some() { "operator" } else { "approver" };
+        json!([{"id": id, "state": state, "by": by}, outcome, {"n": 2}])
+    };
 
     let (first, approvals) = (line_of(CallContext::new()).await, Approvals::new(store));
     let id = first[0]["id"].as_str();
-    assert_eq!(first, line(id, "pending", "APPROVAL_REQUIRED"));
+    assert_eq!(
+        first,
+        json!([{"id": id, "state": "pending"}, "APPROVAL_REQUIRED", {"n": 2}])
+    );
     approvals.deny(id.unwrap()).await.unwrap();
     assert_eq!(
         line_of(CallContext::new()).await,
@@ -288,7 +296,7 @@ fn a_new_file_is_its_owners_alone() {
 
 #[tokio::test]
 async fn a_file_that_cannot_be_written_is_refused_at_first_and_reported_later() {
-    let (folder, log) = (tempfile::tempdir().unwrap(), Log::capture());
+    let folder = tempfile::tempdir().unwrap();
     for unusable in [folder.path(), Path::new("")] {
         fails(
             AuditFile::open(unusable),
@@ -301,7 +309,6 @@ async fn a_file_that_cannot_be_written_is_refused_at_first_and_reported_later() 
     fs::remove_file(&path).unwrap();
     fs::create_dir(&path).unwrap();
     text_of(&tools, "t").await;
-    assert!(log.text().contains("audit.jsonl cannot be written"));
     fs::remove_dir(&path).unwrap();
     text_of(&tools, "t").await;
     assert_eq!(lines_in(&path)[0]["lost"], 1);
@@ -311,7 +318,7 @@ async fn a_file_that_cannot_be_written_is_refused_at_first_and_reported_later() 
 async fn a_failing_sink_is_logged_counted_in_the_next_line_and_fails_the_stop() {
     for trouble in [Trouble::Fail, Trouble::Panic] {
         let (lines, log) = (Lines::default(), Log::capture());
-        let agent = Agent::new("a").tool(Journal::default().tool("t"));
+        let agent = Agent::new("a").tool(Journal::default().tool("t").with_read_only(true));
         let rack = Runtime::builder().agent(agent).audit(lines.clone());
         let rack = rack.start().await.unwrap();
         let tools = rack.tools("a").await.unwrap();
@@ -334,4 +341,113 @@ async fn a_failing_sink_is_logged_counted_in_the_next_line_and_fails_the_stop() 
         assert!(!text.contains("canary"));
         fails(rack.stop().await, ErrorKind::AuditFailed, &["last 1 line"]);
     }
+}
+
+#[tokio::test]
+async fn a_write_has_its_line_before_it_runs_and_keeps_its_approval_without_one() {
+    let (lines, journal) = (Lines::default(), Journal::default());
+    let seen = lines.clone();
+    let write = FnTool::new("write", "", move |(), _call| {
+        let before = seen.take();
+        async move { Ok(before.last().map(Value::to_string)) }
+    });
+    let rack = Runtime::builder()
+        .agent(
+            Agent::new("a")
+                .tool(write.with_hook(journal.hook("h")))
+                .ask("tool:write"),
+        )
+        .store(MemoryStore::new())
+        .audit(lines.clone());
+    let rack = rack.start().await.unwrap();
+    let (tools, approvals) = (
+        rack.tools("a").await.unwrap(),
+        rack.approvals().unwrap().by("ann"),
+    );
+    let waiting = tools.call("write", no_arguments()).await.unwrap_err();
+    let id = waiting.approval_id().unwrap();
+    lines.take();
+
+    *lines.trouble.lock() = Some(Trouble::Fail);
+    fails(
+        approvals.approve(id).await,
+        ErrorKind::AuditFailed,
+        &["not approved"],
+    );
+    assert_eq!(
+        approvals.get(id).await.unwrap().state(),
+        ApprovalState::Pending
+    );
+    fails(
+        approvals.deny(id).await,
+        ErrorKind::AuditFailed,
+        &["the denial holds"],
+    );
+    assert_eq!(
+        approvals.get(id).await.unwrap().state(),
+        ApprovalState::Denied
+    );
+    *lines.trouble.lock() = None;
+    approvals.approve(id).await.unwrap();
+    let approval = json!({"id": id, "state": "approved", "by": "ann"});
+    assert_eq!(
+        lines.one(&["outcome", "tool", "approval"]),
+        json!(["APPROVED", "write", approval])
+    );
+
+    *lines.trouble.lock() = Some(Trouble::Fail);
+    journal.take();
+    let unsent = fails(
+        tools.call("write", no_arguments()).await,
+        ErrorKind::AuditFailed,
+        &["not run"],
+    );
+    assert!(!unsent.may_have_run());
+    assert_eq!(journal.take(), ["h before"]);
+    *lines.trouble.lock() = None;
+    let started: Value = text_of(&tools, "write").await.parse().unwrap();
+    assert_eq!(
+        (&started["outcome"], &started["approval"]),
+        (&json!("STARTED"), &approval)
+    );
+    assert_eq!(
+        lines.one(&["outcome", "call"]),
+        json!(["OK", started["call"]])
+    );
+}
+
+/// On one thread, so that a write which blocked it would hang the test.
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_stalls_fails_calls_and_loses_no_line_once_it_is_read() {
+    use std::io::BufRead;
+    use std::os::fd::AsRawFd;
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    let file = AuditFile::open(format!("/dev/fd/{}", writer.as_raw_fd())).unwrap();
+    let journal = Journal::default();
+    let tools = ToolSet::builder()
+        .tool(journal.tool("write"))
+        .tool(answering("read", "secret").with_read_only(true))
+        .limits(Limits::new().audit_timeout(Duration::from_millis(50)))
+        .audit(file.record_arguments(true))
+        .build()
+        .unwrap();
+    let more_than_a_pipe_holds = json!({"a": "x".repeat(2 << 20)});
+    for (name, consequence) in [("write", "was not run"), ("read", "is withheld")] {
+        let stalled = tools.call(name, &more_than_a_pipe_holds).await;
+        fails(
+            stalled,
+            ErrorKind::AuditFailed,
+            &[consequence, "`audit_timeout`"],
+        );
+    }
+    assert!(journal.take().is_empty());
+
+    let lines = std::io::BufReader::new(reader).lines().take(3);
+    let outcomes = lines.map(|line| line.unwrap().parse::<Value>().unwrap()["outcome"].take());
+    assert_eq!(
+        Value::from_iter(outcomes),
+        json!(["STARTED", "AUDIT_FAILED", "OK"])
+    );
 }

@@ -69,7 +69,10 @@ fn a_malformed_selector_fails_the_start() {
         "tool:Read",
         "tool:a-b",
         " tool:t",
-        "tool:t?",
+        "tool:t??",
+        "a?__t",
+        "A__t",
+        "p/a__t",
         "plugin:p",
         "plugin:mcp_*",
         "plugin:/t",
@@ -121,7 +124,7 @@ fn selectors_agree_with_a_naive_matcher() {
     for _ in 0..8_000 {
         let (selector, id) = (generate(&mut rng, "ab**"), generate(&mut rng, "ab"));
         let expected = naive(selector.as_bytes(), id.as_bytes());
-        let denied = verdict(Permissions::new().deny(&selector), &id) == Verdict::Deny;
+        let denied = verdict(Permissions::new().deny(format!("{selector}?")), &id) == Verdict::Deny;
         assert_eq!(denied, expected, "{selector} on {id}");
         matches += usize::from(expected);
     }

@@ -82,13 +82,13 @@ async fn with_both_schemas_a_rule_applies_to_what_fits_the_first_and_not_the_sec
 }
 
 #[tokio::test]
-async fn properties_alone_fits_a_missing_key_and_a_pattern_alone_fits_another_type() {
+async fn properties_alone_fits_a_missing_key_and_a_value_of_another_type_matches_the_rule() {
     let loose = json!({"properties": {"index": {"pattern": "^docs$"}}});
     let tight = having("index", json!({"type": "string", "pattern": "^docs$"}));
-    for arguments in [json!({}), json!({"index": ["payroll"]})] {
+    for (arguments, loosely) in [(json!({}), Allow), (json!({"index": ["payroll"]}), Deny)] {
         for (rule, expected) in [
             (Rule::deny("tool:t").when(&loose), Deny),
-            (Rule::deny("tool:t").unless(&loose), Allow),
+            (Rule::deny("tool:t").unless(&loose), loosely),
             (Rule::deny("tool:t").when(&tight), Allow),
             (Rule::deny("tool:t").unless(&tight), Deny),
         ] {
@@ -311,4 +311,62 @@ async fn explain_runs_nothing_and_leaves_no_trace() {
     assert!(journal.take().is_empty() && lines.take().is_empty());
     assert!(waiting(&mut events).is_empty());
     assert!(Approvals::new(store).list().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_number_is_compared_exactly_or_matches_the_rule() {
+    let id = having("n", json!({"const": 1_234_567_890_123_456_789_u64}));
+    let positive = having("n", json!({"type": "integer", "minimum": 1}));
+    let small = having("n", json!({"type": "number", "maximum": 0.1}));
+    let zero = having("n", json!({"enum": [0]}));
+    let (when, unless) = (
+        |it| Rule::deny("tool:t").when(it),
+        |it| Rule::deny("tool:t").unless(it),
+    );
+    for (rule, number, expected) in [
+        (when(&id), "1234567890123456789.0", Deny),
+        (when(&id), "12345678901234567890e-1", Deny),
+        (when(&id), "1234567890123456789.00000000001", Deny),
+        (when(&id), "1234567890123456788.0", Allow),
+        (unless(&id), "1234567890123456790.0", Deny),
+        (unless(&positive), "0.99999999999999999999", Deny),
+        (unless(&positive), "1.00000000000000000001", Deny),
+        (unless(&positive), "1.0", Allow),
+        (unless(&small), "0.10000000000000000001", Deny),
+        (unless(&small), "0.1", Allow),
+        (when(&zero), "-0.0", Deny),
+        (unless(&zero), "1e-999", Deny),
+        // The rule does not look at this one.
+        (
+            unless(&positive),
+            r#"7, "other": 0.10000000000000000001"#,
+            Allow,
+        ),
+    ] {
+        let arguments = raw(&format!(r#"{{"n": {number}}}"#));
+        assert_eq!(verdict(&ruled(rule), arguments).await, expected, "{number}");
+    }
+
+    let tools = set_of(
+        Journal::default().tool_for(ToolDefinition::new("t", "").with_input_schema(positive)),
+    );
+    let almost = tools
+        .call("t", raw(r#"{"n": 0.99999999999999999999}"#))
+        .await;
+    fails(almost, ErrorKind::InvalidArguments, &["`n`"]);
+}
+
+#[tokio::test]
+async fn a_key_in_another_case_matches_the_rule_that_names_it() {
+    let forced = having("options", having("kill", json!({"const": true})));
+    let tools = ruled(Rule::deny("tool:t").when(forced));
+    for (arguments, expected) in [
+        (json!({"options": {"kill": false}}), Allow),
+        (json!({"options": {"kill": false, "Kill": true}}), Deny),
+        (json!({"options": {"\u{212a}ill": true}}), Deny),
+        (json!({"OPTIONS": {"kill": true}}), Deny),
+        (json!({"other": {"Kill": true}}), Allow),
+    ] {
+        assert_eq!(verdict(&tools, &arguments).await, expected, "{arguments}");
+    }
 }

@@ -48,13 +48,13 @@ async fn a_hook_can_answer_for_a_run() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_is_retried_unless_a_call_inside_it_may_have_run() {
+async fn a_run_that_fails_with_a_calls_error_is_not_retried_since_earlier_calls_would_be() {
     let journal = Journal::default();
     let failing_after = Journal::default().hook("h").trouble("after", Trouble::Fail);
-    for (tool, attempts) in [
-        (journal.flaky(&[ErrorKind::ServerUnavailable; 9]), 4),
-        (journal.flaky(&[ErrorKind::OutcomeUnknown]), 1),
-        (journal.flaky(&[]).with_hook(failing_after), 1),
+    for tool in [
+        journal.flaky(&[ErrorKind::ServerUnavailable; 9]),
+        journal.flaky(&[ErrorKind::OutcomeUnknown]),
+        journal.flaky(&[]).with_hook(failing_after),
     ] {
         let tools = set_of(tool);
         let spec = RunSpec::agent("a").hook(retry(&Journal::default()));
@@ -62,8 +62,19 @@ async fn a_run_is_retried_unless_a_call_inside_it_may_have_run() {
             .run(spec, no_arguments(), |_, input| tools.call("flaky", input))
             .await
             .unwrap_err();
-        assert_eq!(journal.take().len(), attempts);
+        assert_eq!(journal.take().len(), 1);
     }
+
+    let spec = RunSpec::agent("a").hook(retry(&Journal::default()));
+    let own_failure = |_, _| async {
+        journal.note("ran");
+        Err(Error::new(ErrorKind::ServerUnavailable, "down"))
+    };
+    set_of(slow(0))
+        .run(spec, no_arguments(), own_failure)
+        .await
+        .unwrap_err();
+    assert_eq!(journal.take().len(), 4);
 }
 
 #[tokio::test]

@@ -147,3 +147,13 @@ fn an_error_starts_with_its_code_and_hides_the_operators_details() {
     );
     assert!(!view.text().contains("db.internal"), "{view:?}");
 }
+
+#[test]
+fn a_model_is_not_shown_the_cause_of_a_failure() {
+    use toolrack_core::{Error, ErrorKind};
+
+    let cause = std::io::Error::other("postgres://app:hunter2@db");
+    let error = Error::new(ErrorKind::ToolError, "the report was not saved").with_source(cause);
+    let view = ModelView::from_error(&error, &ViewOptions::new());
+    assert_eq!(view.text(), "TOOL_ERROR: the report was not saved");
+}

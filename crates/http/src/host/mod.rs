@@ -212,6 +212,10 @@ impl Plugin for Host {
         let runtime = &started.runtime;
         let gate = runtime.contributions::<Gate>().pop();
         let beyond_loopback = gate.is_some() || self.allow_unauthenticated;
+        // A program with a host for each tenant may tell them apart by nothing that we can see.
+        if gate.is_none() && self.address.is_none() {
+            runtime.isolate_anonymous_approvals();
+        }
         let router = Router::new(runtime.contributions(), gate, &runtime.contributions())?;
         let mut origins = started.origins.clone();
         if let Some(address) = &self.address {

@@ -83,7 +83,10 @@ impl Connection {
             demand: Notify::new(),
             closing: CancellationToken::new(),
         });
-        let (feed, supervising) = (ToolFeed::new(), TaskTracker::new());
+        let (feed, supervising) = (
+            ToolFeed::of_server(&shared.settings.name),
+            TaskTracker::new(),
+        );
         supervising.spawn(Supervisor::new(Arc::clone(&shared), feed.clone(), handle).run());
         supervising.close();
         Self(Arc::new(Owner {
@@ -169,6 +172,10 @@ impl Connection {
         let answer = tokio::time::timeout(limit, shared.request(ask, true)).await;
         let problem = || format!("`{}` outlasted `max_duration`", ask.method);
         answer.map_err(|_| shared.error(ErrorKind::Timeout, problem()))?
+    }
+
+    pub(crate) fn is_required(&self) -> bool {
+        self.0.shared.settings.conduct.required
     }
 
     /// Whether the user wants this server's skills.

@@ -9,8 +9,9 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 use toolrack_core::{Error, ErrorKind, Result, Tool, ToolFeed};
 
-use super::Shared;
 use super::tool::RemoteTool;
+use super::{Live, Shared};
+use crate::clean_name;
 use crate::session::{RemoteDefinition, Session};
 
 /// The least time between two listings. It doubles while notices keep coming, up to the first
@@ -30,6 +31,10 @@ pub(super) struct Catalogue {
     feed: ToolFeed,
     /// What the feed holds, by our names. `None` before the first listing.
     current: Option<HashMap<String, Arc<RemoteTool>>>,
+    /// The full names of the tools that it does not hold.
+    left_out: Vec<String>,
+    /// The most tools that each exclusion has matched.
+    exclusion_peaks: Vec<usize>,
 }
 
 impl Catalogue {
@@ -38,6 +43,8 @@ impl Catalogue {
             shared,
             feed,
             current: None,
+            left_out: Vec::new(),
+            exclusion_peaks: Vec::new(),
         }
     }
 
@@ -87,19 +94,16 @@ impl Catalogue {
 
     async fn replace_tools(&mut self, session: &Session, limit: Duration) -> Result<bool> {
         let listed = session.list_tools(limit).await?;
-        if self.current.is_none() {
-            self.warn_of_typos(&listed);
-        }
-        let names = listed.iter().map(|tool| tool.name.clone()).collect();
-        (self.shared.live).send_modify(|live| live.status.listed_names = names);
-        let next = self.name_tools(listed)?;
+        let (taken, left_out) = self.select(listed)?;
+        let next = self.name_tools(taken)?;
         let unchanged = self.current.as_ref().is_some_and(|current| {
             let kept = |(name, tool)| current.get(name).is_some_and(|old| Arc::ptr_eq(old, tool));
-            current.len() == next.len() && next.iter().all(kept)
+            current.len() == next.len() && next.iter().all(kept) && left_out == self.left_out
         });
         if !unchanged {
             let tools = next.values().map(|tool| Arc::clone(tool) as Arc<dyn Tool>);
-            self.feed.replace(tools);
+            self.feed.replace_filtered(tools, left_out.iter().cloned());
+            self.left_out = left_out;
             (self.shared.live).send_modify(|live| live.status.tool_count = next.len());
             for (name, old) in self.current.iter().flatten() {
                 if !next.get(name).is_some_and(|new| Arc::ptr_eq(old, new)) {
@@ -111,6 +115,50 @@ impl Catalogue {
         Ok(!unchanged)
     }
 
+    /// The tools to take, and the full names of the others. While an exclusion has lost a tool, a
+    /// new one may be that tool under another name, and is not taken.
+    fn select(
+        &mut self,
+        listed: Vec<RemoteDefinition>,
+    ) -> Result<(Vec<RemoteDefinition>, Vec<String>)> {
+        let (server, filter) = (&self.shared.settings.name, &self.shared.settings.filter);
+        let names: Arc<[_]> = listed.iter().map(|tool| tool.name.clone()).collect();
+        let status = |live: &mut Live| live.status.listed_names = Arc::clone(&names);
+        self.shared.live.send_modify(status);
+        let excluded = filter.excluded(&names);
+        if self.current.is_none() {
+            for setting in filter.check(&names, &excluded)? {
+                tracing::warn!(server, "a setting matches no tool: {setting}");
+            }
+        }
+        let lost = filter.lost_match(&excluded, &mut self.exclusion_peaks);
+        let (mut taken, mut left_out, mut withheld) = (Vec::new(), Vec::new(), 0);
+        for tool in listed {
+            let name = filter.name_for(&tool.name);
+            let is_wanted = filter.includes(&tool.name) && !excluded.names.contains(&*tool.name);
+            let is_known = self
+                .current
+                .as_ref()
+                .is_some_and(|it| it.contains_key(&name));
+            if is_wanted && (is_known || lost.is_none()) {
+                taken.push(tool);
+                continue;
+            }
+            withheld += usize::from(is_wanted);
+            left_out.extend([name, clean_name(&tool.name)].map(|name| format!("{server}__{name}")));
+        }
+        left_out.sort_unstable();
+        left_out.dedup();
+        if let Some(pattern) = lost.filter(|_| withheld > 0 && left_out != self.left_out) {
+            tracing::warn!(
+                server,
+                "{withheld} new tool(s) are withheld: a tool that `exclude: {pattern}` matched has \
+                 gone, and may be back under another name; review the server's tools, and restart"
+            );
+        }
+        Ok((taken, left_out))
+    }
+
     fn name_tools(
         &self,
         listed: Vec<RemoteDefinition>,
@@ -118,9 +166,7 @@ impl Catalogue {
         let settings = &self.shared.settings;
         let mut tools = HashMap::<_, Arc<RemoteTool>>::with_capacity(listed.len());
         for remote in listed {
-            let Some(name) = settings.filter.name_for(&remote.name) else {
-                continue;
-            };
+            let name = settings.filter.name_for(&remote.name);
             if let Some(first) = tools.get(&name) {
                 let (first, second, server) = (first.original_name(), &remote.name, &settings.name);
                 let problem = format!(
@@ -136,17 +182,6 @@ impl Catalogue {
             tools.insert(name, old.cloned().unwrap_or_else(|| Arc::new(tool)));
         }
         Ok(tools)
-    }
-
-    fn warn_of_typos(&self, listed: &[RemoteDefinition]) {
-        let settings = &self.shared.settings;
-        let names: Vec<_> = listed.iter().map(|tool| tool.name.as_str()).collect();
-        for setting in settings.filter.unmatched(&names) {
-            tracing::warn!(
-                server = settings.name,
-                "a setting matches no tool: {setting}"
-            );
-        }
     }
 
     fn keep_old_list(&self, error: &Error) {

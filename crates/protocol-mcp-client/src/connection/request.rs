@@ -224,7 +224,13 @@ impl Shared {
             ),
             Failure::Silent(_) => (ErrorKind::Timeout, "the call was sent and may have run"),
         };
-        self.error(kind, without_stderr(&format!("{verdict}: {failure}")))
+        match failure {
+            // A signer is the program's own code, so its causes stay causes.
+            Failure::Refused(_, error) if std::error::Error::source(error).is_some() => {
+                error.clone().context(self.error(kind, verdict))
+            }
+            _ => self.error(kind, without_stderr(&format!("{verdict}: {failure}"))),
+        }
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use toolrack_core::{Origin, Output, Result, Tool, ToolCall, ToolDefinition};
+use toolrack_core::{ErrorKind, Origin, Output, Result, Tool, ToolCall, ToolDefinition};
 
 use super::Shared;
-use crate::PLUGIN;
 use crate::session::{Ask, RemoteDefinition};
+use crate::{PLUGIN, clean_name};
 
 /// It names no session, so a tool that was handed out keeps working across reconnections.
 pub(super) struct RemoteTool {
@@ -39,7 +39,15 @@ impl RemoteTool {
             .with_origin(Origin::Plugin(PLUGIN.to_owned()))
             .with_retry_safe(settings.filter.is_retry_safe(&remote.name))
             .with_max_duration(settings.conduct.max_duration)
-            .with_server(&settings.name, remote.name);
+            .with_folders(Arc::clone(&settings.folders))
+            .with_server(&settings.name, &remote.name);
+        if let Some(address) = &settings.address {
+            definition = definition.with_address(Arc::clone(address));
+        }
+        let unrenamed = clean_name(&remote.name);
+        if unrenamed != name {
+            definition = definition.with_former_name(format!("{}__{unrenamed}", settings.name));
+        }
         if let Some(schema) = fields.get_object("outputSchema") {
             definition = definition.with_output_schema(schema);
         }
@@ -75,6 +83,10 @@ impl Tool for RemoteTool {
             ..Ask::new("tools/call")
         };
         let result = self.shared.request(ask, self.definition.is_retry_safe());
-        result.await.map(Output::from)
+        result.await.map(Output::from).inspect_err(|error| {
+            if !error.may_have_run() && error.kind() != ErrorKind::ToolError {
+                call.mark_unsent();
+            }
+        })
     }
 }

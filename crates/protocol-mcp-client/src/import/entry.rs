@@ -10,6 +10,7 @@ use toolrack_core::{Error, Result};
 use super::file::{File, Problem};
 use super::template::{Expander, Template};
 use super::{env_file, print};
+use crate::filter::Exclusion;
 use crate::{Server, Transport};
 
 /// A server in another client's list, with its references not yet expanded.
@@ -146,10 +147,9 @@ impl Entry {
             .given
             .into_iter()
             .chain(spelled_out.map(|(_, value)| value.into()));
-        Ok(secrets
-            .fold(server, Server::redact)
-            .exclude(&recipe.exclude)
-            .required(false))
+        let excluded = recipe.exclude.iter().map(|name| Exclusion::imported(name));
+        server.filter.exclude.extend(excluded);
+        Ok(secrets.fold(server, Server::redact).required(false))
     }
 
     fn error(&self, problem: &Problem) -> Error {

@@ -4,43 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use toml::Value;
-use url::Url;
 
 use super::entry::{Program, Recipe, Target};
 use super::file::Problem;
 use super::template::{Expander, Template};
 use super::{Entry, ServerList};
-use crate::{Server, clean_name};
-
-const SECRET_WORDS: &[&str] = &[
-    "apikey",
-    "auth",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "key",
-    "pass",
-    "passwd",
-    "password",
-    "pat",
-    "pwd",
-    "secret",
-    "sig",
-    "signature",
-    "token",
-];
-const SECRET_PREFIXES: &[&str] = &[
-    "AKIA",
-    "Bearer ",
-    "eyJ",
-    "ghp_",
-    "github_pat_",
-    "glpat-",
-    "sk-",
-    "xoxb-",
-    "xoxp-",
-];
+use crate::Server;
+use crate::secrets::{is_secret, with_flags};
 
 pub(super) fn toml(list: &ServerList) -> String {
     let off = (list.disabled.iter())
@@ -135,9 +105,11 @@ fn conduct_lines(recipe: &Recipe) -> impl Iterator<Item = String> {
     let duration = |key, limit: Duration| line(key, humantime::format_duration(limit).to_string());
     let usual_overall = Server::stdio("", "").conduct.max_duration;
     let overall = recipe.timeout.filter(|&limit| limit > usual_overall);
+    // As in the file, these may be stale or spelt another way.
+    let exclude = Vec::from_iter(recipe.exclude.iter().map(|name| format!("{name}?")));
     let lines = [
         recipe.include.as_ref().map(|tools| names("include", tools)),
-        (!recipe.exclude.is_empty()).then(|| names("exclude", &recipe.exclude)),
+        (!recipe.exclude.is_empty()).then(|| names("exclude", &exclude)),
         recipe
             .startup_timeout
             .map(|limit| duration("startup_timeout", limit)),
@@ -180,19 +152,13 @@ pub(super) fn literal_secrets(target: &Target) -> Vec<(String, &str)> {
     let (key, pairs) = match target {
         Target::Program(program) => {
             for (key, words) in [("command", &program.words), ("args", &program.args)] {
-                let mut flag = "";
-                for (index, word) in words.iter().enumerate() {
-                    let word = word.as_literal().unwrap_or_default();
-                    let assignment = word.split_once('=').filter(|(name, _)| !name.contains('/'));
-                    let (name, value) = assignment.unwrap_or((flag, word));
+                let words = words
+                    .iter()
+                    .map(|word| word.as_literal().unwrap_or_default());
+                for (index, (name, value)) in with_flags(words).enumerate() {
                     if !value.starts_with('-') && is_secret(name, value) {
                         found.push((format!("{key}[{index}]"), value));
                     }
-                    flag = if word.starts_with('-') && assignment.is_none() {
-                        word
-                    } else {
-                        ""
-                    };
                 }
             }
             ("env", &program.env)
@@ -208,21 +174,4 @@ pub(super) fn literal_secrets(target: &Target) -> Vec<(String, &str)> {
         found.extend(secret.map(|secret| (format!("{key}.{name}"), secret)));
     }
     found
-}
-
-fn is_secret(name: &str, value: &str) -> bool {
-    let is_secret_name = |name: &str| {
-        clean_name(name)
-            .rsplit('_')
-            .next()
-            .is_some_and(|word| SECRET_WORDS.contains(&word))
-    };
-    let in_url = |url: Url| {
-        url.password().is_some() || url.query_pairs().any(|(name, _)| is_secret_name(&name))
-    };
-    is_secret_name(name) && !matches!(value, "" | "true" | "false")
-        || SECRET_PREFIXES
-            .iter()
-            .any(|prefix| value.starts_with(prefix))
-        || Url::parse(value).is_ok_and(in_url)
 }

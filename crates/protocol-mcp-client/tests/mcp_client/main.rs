@@ -18,6 +18,7 @@ mod listing;
 mod naming;
 mod pinned;
 mod random_skills;
+mod restrictions;
 mod results;
 mod revisions;
 mod rig;

@@ -105,10 +105,10 @@ async fn filters_use_the_servers_names_and_a_typo_in_one_is_reported() {
     let log = Log::capture();
     let mock = named(&["get-a", "get-b", "put-a"]);
     let filtered =
-        Way::Stream.connect_with(mock, |s| s.include(["get-*"]).exclude(["get-b", "get_a"]));
+        Way::Stream.connect_with(mock, |s| s.include(["get-*", "put_a"]).exclude(["get-b"]));
     assert_eq!(filtered.await.1.names(), ["s__get_a"]);
     assert_eq!(log.warnings("matches no tool"), 1);
-    assert_eq!(log.warnings("exclude: get_a"), 1);
+    assert_eq!(log.warnings("include: put_a"), 1);
 }
 
 #[tokio::test]

@@ -219,3 +219,27 @@ async fn an_unknown_revision_is_answered_with_those_that_discovery_lists() {
     );
     assert_eq!(error["data"]["supported"][0], MODERN);
 }
+
+#[tokio::test]
+async fn the_cause_of_a_failure_does_not_reach_the_caller() {
+    use toolrack_core::{Error, FnTool, ToolSet};
+    use toolrack_protocol_mcp_server::McpServer;
+
+    let cause = "cannot reach postgres://app:hunter2@db";
+    let tools = ToolSet::builder()
+        .tool(FnTool::new("fails", "", move |(), _call| async move {
+            Err::<(), _>(Error::tool(cause))
+        }))
+        .tool(FnTool::new("panics", "", move |(), _call| async move {
+            Ok(None::<u8>.expect(cause))
+        }))
+        .build()
+        .unwrap();
+    for (tool, told) in [
+        ("fails", "TOOL_ERROR: the tool failed"),
+        ("panics", "PANICKED: the call to `panics` panicked"),
+    ] {
+        let reply = reply_on_both(McpServer::tools(tools.clone()), modern(call(1, tool))).await;
+        assert_eq!(text(&reply), told);
+    }
+}

@@ -11,3 +11,4 @@ mod process;
 mod shelf;
 mod stream;
 mod subscriptions;
+mod tenants;

@@ -66,6 +66,16 @@ impl Sqlite {
 
 #[async_trait]
 impl Database for Sqlite {
+    /// SQLite applies a journal that it finds beside the file, whoever wrote it.
+    fn files(&self) -> Vec<PathBuf> {
+        let beside = |suffix| {
+            let mut name = self.path.clone().into_os_string();
+            name.push(suffix);
+            name.into()
+        };
+        ["", "-journal", "-wal"].map(beside).into()
+    }
+
     async fn begin(
         &self,
         access: Access,

@@ -1,17 +1,31 @@
-//! A selector, a plugin's name and a tool's, one to a line.
+//! A selector, a plugin's name and a tool's, one to a line. The tool's is tried as a path too.
 #![no_main]
 
+use serde_json::json;
 use toolrack_core::{ErrorKind, Origin, Permissions, ToolDefinition, ToolSet, Verdict};
 use toolrack_fuzz::{fields, is_tool_name, tool};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Some([selector, plugin, name]) = fields(data) {
+        check_path(name);
         let near = near_miss(selector, data.len());
         for name in [name, &near] {
             check(selector, or(plugin, "mcp_client"), or(name, "files__read"));
         }
     }
 });
+
+/// Any text can be judged as a path, and none hides a protected file that a command goes on to name.
+fn check_path(text: &str) {
+    let tools = ToolSet::builder().tool(tool(ToolDefinition::new("t", "")));
+    let tools = tools.protect("policy.toml").build().unwrap();
+    let verdict = |arguments| tools.explain("t", arguments).unwrap().verdict();
+    assert_ne!(verdict(json!({"path": text})), Verdict::Deny);
+    assert_eq!(
+        verdict(json!({"command": format!("{text} policy.toml")})),
+        Verdict::Ask
+    );
+}
 
 fn or<'a>(name: &'a str, fallback: &'a str) -> &'a str {
     if is_tool_name(name) { name } else { fallback }
@@ -45,7 +59,8 @@ fn check(selector: &str, plugin: &str, name: &str) {
             .tool(tool(definition))
             .permissions(Permissions::new().ask(selector))
             .build();
-        let Some((wanted, patterns)) = parse(selector) else {
+        let bare = selector.strip_suffix('?').unwrap_or(selector);
+        let Some((wanted, patterns)) = parse(bare) else {
             return assert_eq!(set.unwrap_err().kind(), ErrorKind::InvalidPermission);
         };
         // Segment by segment, so that no `*` can reach across a `:` or a `/`.
@@ -56,7 +71,15 @@ fn check(selector: &str, plugin: &str, name: &str) {
         } else {
             Verdict::Allow
         };
-        let list = set.unwrap().list();
+        let list = match set {
+            Ok(set) => set.list(),
+            // Only a selector that has to match, and does not, can be taken for a slip.
+            Err(error) if !selected && bare == selector => {
+                assert_eq!(error.kind(), ErrorKind::InvalidPermission);
+                continue;
+            }
+            Err(error) => panic!("{error}"),
+        };
         let listed = list.get(name).unwrap();
         assert_eq!(listed.verdict(), expected, "{selector} on {}", listed.id());
     }
@@ -64,8 +87,9 @@ fn check(selector: &str, plugin: &str, name: &str) {
 
 /// The scope and the pattern of each segment.
 fn parse(selector: &str) -> Option<(&str, Vec<&str>)> {
-    let (scope, path) = selector.split_once(':')?;
+    let (scope, path) = selector.split_once(':').unwrap_or(("plugin", selector));
     let patterns = match (scope, path) {
+        _ if path == selector => path.contains("__").then(|| vec!["mcp_client", path])?,
         ("plugin", "*") => vec!["*", "*"],
         ("plugin", _) => <[_; 2]>::from(path.split_once('/')?).into(),
         ("tool" | "agent" | "task" | "core", _) => vec![path],

@@ -124,10 +124,10 @@ fn denials_outside_the_list_reach_their_server() {
     let opencode = r#"{"mcp": {"s": {"command": ["a"]}}, "tools": {"*_drop": false, "t_*": false, "bash": false}}"#;
     assert_eq!(
         strings(&printed(opencode)["s"]["exclude"]),
-        ["*_drop", "drop"]
+        ["*_drop?", "drop?"]
     );
     let claude = r#"{"mcpServers": {"s": {"command": "a"}}, "permissions": {"deny": ["mcp__s__drop", "mcp__t"]}}"#;
-    assert_eq!(strings(&printed(claude)["s"]["exclude"]), ["drop"]);
+    assert_eq!(strings(&printed(claude)["s"]["exclude"]), ["drop?"]);
 }
 
 #[test]
@@ -298,7 +298,7 @@ fn codexs_settings_for_single_tools_keep_the_server() {
     let text = "[mcp_servers.s]\ncommand = 'a'\nenabled_tools = ['read', 'wipe']\n\
         tools.read.approval_mode = 'approve'\ntools.wipe.enabled = false";
     assert_eq!(strings(&printed(text)["s"]["include"]), ["read", "wipe"]);
-    assert_eq!(strings(&printed(text)["s"]["exclude"]), ["wipe"]);
+    assert_eq!(strings(&printed(text)["s"]["exclude"]), ["wipe?"]);
     let list = list(text);
     assert!(matches!(list.warnings(), [only] if only.contains("`approval_mode` is ignored")));
 }

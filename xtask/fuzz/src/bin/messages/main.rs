@@ -15,7 +15,9 @@ mod json;
 // What those files expect around them.
 use toolrack_core::{Error, ErrorKind, Result};
 
-mod error {
+mod text {
+    pub(crate) use toolrack_core::text::is_invisible;
+
     pub(crate) fn excerpt(text: &str) -> String {
         text.to_owned()
     }

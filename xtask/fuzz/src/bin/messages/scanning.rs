@@ -84,11 +84,32 @@ fn check_respelling(json: &Json) {
         assert_eq!(form.as_str().parse::<Json>().as_ref().ok(), Some(form));
         assert_eq!(form.canonical(Layout::Compact), canonical);
     }
+    assert_eq!(&json.map_strings(&str::to_owned), json);
+    let quoted = json.map_strings(&|text| format!("\"{text}"));
+    assert_eq!(quoted.as_str().parse::<Json>().ok(), Some(quoted));
     // serde_json gives its private keys a meaning.
     if let Ok(tree) = serde_json::from_str::<Value>(json.as_str())
         && !canonical.as_str().contains("$serde_json")
     {
-        assert_eq!(json.to_tree(Duplicates::KeepLast).unwrap(), tree);
+        let ours = json.to_tree(Duplicates::KeepLast).unwrap().value;
+        assert!(is_alike(&ours, &tree), "{ours} is not {tree}");
         assert_eq!(canonical.parse::<Value>().unwrap(), tree);
+    }
+}
+
+/// Equal but for the last bits of a float, which serde_json does not round with care.
+fn is_alike(ours: &Value, theirs: &Value) -> bool {
+    match (ours, theirs) {
+        (Value::Array(ours), Value::Array(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_alike(a, b))
+        }
+        (Value::Object(ours), Value::Object(theirs)) => {
+            ours.keys().eq(theirs.keys()) && ours.iter().all(|(key, a)| is_alike(a, &theirs[key]))
+        }
+        (Value::Number(ours), Value::Number(theirs)) if theirs.is_f64() => {
+            let (ours, theirs) = (ours.as_f64().unwrap(), theirs.as_f64().unwrap());
+            (ours - theirs).abs() <= ours.abs() * 1e-14 + f64::MIN_POSITIVE
+        }
+        _ => ours == theirs,
     }
 }

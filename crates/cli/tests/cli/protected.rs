@@ -1,0 +1,50 @@
+//! A tool cannot change the files that govern it without a yes.
+
+use toolrack_testkit::mcp::{MockServer, MockTool, Step};
+
+use crate::project::{Project, mock, table};
+
+#[tokio::test]
+async fn a_call_that_leads_to_one_of_our_files_needs_approval_unless_its_tool_only_reads() {
+    let read = MockTool::new("read", []).field("annotations", r#"{"readOnlyHint":true}"#);
+    let server = mock(MockServer::new().tools([MockTool::new("edit", [Step::Write]), read]));
+    let tables = "[audit]\nfile = 'trail.log'\n[store]\nurl = 'sqlite://data/kept.db'";
+    let project =
+        Project::new("import = ['list.json']\n".to_owned() + &table("a", &server) + tables);
+    project.write("list.json", r#"{"mcpServers": {}}"#);
+    std::os::unix::fs::symlink("toolrack.toml", project.folder().join("harmless")).unwrap();
+
+    for file in [
+        "toolrack.toml",
+        "harmless",
+        "list.json",
+        "toolrack.lock",
+        "trail.log",
+        "data/kept.db",
+        "data/kept.db-journal",
+        ".toolrack/state.db",
+    ] {
+        let path = format!("path={file}");
+        project
+            .run(&["call", "a__edit", &path])
+            .await
+            .exits(7)
+            .says("it could change");
+        let told = project
+            .run(&["--json", "explain", "a__edit", &path])
+            .await
+            .json();
+        assert_eq!(told["verdict"], "ask", "{file}");
+        project.run(&["call", "a__read", &path]).await.exits(0);
+    }
+    assert!(server.record().seen().writes().is_empty());
+    project
+        .run(&["call", "a__edit", "path=notes.md"])
+        .await
+        .exits(0);
+    project
+        .run(&["call", "a__edit", "path=toolrack.toml", "--yes"])
+        .await
+        .exits(0);
+    assert_eq!(server.record().seen().writes().len(), 2);
+}

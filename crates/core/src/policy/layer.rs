@@ -1,0 +1,108 @@
+//! One set of permissions, checked and indexed.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::rule::ArgumentRule;
+use super::selector::Selector;
+use crate::text::Patterns;
+use crate::{Permissions, Result, ToolDefinition, ToolId, Verdict};
+
+/// A verdict and the rule behind it, which is absent when nothing restricts the tool.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Decision {
+    pub(crate) verdict: Verdict,
+    pub(crate) rule: Option<Arc<str>>,
+}
+
+impl Decision {
+    pub(super) const UNRESTRICTED: Self = Self {
+        verdict: Verdict::Allow,
+        rule: None,
+    };
+
+    pub(super) fn new(verdict: Verdict, rule: impl Into<Arc<str>>) -> Self {
+        let rule = Some(rule.into());
+        Self { verdict, rule }
+    }
+}
+
+/// A selector in one of the lists, or a rule.
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) selector: Selector,
+    pub(super) decision: Decision,
+    pub(super) rule: Option<Arc<ArgumentRule>>,
+}
+
+impl Entry {
+    /// Whether a tool is left open if this misses it, and nobody has said that it may.
+    pub(super) fn must_match(&self) -> bool {
+        self.decision.verdict != Verdict::Allow && !self.selector.is_optional
+    }
+
+    /// Where and how it is written.
+    pub(super) fn source(&self) -> &str {
+        self.decision.rule.as_deref().unwrap_or_default()
+    }
+}
+
+/// A tool must pass every layer over it.
+#[derive(Debug)]
+pub(crate) struct Layer {
+    /// Strictest first.
+    pub(super) entries: Vec<Entry>,
+    patterns: Patterns,
+    pub(super) otherwise: Decision,
+}
+
+impl Layer {
+    /// `place` names the lists in messages, as in `agents.researcher.permissions`.
+    pub(crate) fn compile(permissions: &Permissions, place: &str) -> Result<Self> {
+        let mut entries = Vec::new();
+        for &(verdict, ref text) in &permissions.selectors {
+            let place = format!("{place}.{verdict}");
+            entries.push(Entry {
+                selector: Selector::parse(text).map_err(|error| error.context(&place))?,
+                decision: Decision::new(verdict, format!("{place}: {text}")),
+                rule: None,
+            });
+        }
+        for (index, rule) in permissions.rules.iter().enumerate() {
+            let (selector, rule) = ArgumentRule::compile(rule, &format!("{place}.rules[{index}]"))?;
+            entries.push(Entry {
+                selector,
+                decision: rule.decision.clone(),
+                rule: Some(Arc::new(rule)),
+            });
+        }
+        entries.sort_by_key(|entry| Reverse(entry.decision.verdict));
+        let otherwise = match entries.last().map(|entry| entry.decision.verdict) {
+            Some(Verdict::Allow) => {
+                Decision::new(Verdict::Deny, format!("{place}.allow does not list it"))
+            }
+            _ => Decision::UNRESTRICTED,
+        };
+        Ok(Self {
+            patterns: Patterns::new(entries.iter().map(|entry| &entry.selector.pattern)),
+            entries,
+            otherwise,
+        })
+    }
+
+    /// The places in `entries` of those that match a tool. What restricts it also matches the name
+    /// that it was renamed from.
+    pub(super) fn matching(&self, id: &ToolId, definition: Option<&ToolDefinition>) -> Vec<usize> {
+        let mut places = self.patterns.matching(id.as_str());
+        if let Some(former) = definition.and_then(ToolDefinition::former_name) {
+            let restricts = |&place: &usize| self.entries[place].decision.verdict != Verdict::Allow;
+            let former = self.patterns.matching(id.with_name(former).as_str());
+            places.extend(former.into_iter().filter(restricts));
+            places.sort_unstable();
+            places.dedup();
+        }
+        places
+    }
+}

@@ -1,0 +1,221 @@
+//! Finds the restrictions that miss the tools they were written for, and so would leave them open.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use wildmatch::WildMatch;
+
+use super::layer::{Entry, Layer};
+use crate::text::nearest;
+use crate::{Error, ErrorKind, Result, Tool, ToolDefinition, ToolId};
+
+/// One list of a feed.
+pub(crate) struct Listing {
+    /// Counts the feed's lists.
+    pub(crate) version: u64,
+    /// The server whose list this is, once it has given one.
+    pub(crate) server: Option<Arc<str>>,
+    pub(crate) tools: Vec<(ToolId, Arc<dyn Tool>)>,
+    /// What else the server has.
+    pub(crate) left_out: Vec<ToolId>,
+}
+
+impl Listing {
+    fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&ToolId, Option<&ToolDefinition>)> {
+        let tools = self.tools.iter();
+        let tools = tools.map(|(id, tool)| (id, Some(tool.definition())));
+        tools.chain(self.left_out.iter().map(|id| (id, None)))
+    }
+
+    fn has_name(&self, pattern: &str) -> bool {
+        let pattern = WildMatch::new(pattern);
+        self.all().any(|(id, _)| pattern.matches(id.name()))
+    }
+}
+
+/// The tools that each entry of a layer matches. One that was left out has no definition.
+struct Matches<'a>(HashMap<usize, Vec<(&'a ToolId, Option<&'a ToolDefinition>)>>);
+
+impl<'a> Matches<'a> {
+    fn new(layer: &Layer, listings: &'a [Listing]) -> Self {
+        let mut matches = HashMap::<_, Vec<_>>::new();
+        for (id, definition) in listings.iter().flat_map(Listing::all) {
+            for place in layer.matching(id, definition) {
+                matches.entry(place).or_default().push((id, definition));
+            }
+        }
+        Self(matches)
+    }
+
+    fn of(&self, place: usize) -> &[(&'a ToolId, Option<&'a ToolDefinition>)] {
+        self.0.get(&place).map_or(&[], Vec::as_slice)
+    }
+
+    /// The mistake of a rule on an argument that its tools lack. `is_complete` says that they are
+    /// all the tools that it can be meant for.
+    fn unknown_argument(
+        &self,
+        (place, entry): (usize, &Entry),
+        is_complete: bool,
+    ) -> Option<Error> {
+        let (rule, matched) = (entry.rule.as_ref()?, self.of(place));
+        let tools = Vec::from_iter(matched.iter().filter_map(|(_, definition)| *definition));
+        let problem = rule.unknown_argument(&tools, is_complete && tools.len() == matched.len())?;
+        Some(refusal(entry, &problem))
+    }
+}
+
+fn unmatched(entry: &Entry, listing: &Listing) -> Error {
+    let hint = nearest(
+        entry.selector.name(),
+        listing.all().map(|(id, _)| id.name()),
+    )
+    .map(|name| format!("; the nearest is `{name}`"))
+    .unwrap_or_default();
+    refusal(entry, &format!("it matches no tool{hint}"))
+}
+
+fn refusal(entry: &Entry, problem: &str) -> Error {
+    let source = entry.source();
+    let selector = source.rsplit(' ').next().unwrap_or_default();
+    let message =
+        format!("{source}: {problem}\nCorrect it or, if it is meant, write \"{selector}?\".");
+    Error::new(ErrorKind::InvalidPermission, message)
+}
+
+impl Layer {
+    fn restrictions(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        let entries = self.entries.iter().enumerate();
+        entries.filter(|(_, entry)| entry.must_match())
+    }
+
+    /// Fails if a restriction is for a server that is none of `servers`. Where there are none at
+    /// all, no server's tool can be left open.
+    pub(crate) fn check_server_names(&self, servers: &BTreeSet<String>) -> Result<()> {
+        for (_, entry) in self.restrictions().filter(|_| !servers.is_empty()) {
+            if let Some(problem) = entry.selector.unknown_server(servers) {
+                return Err(refusal(entry, &problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a restriction misses the program's own tools, which are in `listings`, by a slip.
+    /// One that is like none of them may be for tools that this program does not have.
+    pub(crate) fn check_own_tools(&self, listings: &[Listing]) -> Result<()> {
+        let matches = Matches::new(self, listings);
+        let ids = || listings.iter().flat_map(Listing::all).map(|(id, _)| id);
+        for (place, entry) in self.restrictions() {
+            let selector = &entry.selector;
+            if matches.of(place).is_empty() && !selector.is_for_servers() {
+                let mut corrections = selector.corrections();
+                let meant = corrections.find_map(|it| ids().find(|id| it.matches(id.as_str())));
+                if let Some(meant) = meant {
+                    let problem = format!("it matches no tool; the nearest is `{meant}`");
+                    return Err(refusal(entry, &problem));
+                }
+            } else if let Some(mistake) =
+                matches.unknown_argument((place, entry), selector.is_for_own_tools())
+            {
+                return Err(mistake);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a restriction misses the tools of the server that gave `listing`.
+    pub(crate) fn check_server_tools(&self, listing: &Listing) -> Result<()> {
+        let gap = Coverage::default().gaps(self, listing).pop();
+        gap.map_or(Ok(()), |gap| Err(gap.error))
+    }
+
+    /// Warns of each selector that matches none of `listings`, unless it may be for one of the
+    /// `servers` that have not listed their tools.
+    pub(crate) fn warn_unmatched(&self, listings: &[Listing], servers: &BTreeSet<String>) {
+        let listed: HashSet<_> = listings.iter().filter_map(Listing::server).collect();
+        let is_silent = |server: &str| servers.contains(server) && !listed.contains(server);
+        let is_any_silent = servers.iter().any(|server| is_silent(server));
+        let matches = Matches::new(self, listings);
+        for (place, entry) in self.entries.iter().enumerate() {
+            let selector = &entry.selector;
+            let is_excused = || match selector.server() {
+                _ if !selector.is_for_servers() => false,
+                // A restriction has failed its server, which is said there.
+                Some(server) => is_silent(server) || entry.must_match() && listed.contains(server),
+                None => is_any_silent,
+            };
+            if matches.of(place).is_empty() && !selector.is_optional && !is_excused() {
+                let source = entry.source();
+                tracing::warn!(
+                    target: "toolrack_core::selectors",
+                    "a selector matches no tool: {source}",
+                );
+            }
+        }
+    }
+}
+
+/// Follows one layer's restrictions through one feed's lists.
+#[derive(Default)]
+pub(crate) struct Coverage {
+    /// The most tools that each restriction has matched.
+    peaks: HashMap<usize, usize>,
+}
+
+/// A restriction that misses tools.
+pub(crate) struct Gap {
+    pub(crate) error: Error,
+    /// The tools that it still holds for.
+    covered: HashSet<ToolId>,
+}
+
+impl Gap {
+    pub(crate) fn covers(&self, id: &ToolId) -> bool {
+        self.covered.contains(id)
+    }
+}
+
+impl Coverage {
+    /// The gaps that `layer` has over the feed's newest list.
+    pub(crate) fn gaps(&mut self, layer: &Layer, listing: &Listing) -> Vec<Gap> {
+        let Some(server) = listing.server() else {
+            return Vec::new();
+        };
+        let matches = Matches::new(layer, std::slice::from_ref(listing));
+        let mut gaps = Vec::new();
+        for (place, entry) in layer.restrictions() {
+            let selector = &entry.selector;
+            let is_named = selector.server() == Some(server)
+                && (selector.is_for_servers() || listing.has_name(selector.name()));
+            let matched = matches.of(place);
+            let mistake = match matched {
+                [] => is_named.then(|| unmatched(entry, listing)),
+                _ => matches.unknown_argument((place, entry), is_named),
+            };
+            if let Some(error) = mistake {
+                let error = error.context(format_args!("server `{server}`"));
+                // It covers nothing, so the other gaps would withhold no more.
+                let covered = HashSet::new();
+                return vec![Gap { error, covered }];
+            }
+            let peak = self.peaks.entry(place).or_default();
+            *peak = matched.len().max(*peak);
+            if matched.len() < *peak {
+                let message = format!(
+                    "server `{server}`: {}: a tool that it matched has gone, and may be back under \
+                     another name\nReview the server's tools, and restart.",
+                    entry.source()
+                );
+                gaps.push(Gap {
+                    error: Error::new(ErrorKind::InvalidPermission, message),
+                    covered: matched.iter().map(|&(id, _)| id.clone()).collect(),
+                });
+            }
+        }
+        gaps
+    }
+}

@@ -1,0 +1,232 @@
+//! Keeps tools from changing the files that decide, hold and record what tools may do.
+
+mod paths;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::Decision;
+use crate::{Origin, ToolDefinition, Verdict};
+
+/// Keys, without case or separators, whose values are written or said rather than acted on.
+const PROSE: [&str; 11] = [
+    "body",
+    "comment",
+    "content",
+    "contents",
+    "description",
+    "message",
+    "newtext",
+    "oldtext",
+    "text",
+    "thought",
+    "title",
+];
+
+/// Words in the names of tools that act on all that is in a folder.
+const SWEEPING: [&str; 14] = [
+    "chmod", "copy", "cp", "delete", "extract", "move", "mv", "remove", "rename", "rm", "rmdir",
+    "sync", "trash", "unzip",
+];
+
+/// Up to this many names are looked for on the caller's thread, which is faster than waking another.
+const LOOKUPS_ON_THE_SPOT: usize = 16;
+
+pub(crate) struct ProtectedFiles {
+    files: Vec<File>,
+    /// The files' names, in their order.
+    names: AhoCorasick,
+}
+
+struct File {
+    /// Absolute, with no link in it but perhaps the last part.
+    path: PathBuf,
+    name: String,
+    decision: Decision,
+}
+
+/// The strings of one call that may be paths, and what they could mean to its tool.
+struct Suspects {
+    paths: Vec<String>,
+    folders: Vec<PathBuf>,
+    sweeps: bool,
+}
+
+impl ProtectedFiles {
+    pub(crate) fn new(paths: impl Iterator<Item = PathBuf>) -> Option<Arc<Self>> {
+        let mut paths = Vec::from_iter(paths.flat_map(|path| paths::link_and_target(&path)));
+        paths.dedup();
+        let files = Vec::from_iter(paths.into_iter().filter_map(|path| {
+            let name = path.file_name()?.to_string_lossy().into_owned();
+            let decision = Decision::new(Verdict::Ask, format!("it could change {name}"));
+            Some(File {
+                path,
+                name,
+                decision,
+            })
+        }));
+        let names = AhoCorasick::builder()
+            .ascii_case_insensitive(true)
+            .build(files.iter().map(|file| &file.name))
+            .ok()?;
+        (!files.is_empty()).then(|| Arc::new(Self { files, names }))
+    }
+
+    /// `ask`, if a call with `arguments` could change one of the files.
+    pub(crate) async fn decide(
+        self: &Arc<Self>,
+        tool: &ToolDefinition,
+        arguments: &Value,
+    ) -> Option<Decision> {
+        let suspects = match self.sift(tool, arguments) {
+            Ok(suspects) => suspects?,
+            Err(decision) => return Some(decision),
+        };
+        // A caller chooses these paths, and some file systems take long to answer.
+        let this = Arc::clone(self);
+        let followed = tokio::task::spawn_blocking(move || this.follow(&suspects)).await;
+        followed.unwrap_or_else(|_| Some(self.files[0].decision.clone()))
+    }
+
+    pub(crate) fn decide_now(&self, tool: &ToolDefinition, arguments: &Value) -> Option<Decision> {
+        self.sift(tool, arguments)
+            .map_or_else(Some, |suspects| self.follow(&suspects?))
+    }
+
+    /// The strings that have to be followed, or as an `Err` the decision, if that needs none to be.
+    fn sift(&self, tool: &ToolDefinition, arguments: &Value) -> Result<Option<Suspects>, Decision> {
+        // The calls that an agent makes in turn are judged on their own.
+        let is_run = matches!(
+            tool.origin(),
+            Some(Origin::Agent | Origin::Task | Origin::Core)
+        );
+        if tool.is_read_only() || is_run {
+            return Ok(None);
+        }
+        let mut paths = Vec::new();
+        self.gather(arguments, false, &mut paths)?;
+        let here = [PathBuf::new()];
+        let folders = tool.folders().unwrap_or(&here);
+        if paths.len() <= LOOKUPS_ON_THE_SPOT {
+            paths.retain(|path| self.names.is_match(path) || paths::may_exist(path, folders));
+        }
+        Ok((!paths.is_empty()).then(|| Suspects {
+            paths,
+            folders: folders.to_vec(),
+            sweeps: tool.name().split('_').any(|word| SWEEPING.contains(&word)),
+        }))
+    }
+
+    fn gather(
+        &self,
+        value: &Value,
+        is_prose: bool,
+        paths: &mut Vec<String>,
+    ) -> Result<(), Decision> {
+        match value {
+            Value::String(text) => self.gather_text(text, is_prose, paths),
+            Value::Array(items) => items
+                .iter()
+                .try_for_each(|item| self.gather(item, is_prose, paths)),
+            Value::Object(members) => members.iter().try_for_each(|(key, member)| {
+                // Some tools take a table from paths to contents.
+                if key.contains(['.', '/', '\\']) {
+                    self.gather_text(key, false, paths)?;
+                }
+                let letters = || {
+                    key.bytes()
+                        .filter(u8::is_ascii_alphabetic)
+                        .map(|byte| byte | 0x20)
+                };
+                self.gather(
+                    member,
+                    PROSE.iter().any(|prose| letters().eq(prose.bytes())),
+                    paths,
+                )
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn gather_text(
+        &self,
+        text: &str,
+        is_prose: bool,
+        paths: &mut Vec<String>,
+    ) -> Result<(), Decision> {
+        let has_words = text.trim().contains(char::is_whitespace);
+        if has_words && is_prose {
+            return Ok(());
+        }
+        let path = paths::meant_by(text);
+        // A command, a script or a query can change its folder first, so the name is enough.
+        let is_code = has_words || text.len() > paths::MAX_BYTES && !is_prose;
+        if is_code && let Some((_, file)) = self.mentions(text).next() {
+            return Err(file.decision.clone());
+        }
+        paths.extend(path);
+        Ok(())
+    }
+
+    /// Each file whose whole name is in `text`, with the text before it.
+    fn mentions<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, &'a File)> {
+        self.names.find_overlapping_iter(text).filter_map(|found| {
+            let (before, after) = (text.get(..found.start())?, text.get(found.end()..)?);
+            let is_whole = !before.ends_with(paths::is_name_letter)
+                && !after
+                    .trim_start_matches('.')
+                    .starts_with(paths::is_name_letter);
+            is_whole.then(|| (before, &self.files[found.pattern().as_usize()]))
+        })
+    }
+
+    fn follow(&self, suspects: &Suspects) -> Option<Decision> {
+        let folders = Vec::from_iter(suspects.folders.iter().map(|it| paths::resolved(it)));
+        let file = suspects.paths.iter().find_map(|path| {
+            let mut named = self
+                .mentions(path)
+                .chain(self.globbed(path, suspects.sweeps));
+            let named = named.find(|(folder, file)| !paths::is_elsewhere(folder, &file.path));
+            let reached = || {
+                let mut targets = folders
+                    .iter()
+                    .flat_map(|it| paths::readings(&it.join(path)));
+                targets.find_map(|target| self.reached_by(&target, &folders, suspects.sweeps))
+            };
+            named.map(|(_, file)| file).or_else(reached)
+        });
+        file.map(|file| file.decision.clone())
+    }
+
+    /// Each file that the last part of `path` matches as a pattern, with the text before that part.
+    fn globbed<'a>(
+        &'a self,
+        path: &'a str,
+        sweeps: bool,
+    ) -> impl Iterator<Item = (&'a str, &'a File)> {
+        let (before, last) = path.split_at(path.rfind(['/', '\\']).map_or(0, |at| at + 1));
+        let is_pattern = last.contains('*') && (sweeps || last.contains(char::is_alphanumeric));
+        let pattern = is_pattern.then(|| WildMatch::new(last));
+        let fits = move |file: &&File| pattern.as_ref().is_some_and(|it| it.matches(&file.name));
+        self.files
+            .iter()
+            .filter(fits)
+            .map(move |file| (before, file))
+    }
+
+    /// Most tools that name the folder they work in, or one further up, only say where to work.
+    fn reached_by(&self, target: &Path, folders: &[PathBuf], sweeps: bool) -> Option<&File> {
+        let is_workplace = folders.iter().any(|folder| folder.starts_with(target));
+        let identity = paths::identity(target);
+        self.files.iter().find(|file| {
+            target.starts_with(&file.path)
+                || sweeps && file.path.starts_with(target)
+                || !is_workplace && file.path.parent() == Some(target)
+                || identity.is_some() && identity == paths::identity(&file.path)
+        })
+    }
+}

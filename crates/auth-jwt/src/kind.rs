@@ -53,5 +53,5 @@ fn has_id_token_claims(claims: &JsonObject) -> bool {
         .is_some_and(|id| id.starts_with("ID."));
     // Entra's access tokens always name their client, and its ID tokens don't.
     let is_entras = has("tid") && has("uti") && !has("azp") && !has("appid") && !has("scp");
-    has("at_hash") || has("c_hash") || has_nonce || is_oktas || is_entras
+    has("at_hash") || has("c_hash") || has("s_hash") || has_nonce || is_oktas || is_entras
 }

@@ -177,7 +177,7 @@ impl Config {
     pub async fn approvals(&self) -> Result<Approvals> {
         let approvals = Approvals::new(self.store().await?);
         Ok(match &self.document.audit {
-            Some(audit) => approvals.audit(audit.on_demand(&self.expander).await?),
+            Some(audit) => approvals.audit(audit.on_demand(&self.expander).await),
             None => approvals,
         })
     }
@@ -205,6 +205,7 @@ impl Config {
         }
         let auth = async {
             let mut offers = crate::offers::Offers::of(self, crate::DEFAULT_AGENT).await?;
+            crate::plan::selected_agents(self).await?;
             self.document.serve.auth(&mut offers, &self.expander).await
         };
         Some(auth.await.map(drop))

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use url::Url;
 
+use crate::Server;
+use crate::secrets::is_surely_secret;
 use crate::server::Source;
-use crate::{Server, secrets};
 
 impl Server {
-    /// A digest of the URL and headers, or of the command, arguments, variables and folder. What
-    /// looks like a secret is left out, so that rotating one voids no approval.
+    /// A digest of the URL and headers, or of the command, arguments, variables and folder. What is
+    /// surely a secret is left out, so that rotating one voids no approval.
     pub(crate) fn address(&self) -> Option<Arc<str>> {
         let parts = match &self.source {
             Source::Url { url, .. } => {
@@ -26,14 +26,8 @@ impl Server {
                 ])
             }
             Source::Command(program) => {
-                let words = Vec::from_iter(
-                    [program]
-                        .into_iter()
-                        .chain(&self.process.args)
-                        .map(|word| word.to_string_lossy()),
-                );
-                let words = secrets::with_flags(words.iter().map(AsRef::as_ref));
-                let words = Vec::from_iter(words.map(|(flag, value)| (flag, public(flag, value))));
+                let words = self.process.args.iter().map(|word| word.to_string_lossy());
+                let words = without_secrets(&Vec::from_iter(words).join("\0"));
                 let passed = self.process.pass_env.iter();
                 let passed = passed
                     .filter_map(|name| Some((name, public(name, &std::env::var(name).ok()?))));
@@ -43,6 +37,7 @@ impl Server {
                     .iter()
                     .map(|(name, value)| (name, public(name, value.expose())));
                 json!([
+                    without_secrets(&program.to_string_lossy()),
                     words,
                     BTreeMap::from_iter(passed.chain(given)),
                     self.folder().to_string_lossy()
@@ -74,16 +69,68 @@ impl Server {
 
 /// The part of a setting's `value` that says where to go, rather than who is asking.
 fn public(name: &str, value: &str) -> String {
-    match Url::parse(value) {
-        Ok(mut url) if url.has_host() => {
-            let pairs = url.query_pairs().into_owned();
-            let pairs =
-                Vec::from_iter(pairs.filter(|(name, value)| !secrets::is_secret(name, value)));
-            let _ = url.set_password(None);
-            url.query_pairs_mut().clear().extend_pairs(pairs);
-            url.into()
+    match is_surely_secret(name, value) {
+        true => String::new(),
+        false => without_secrets(value),
+    }
+}
+
+/// A URL, command line or connection string without the one word that is each secret's value.
+fn without_secrets(text: &str) -> String {
+    const BREAKS: [char; 11] = ['\0', ' ', '\n', '=', ':', ';', '&', '?', '@', '"', '\''];
+    let (mut kept, mut name, mut follows_user) = (String::new(), "", false);
+    for piece in text.split_inclusive(BREAKS) {
+        let word = piece.strip_suffix(BREAKS).unwrap_or(piece);
+        let end = &piece[word.len()..];
+        if !(follows_user && end == "@" || is_surely_secret(name, word)) {
+            kept += word;
         }
-        _ if secrets::is_secret(name, value) => String::new(),
-        _ => value.to_owned(),
+        kept += end;
+        follows_user = word.starts_with("//") && end == ":";
+        if !word.is_empty() {
+            let is_name = matches!(end, "=" | ":") || word.starts_with('-') || word == "Bearer";
+            name = if is_name && !word.contains('/') {
+                word
+            } else {
+                ""
+            };
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_value_of_a_secret_is_left_out() {
+        for (written, kept) in [
+            (
+                "API_TOKEN=x python s.py prod",
+                "API_TOKEN= python s.py prod",
+            ),
+            ("password=x host=prod", "password= host=prod"),
+            ("Server=prod;Password=x;", "Server=prod;Password=;"),
+            ("--api-key\0x\0prod", "--api-key\0\0prod"),
+            ("Authorization: Bearer x", "Authorization:  "),
+            (
+                "postgres://app:x@prod:5432/db",
+                "postgres://app:@prod:5432/db",
+            ),
+            (
+                "https://h/token?env=prod&token=x",
+                "https://h/token?env=prod&token=",
+            ),
+            ("--key 0123456789abcdef", "--key "),
+        ] {
+            assert_eq!(super::without_secrets(written), kept);
+        }
+        for public in [
+            "--no-token prod.db",
+            "--credentials prod.json",
+            "PROJECT_KEY=prod",
+            "npm:server@1",
+        ] {
+            assert_eq!(super::without_secrets(public), public);
+        }
     }
 }

@@ -164,18 +164,25 @@ impl Filter {
         Ok(stale)
     }
 
-    /// An exclusion that matches fewer tools than it once did. `peaks` keeps the counts.
+    /// An exclusion that has lost a tool. `known` keeps each one's tools, as they were when it had
+    /// lost none.
     pub(crate) fn lost_match(
         &self,
         excluded: &Excluded<'_>,
-        peaks: &mut Vec<usize>,
+        known: &mut Vec<Vec<String>>,
     ) -> Option<&str> {
-        peaks.resize(self.options.exclude.len(), 0);
+        known.resize(self.options.exclude.len(), Vec::new());
         let mut lost = None;
         for (place, exclusion) in self.options.exclude.iter().enumerate() {
-            let count = excluded.by_exclusion[place].len();
-            peaks[place] = peaks[place].max(count);
-            if count < peaks[place] && exclusion.kind != Kind::Optional {
+            if known[place]
+                .iter()
+                .all(|name| excluded.names.contains(name.as_str()))
+            {
+                known[place] = excluded.by_exclusion[place]
+                    .iter()
+                    .map(|&it| it.into())
+                    .collect();
+            } else if exclusion.kind != Kind::Optional {
                 lost = Some(exclusion.pattern.as_str());
             }
         }

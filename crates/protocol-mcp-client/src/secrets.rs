@@ -34,18 +34,7 @@ const SECRET_PREFIXES: &[&str] = &[
     "xoxp-",
 ];
 
-/// Each word of a command line as a value, with the flag that it belongs to, if any.
-pub(crate) fn with_flags<'a>(
-    words: impl Iterator<Item = &'a str>,
-) -> impl Iterator<Item = (&'a str, &'a str)> {
-    words.scan("", |flag, word| {
-        let assignment = word.split_once('=').filter(|(name, _)| !name.contains('/'));
-        let is_flag = word.starts_with('-') && assignment.is_none();
-        let before = std::mem::replace(flag, if is_flag { word } else { "" });
-        Some(assignment.unwrap_or((if is_flag { "" } else { before }, word)))
-    })
-}
-
+/// Whether a setting may be a secret.
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let is_secret_name = |name: &str| {
         clean_name(name)
@@ -61,4 +50,27 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
             .iter()
             .any(|prefix| value.starts_with(prefix))
         || Url::parse(value).is_ok_and(in_url)
+}
+
+/// Whether a setting can hardly be anything else. `PROJECT_KEY=shop` and `--credentials prod.json`
+/// may be secrets, and may as well say where a server works.
+pub(crate) fn is_surely_secret(name: &str, value: &str) -> bool {
+    const ENDINGS: [&str; 10] = [
+        "accesskey",
+        "apikey",
+        "authorization",
+        "bearer",
+        "cookie",
+        "passwd",
+        "password",
+        "secret",
+        "secretkey",
+        "token",
+    ];
+    let letters = name.to_lowercase().replace(['_', '-'], "");
+    let is_long_word = value.len() >= 16 && !value.contains(['/', '.', ' ', ':', '=']);
+    ENDINGS.iter().any(|ending| letters.ends_with(ending))
+        && !name.starts_with("--no-")
+        && !value.starts_with("--")
+        || is_long_word && is_secret(name, value)
 }

@@ -31,6 +31,7 @@ fn entry(approval: &StoredApproval, screen: Screen) -> Result<String> {
             "arguments",
             arguments.map(|json| escape_json(json.as_str())),
         ),
+        ("config", plain("label")),
         ("agent", plain("agent")),
         ("caller", plain("caller")),
         ("run", plain("run_id")),

@@ -211,6 +211,16 @@ async fn an_approval_holds_for_one_address_whatever_its_secrets() {
             true,
         ),
         (database("old@staging"), database("new@staging"), true),
+        (
+            child("env.PGPASSWORD = 'old'"),
+            child("env.PGPASSWORD = 'new'"),
+            true,
+        ),
+        (
+            child("env.PROJECT_KEY = 'staging'"),
+            child("env.PROJECT_KEY = 'production'"),
+            false,
+        ),
         (query("api_key=old"), query("api_key=new"), true),
         (
             remote(&url, "headers.authorization = 'a'"),
@@ -221,7 +231,11 @@ async fn an_approval_holds_for_one_address_whatever_its_secrets() {
         let project = Project::new(staging.clone() + ASK);
         project.write("prod.toml", production.clone() + ASK);
         let id = ask(&project, "to=all").await;
-        project.run(&["approvals", "approve", &id]).await.exits(0);
+        let approved = project.run(&["approvals", "approve", &id]).await.exits(0);
+        assert!(
+            approved.stdout.contains("config     toolrack.toml"),
+            "{approved:#?}"
+        );
         let run = project
             .run(&["-c", "prod.toml", "call", "a__write", "to=all"])
             .await;
@@ -235,4 +249,26 @@ async fn an_approval_holds_for_one_address_whatever_its_secrets() {
             .await
             .exits(if holds { 7 } else { 0 });
     }
+}
+
+#[tokio::test]
+async fn without_its_audit_file_an_operator_can_list_and_deny_but_not_approve() {
+    let (_server, project) = asking("");
+    let id = ask(&project, "to=all").await;
+    project.write(
+        "toolrack.toml",
+        project.read("toolrack.toml") + "[audit]\nfile = '${UNSET}'",
+    );
+    project
+        .run(&["approvals", "approve", &id])
+        .await
+        .exits(1)
+        .says("was not approved");
+    project
+        .run(&["approvals", "deny", &id])
+        .await
+        .exits(1)
+        .says("the denial holds");
+    let listing = project.output(&["approvals", "list", "--json"]).await;
+    assert_eq!(listing["approvals"][0]["state"], "denied");
 }

@@ -8,7 +8,8 @@ use crate::project::{Project, mock, table};
 async fn a_call_that_leads_to_one_of_our_files_needs_approval_unless_its_tool_only_reads() {
     let read = MockTool::new("read", []).field("annotations", r#"{"readOnlyHint":true}"#);
     let server = mock(MockServer::new().tools([MockTool::new("edit", [Step::Write]), read]));
-    let tables = "[audit]\nfile = 'trail.log'\n[store]\nurl = 'sqlite://data/kept.db'";
+    let tables = "[audit]\nfile = 'trail.log'\n[store]\nurl = 'sqlite://data/kept.db'\n\
+                  [serve]\napi_keys = [{ key = '${file:keys/gateway}' }]";
     let project =
         Project::new("import = ['list.json']\n".to_owned() + &table("a", &server) + tables);
     project.write("list.json", r#"{"mcpServers": {}}"#);
@@ -17,6 +18,7 @@ async fn a_call_that_leads_to_one_of_our_files_needs_approval_unless_its_tool_on
     for file in [
         "toolrack.toml",
         "harmless",
+        "keys/gateway",
         "list.json",
         "toolrack.lock",
         "trail.log",

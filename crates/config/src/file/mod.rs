@@ -79,9 +79,22 @@ impl Source {
         &self.folder
     }
 
+    pub(crate) fn file_name(&self) -> &str {
+        let name = Path::new(&self.name).file_name();
+        name.and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
     pub(crate) fn path(&self) -> PathBuf {
-        self.folder
-            .join(Path::new(&self.name).file_name().unwrap_or_default())
+        self.folder.join(self.file_name())
+    }
+
+    /// What each `${file:…}` names, wherever it stands.
+    pub(crate) fn referenced_files(&self) -> impl Iterator<Item = PathBuf> {
+        let references = self.text.expose().split("${file:").skip(1);
+        let paths = references.filter_map(|rest| Some(rest.split_once('}')?.0));
+        paths
+            .filter(|path| !path.is_empty())
+            .map(|path| self.resolve(path))
     }
 
     /// Where a path in the file points.

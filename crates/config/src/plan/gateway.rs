@@ -25,15 +25,8 @@ pub(crate) async fn plan_http(config: &Config, agent: &str, host: Host) -> Resul
     let (serve, expand) = (&config.document.serve, &config.expander);
     let mut scope = Scope::agent(agent);
     scope.is_idle = !serve.has_caller_without_agent();
-    for text in serve.selected_agents() {
-        let name = expand.text(text).await?;
-        if !config.document.agent_names().any(|known| known == name) {
-            let problem = "this expands to a name that no agent has";
-            return Err(expand.source.error_at(text.offset, problem));
-        }
-        scope.is_idle &= name != agent;
-        scope.others.push(name);
-    }
+    scope.others = selected_agents(config).await?;
+    scope.is_idle &= !scope.others.iter().any(|name| name == agent);
     let (host, mut offers) = (
         serve.apply(host, expand).await?,
         Offers::of(config, agent).await?.with_routes(config).await?,
@@ -54,4 +47,19 @@ pub(crate) async fn plan_http(config: &Config, agent: &str, host: Host) -> Resul
         Some(auth) => builder.plugin(auth).plugin(host),
         None => builder.plugin(host),
     }))
+}
+
+/// The agents that callers' credentials select or may run.
+#[cfg(feature = "serve")]
+pub(crate) async fn selected_agents(config: &Config) -> Result<Vec<String>> {
+    let (document, expand, mut names) = (&config.document, &config.expander, Vec::new());
+    for text in document.serve.selected_agents() {
+        let name = expand.text(text).await?;
+        if !document.agent_names().any(|known| known == name) {
+            let problem = "this expands to a name that no agent has";
+            return Err(expand.source.error_at(text.offset, problem));
+        }
+        names.push(name);
+    }
+    Ok(names)
 }

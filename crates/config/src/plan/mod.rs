@@ -17,9 +17,9 @@ use toolrack_core::{Cancellation, Error, ErrorKind, Lock, Result, Runtime, Runti
 use toolrack_protocol_mcp_client::{Connection, McpClient, Server, State, Transport};
 
 pub use check::ServerCheck;
-#[cfg(feature = "serve")]
-pub(crate) use gateway::plan_http;
 pub(crate) use gateway::plan_stdio;
+#[cfg(feature = "serve")]
+pub(crate) use gateway::{plan_http, selected_agents};
 pub use lock_review::LockReview;
 pub(crate) use planner::plan;
 

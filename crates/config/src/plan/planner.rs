@@ -49,6 +49,9 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
             .fold(builder, toolrack_core::RuntimeBuilder::protect);
         builder = builder.store(crate::store::scoped(config, store).await?);
     }
+    if config.has_file {
+        builder = builder.label(expand.source.file_name());
+    }
     let lock = if config.has_file {
         LockFile::beside(&expand.source).read().await?
     } else {
@@ -124,7 +127,9 @@ pub(super) async fn declared_servers(config: &Config) -> Result<Vec<String>> {
 async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
     let (source, mut files) = (&config.expander.source, imported.paths.clone());
     if config.has_file {
-        files.extend([source.path(), LockFile::beside(source).path]);
+        let default = source.folder().join("toolrack.toml");
+        files.extend([source.path(), default, LockFile::beside(source).path]);
+        files.extend(source.referenced_files());
     }
     if let Some(audit) = &config.document.audit {
         files.extend(audit.path(&config.expander).await);

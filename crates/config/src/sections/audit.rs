@@ -25,11 +25,24 @@ impl AuditSection {
         Ok(expand.source.resolve(&expand.text(&self.file).await?))
     }
 
-    /// The file for a job that may never write to it.
+    /// The file for a job that may never write to it, and so must not fail for it before then.
     #[cfg(feature = "store")]
-    pub(crate) async fn on_demand(&self, expand: &Expander) -> Result<AuditFile> {
-        let file = AuditFile::on_demand(self.path(expand).await?)?;
-        Ok(file.record_arguments(self.arguments))
+    pub(crate) async fn on_demand(
+        &self,
+        expand: &Expander,
+    ) -> impl toolrack_core::AuditSink + use<> {
+        use toolrack_core::{AuditRecord, AuditSink};
+
+        struct OnDemand(Result<AuditFile>);
+
+        impl AuditSink for OnDemand {
+            fn record(&self, record: &AuditRecord<'_>) -> Result<()> {
+                self.0.as_ref().map_err(Clone::clone)?.record(record)
+            }
+        }
+
+        let file = self.path(expand).await.and_then(AuditFile::on_demand);
+        OnDemand(file.map(|file| file.record_arguments(self.arguments)))
     }
 
     /// Opens the file, and makes it if need be.

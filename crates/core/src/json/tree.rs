@@ -32,15 +32,17 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    /// Whether `part` is or holds a number that may differ from the one that was written.
-    pub(crate) fn is_rounded(&self, part: &Value) -> bool {
+    /// Whether `part` is or holds a number that may differ from the one that was written, and for
+    /// which that `matters`.
+    pub(crate) fn is_rounded(&self, part: &Value, matters: &impl Fn(f64) -> bool) -> bool {
+        let inner = |inner| self.is_rounded(inner, matters);
         match part {
             _ if self.rounded.is_empty() => false,
-            Value::Array(items) => items.iter().any(|item| self.is_rounded(item)),
-            Value::Object(members) => members.values().any(|member| self.is_rounded(member)),
+            Value::Array(items) => items.iter().any(inner),
+            Value::Object(members) => members.values().any(inner),
             _ => part
                 .as_f64()
-                .is_some_and(|float| self.rounded.contains(&float.to_bits())),
+                .is_some_and(|it| self.rounded.contains(&it.to_bits()) && matters(it)),
         }
     }
 }

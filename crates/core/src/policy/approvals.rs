@@ -6,7 +6,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::binding::{key_of, place_in_run};
 use super::stored_approval::{ApprovalState, Fields, KEY_DIGITS, StoredApproval};
@@ -20,6 +20,10 @@ use crate::{
 };
 
 const COLLECTION: &str = "approvals";
+
+/// The ids that were denied while they were spent.
+const LATE_DENIALS: &str = "late_denials";
+const LATE_DENIAL_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Larger arguments are past reviewing, and each pending approval keeps a copy.
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
@@ -151,7 +155,16 @@ impl Approvals {
     /// Refuses the call until the approval expires. It also takes back an approval that is not
     /// yet spent.
     pub async fn deny(&self, id: &str) -> Result<StoredApproval> {
-        self.decide(id, ApprovalState::Denied, true).await
+        match self.decide(id, ApprovalState::Denied, true).await {
+            Err(error) if error.kind() == ErrorKind::ApprovalNotFound => {
+                // Its call may be waiting for a server just now, and be about to give it back.
+                if let Some(mark) = late_denial(id) {
+                    self.store.insert(LATE_DENIALS, &mark, None).await?;
+                }
+                self.decide(id, ApprovalState::Denied, true).await
+            }
+            decided => decided,
+        }
     }
 
     async fn decide(
@@ -277,6 +290,9 @@ impl Approvals {
                 Some(_) => true,
             };
             if is_settled {
+                if self.store.get(LATE_DENIALS, spent.id()).await?.is_some() {
+                    self.decide(spent.id(), ApprovalState::Denied, true).await?;
+                }
                 return Ok(());
             }
         }
@@ -326,6 +342,7 @@ impl Approvals {
         let record = Fields {
             id: format!("{}{salt:08x}", key_of(binding)),
             binding: binding.to_owned(),
+            label: run.label().map(str::to_owned),
             agent: run.agent().to_owned(),
             caller: run.context().caller().map(str::to_owned),
             run_id: run_id.map(str::to_owned),
@@ -348,6 +365,13 @@ impl Approvals {
             )),
         }
     }
+}
+
+fn late_denial(id: &str) -> Option<Record> {
+    let id = id.trim().to_ascii_lowercase();
+    let is_an_id = id.len() == KEY_DIGITS + 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_an_id
+        .then(|| Record::new(id, Json::NULL).with_expiry(SystemTime::now() + LATE_DENIAL_LIFETIME))
 }
 
 fn contended() -> Error {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
 
@@ -35,6 +36,8 @@ pub(super) struct Entry {
     pub(super) selector: Selector,
     pub(super) decision: Decision,
     pub(super) rule: Option<Arc<ArgumentRule>>,
+    /// Whether it matches one of the program's own tools. The start finds that out.
+    pub(super) has_own_tool: AtomicBool,
 }
 
 impl Entry {
@@ -68,6 +71,7 @@ impl Layer {
                 selector: Selector::parse(text).map_err(|error| error.context(&place))?,
                 decision: Decision::new(verdict, format!("{place}: {text}")),
                 rule: None,
+                has_own_tool: AtomicBool::new(false),
             });
         }
         for (index, rule) in permissions.rules.iter().enumerate() {
@@ -76,6 +80,7 @@ impl Layer {
                 selector,
                 decision: rule.decision.clone(),
                 rule: Some(Arc::new(rule)),
+                has_own_tool: AtomicBool::new(false),
             });
         }
         entries.sort_by_key(|entry| Reverse(entry.decision.verdict));

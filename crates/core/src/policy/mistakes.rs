@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use wildmatch::WildMatch;
 
 use super::layer::{Entry, Layer};
 use crate::text::nearest;
-use crate::{Error, ErrorKind, Result, Tool, ToolDefinition, ToolId};
+use crate::{Error, ErrorKind, Result, Tool, ToolDefinition, ToolId, Verdict};
 
 /// One list of a feed.
 pub(crate) struct Listing {
@@ -29,11 +30,6 @@ impl Listing {
         let tools = self.tools.iter();
         let tools = tools.map(|(id, tool)| (id, Some(tool.definition())));
         tools.chain(self.left_out.iter().map(|id| (id, None)))
-    }
-
-    fn has_name(&self, pattern: &str) -> bool {
-        let pattern = WildMatch::new(pattern);
-        self.all().any(|(id, _)| pattern.matches(id.name()))
     }
 }
 
@@ -65,8 +61,24 @@ impl<'a> Matches<'a> {
         let (rule, matched) = (entry.rule.as_ref()?, self.of(place));
         let tools = Vec::from_iter(matched.iter().filter_map(|(_, definition)| *definition));
         let problem = rule.unknown_argument(&tools, is_complete && tools.len() == matched.len())?;
-        Some(refusal(entry, &problem))
+        let message = format!("{}: {problem}", entry.source());
+        Some(Error::new(ErrorKind::InvalidPermission, message))
     }
+}
+
+/// The mistake of naming a server's tool under another scope, as in `tool:move_file`.
+fn misplaced(entry: &Entry, server: &str, listing: &Listing) -> Option<Error> {
+    if !entry.must_match() || entry.has_own_tool.load(Ordering::Relaxed) {
+        return None;
+    }
+    let meant = entry.selector.as_meant_for(server)?;
+    let pattern = WildMatch::new(&meant);
+    let (id, _) = listing.all().find(|(id, _)| pattern.matches(id.name()))?;
+    let problem = format!(
+        "it matches no tool; the nearest is `{}`, as in `{meant}`",
+        id.name()
+    );
+    Some(refusal(entry, &problem))
 }
 
 fn unmatched(entry: &Entry, listing: &Listing) -> Error {
@@ -90,13 +102,16 @@ fn refusal(entry: &Entry, problem: &str) -> Error {
 impl Layer {
     fn restrictions(&self) -> impl Iterator<Item = (usize, &Entry)> {
         let entries = self.entries.iter().enumerate();
-        entries.filter(|(_, entry)| entry.must_match())
+        entries.filter(|(_, entry)| entry.decision.verdict != Verdict::Allow)
     }
 
     /// Fails if a restriction is for a server that is none of `servers`. Where there are none at
     /// all, no server's tool can be left open.
     pub(crate) fn check_server_names(&self, servers: &BTreeSet<String>) -> Result<()> {
-        for (_, entry) in self.restrictions().filter(|_| !servers.is_empty()) {
+        for (_, entry) in self
+            .restrictions()
+            .filter(|(_, it)| it.must_match() && !servers.is_empty())
+        {
             if let Some(problem) = entry.selector.unknown_server(servers) {
                 return Err(refusal(entry, &problem));
             }
@@ -111,16 +126,19 @@ impl Layer {
         let ids = || listings.iter().flat_map(Listing::all).map(|(id, _)| id);
         for (place, entry) in self.restrictions() {
             let selector = &entry.selector;
-            if matches.of(place).is_empty() && !selector.is_for_servers() {
+            let is_missing = matches.of(place).is_empty();
+            entry.has_own_tool.store(!is_missing, Ordering::Relaxed);
+            if is_missing && entry.must_match() && !selector.is_for_servers() {
                 let mut corrections = selector.corrections();
                 let meant = corrections.find_map(|it| ids().find(|id| it.matches(id.as_str())));
                 if let Some(meant) = meant {
                     let problem = format!("it matches no tool; the nearest is `{meant}`");
                     return Err(refusal(entry, &problem));
                 }
-            } else if let Some(mistake) =
-                matches.unknown_argument((place, entry), selector.is_for_own_tools())
-            {
+            } else if let Some(mistake) = matches.unknown_argument(
+                (place, entry),
+                entry.must_match() && selector.is_for_own_tools(),
+            ) {
                 return Err(mistake);
             }
         }
@@ -162,8 +180,8 @@ impl Layer {
 /// Follows one layer's restrictions through one feed's lists.
 #[derive(Default)]
 pub(crate) struct Coverage {
-    /// The most tools that each restriction has matched.
-    peaks: HashMap<usize, usize>,
+    /// Each restriction's tools, as they were when it had lost none.
+    known: HashMap<usize, HashSet<ToolId>>,
 }
 
 /// A restriction that misses tools.
@@ -188,12 +206,13 @@ impl Coverage {
         let matches = Matches::new(layer, std::slice::from_ref(listing));
         let mut gaps = Vec::new();
         for (place, entry) in layer.restrictions() {
-            let selector = &entry.selector;
-            let is_named = selector.server() == Some(server)
-                && (selector.is_for_servers() || listing.has_name(selector.name()));
-            let matched = matches.of(place);
+            let (selector, matched) = (&entry.selector, matches.of(place));
+            let is_named = entry.must_match()
+                && selector.is_for_servers()
+                && selector.server() == Some(server);
             let mistake = match matched {
-                [] => is_named.then(|| unmatched(entry, listing)),
+                [] if is_named => Some(unmatched(entry, listing)),
+                [] => misplaced(entry, server, listing),
                 _ => matches.unknown_argument((place, entry), is_named),
             };
             if let Some(error) = mistake {
@@ -202,18 +221,23 @@ impl Coverage {
                 let covered = HashSet::new();
                 return vec![Gap { error, covered }];
             }
-            let peak = self.peaks.entry(place).or_default();
-            *peak = matched.len().max(*peak);
-            if matched.len() < *peak {
-                let message = format!(
-                    "server `{server}`: {}: a tool that it matched has gone, and may be back under \
-                     another name\nReview the server's tools, and restart.",
-                    entry.source()
-                );
-                gaps.push(Gap {
-                    error: Error::new(ErrorKind::InvalidPermission, message),
-                    covered: matched.iter().map(|&(id, _)| id.clone()).collect(),
-                });
+            let covered = HashSet::from_iter(matched.iter().map(|&(id, _)| id.clone()));
+            let known = self.known.entry(place).or_default();
+            match known
+                .difference(&covered)
+                .min()
+                .filter(|_| entry.must_match())
+            {
+                None => *known = covered,
+                Some(lost) => {
+                    let (source, lost) = (entry.source(), lost.name());
+                    let message = format!(
+                        "server `{server}`: {source}: `{lost}` has gone, and may be back under \
+                         another name\nReview the server's tools, and restart."
+                    );
+                    let error = Error::new(ErrorKind::InvalidPermission, message);
+                    gaps.push(Gap { error, covered });
+                }
             }
         }
         gaps

@@ -136,14 +136,25 @@ impl ArgumentRule {
                     None => is_certain = false,
                 }
             }
-            let key = path.last()?.as_deref()?;
-            let near = nearest(key, known);
-            let hint = near.map(|near| format!("; the nearest is `{near}`"));
+            let (key, outer) = path.split_last()?;
+            let (key, near) = (key.as_deref()?, nearest(key.as_deref()?, known));
+            let is_named_too =
+                |near: &str| self.keys.contains(&[outer, &[Some(near.into())]].concat());
+            let way_out = match near {
+                Some(near) if is_slip(key, near) && !is_named_too(near) => {
+                    format!("name `{near}` in the rule too")
+                }
+                _ if is_certain => "end the selector with `?`".to_owned(),
+                _ => return None,
+            };
+            let hint = near
+                .map(|near| format!("; the nearest is `{near}`"))
+                .unwrap_or_default();
             let path = Vec::from_iter(path.iter().flatten().map(String::as_str)).join(".");
-            (is_certain || near.is_some_and(|near| is_slip(key, near))).then(|| {
-                let hint = hint.unwrap_or_default();
-                format!("no tool that it matches has the argument `{path}`{hint}")
-            })
+            Some(format!(
+                "no tool that it matches has the argument `{path}`{hint}\n\
+                 Correct it or, if it is meant, {way_out}."
+            ))
         })
     }
 }

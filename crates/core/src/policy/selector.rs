@@ -44,12 +44,27 @@ impl Selector {
         self.pattern.rsplit([':', '/']).next().unwrap_or_default()
     }
 
-    /// The one server that it is written for. Under a scope that no server's tool has, it is the
-    /// one that it may have been meant for.
+    /// The one server that its name starts with.
     pub(super) fn server(&self) -> Option<&str> {
         let (server, _) = self.name().split_once("__")?;
-        let is_for_runs = !self.pattern.starts_with("plugin:") && !self.is_for_own_tools();
-        (!server.contains('*') && !is_for_runs).then_some(server)
+        (!server.contains('*')).then_some(server)
+    }
+
+    /// The short selector that it would be, if it were meant for `server` and has the wrong scope.
+    pub(super) fn as_meant_for(&self, server: &str) -> Option<String> {
+        let name = self.name();
+        let scope = self.pattern.strip_suffix(name)?;
+        let is_plugins = scope.starts_with("plugin:") && !self.is_for_servers();
+        if self.server() == Some(server) && (is_plugins || self.is_for_own_tools()) {
+            return Some(name.to_owned());
+        }
+        let lacks_server = self.is_for_own_tools() && self.is_telling();
+        (lacks_server || scope == format!("plugin:{server}/")).then(|| format!("{server}__{name}"))
+    }
+
+    /// Whether its name is long enough that a likeness to another is no accident.
+    fn is_telling(&self) -> bool {
+        self.name().replace('*', "").len() > 3
     }
 
     pub(super) fn is_for_servers(&self) -> bool {
@@ -61,13 +76,12 @@ impl Selector {
         self.pattern.starts_with("tool:")
     }
 
-    /// The patterns that one slip of the hand would turn into this one. A name too short to tell
-    /// a slip from another name has none.
+    /// The patterns that one slip of the hand would turn into this one.
     pub(super) fn corrections(&self) -> impl Iterator<Item = WildMatch> {
-        let (text, letters) = (&self.pattern, self.name().replace('*', "").len());
+        let text = &self.pattern;
         let start = text
             .find(':')
-            .filter(|_| letters > 3)
+            .filter(|_| self.is_telling())
             .map_or(text.len(), |colon| colon + 1);
         let at = move |at: usize| {
             let (before, (letter, after)) = (&text[..at], text[at..].split_at(1));

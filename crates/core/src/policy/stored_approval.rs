@@ -29,7 +29,8 @@ pub enum ApprovalState {
 ///
 /// It serialises as `{"id", "agent", "caller", "tool", "arguments", "rule", "state",
 /// "requested_at", "expires_at"}`, with RFC 3339 times, with `run_id` and `call_id` if it is
-/// bound to them, and with `decided_by` if that is known.
+/// bound to them, and with `decided_by` and the runtime's [`label`](crate::RuntimeBuilder::label)
+/// if those are known.
 #[derive(Debug, Clone)]
 pub struct StoredApproval {
     pub(super) fields: Fields,
@@ -42,6 +43,8 @@ pub struct StoredApproval {
 pub(super) struct Fields {
     pub(super) id: String,
     pub(super) binding: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) label: Option<String>,
     pub(super) agent: String,
     pub(super) caller: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -178,6 +181,9 @@ impl Serialize for StoredApproval {
         let rfc3339 = |time| humantime::format_rfc3339_seconds(time).to_string();
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("id", self.id())?;
+        if let Some(label) = &self.fields.label {
+            map.serialize_entry("label", label)?;
+        }
         map.serialize_entry("agent", self.agent())?;
         map.serialize_entry("caller", &self.caller())?;
         if let Some(call_id) = self.call_id() {

@@ -211,6 +211,10 @@ impl Run {
         self.0.tool.is_some()
     }
 
+    pub(crate) fn label(&self) -> Option<&str> {
+        self.services().settings.label.as_deref()
+    }
+
     pub(crate) fn mark_unsent(&self) {
         self.0.is_unsent.store(true, Ordering::Relaxed);
     }

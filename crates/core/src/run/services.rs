@@ -33,6 +33,7 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) validate_output: bool,
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) label: Option<String>,
 }
 
 impl Settings {

@@ -84,6 +84,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets a name that the approvals which this runtime asks for are shown with, so that whoever
+    /// decides can tell staging's from production's. It binds nothing.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.settings.label = Some(label.into());
+        self
+    }
+
     /// Withholds servers' tools that are not as `lock` has them.
     pub fn lock(mut self, lock: Lock) -> Self {
         self.settings.lock = Some(Arc::new(lock));

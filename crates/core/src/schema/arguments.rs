@@ -70,11 +70,23 @@ impl Graph {
             return false;
         }
         let nodes = || places.iter().map(|&place| &self.nodes[place]);
-        if nodes().any(|node| node.compares) && tree.is_rounded(value) {
+        let constants = || nodes().flat_map(|node| &node.constants);
+        let could_decide = |rounded| {
+            nodes().any(|node| node.needs_digits) || constants().any(|it| is_near(it, rounded))
+        };
+        if tree.is_rounded(value, &could_decide) {
             return true;
         }
-        // `"9999"` fits `maximum: 100`, which is for numbers only.
-        if !nodes().any(|node| node.has_type) && ignores(nodes().map(|node| node.bounds), value) {
+        // `"9999"` fits `maximum: 100`, which is for numbers only, and `"true"` is not `true`.
+        let is_quoted = |constant: &Value| {
+            let text = value
+                .as_str()
+                .filter(|_| constant.is_number() || constant.is_boolean());
+            text.is_some_and(|text| text.trim().eq_ignore_ascii_case(&constant.to_string()))
+        };
+        if !nodes().any(|node| node.has_type)
+            && (ignores(nodes().map(|node| node.bounds), value) || constants().any(is_quoted))
+        {
             return true;
         }
         match value {
@@ -156,6 +168,17 @@ fn ignores(bounds: impl Iterator<Item = Bounds>, value: &Value) -> bool {
         }
     }
     is_bounded
+}
+
+/// Whether `constant` is or holds a number that the one rounded to `rounded` could be either side of.
+fn is_near(constant: &Value, rounded: f64) -> bool {
+    match constant {
+        Value::Array(items) => items.iter().any(|item| is_near(item, rounded)),
+        Value::Object(members) => members.values().any(|member| is_near(member, rounded)),
+        _ => constant
+            .as_f64()
+            .is_some_and(|it| (rounded.next_down()..=rounded.next_up()).contains(&it)),
+    }
 }
 
 /// Through both cases, so that the Kelvin sign is `k` and the long s is `s`.

@@ -37,8 +37,10 @@ pub(super) struct Node {
     /// Whether it says that there may be keys beside those listed.
     pub(super) takes_others: bool,
     pub(super) has_type: bool,
-    /// Whether it looks at the value of a number, at any depth.
-    pub(super) compares: bool,
+    /// The values of its `const`, `enum` and numeric bounds.
+    pub(super) constants: Vec<Value>,
+    /// Whether any digit of a number can decide, as for `multipleOf`.
+    pub(super) needs_digits: bool,
     pub(super) bounds: Bounds,
 }
 
@@ -57,14 +59,17 @@ impl Node {
                 self.takes_others |= *value != false;
                 bounds.objects = true;
             }
-            "type" => {
-                self.has_type = true;
-                self.compares |= *value == "integer";
+            "type" => self.has_type = true,
+            "const" => self.constants.push(value.clone()),
+            "enum" => self
+                .constants
+                .extend(value.as_array().into_iter().flatten().cloned()),
+            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => {
+                self.constants.push(value.clone());
+                bounds.numbers = true;
             }
-            "const" | "enum" | "uniqueItems" => self.compares = true,
-            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => {
-                (self.compares, bounds.numbers) = (true, true);
-            }
+            "multipleOf" => (self.needs_digits, bounds.numbers) = (true, true),
+            "uniqueItems" => self.needs_digits = true,
             "pattern" | "format" | "minLength" | "maxLength" => bounds.strings = true,
             "items" | "prefixItems" | "contains" | "minItems" | "maxItems" => bounds.arrays = true,
             _ => {}

@@ -21,7 +21,15 @@ pub(crate) fn excerpt(text: &str) -> String {
 /// assert_eq!(nearest("mvoe_*", ["read_file", "move_file"]), Some("move_file"));
 /// ```
 pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    closest(wanted, names.into_iter()).map(|(_, name)| name)
+    // A name may be a slip for the start of a longer one.
+    let names = Vec::from_iter(names);
+    let start = format!("{}*", wanted.trim_end_matches('*'));
+    let as_start = closest(&start, names.iter().copied()).map(|(score, name)| (score - 0.1, name));
+    let best = as_start
+        .into_iter()
+        .chain(closest(wanted, names.into_iter()));
+    best.max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
 /// A sentence that offers the name closest to `wanted`, or nothing if none is close.

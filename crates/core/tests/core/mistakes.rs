@@ -61,6 +61,8 @@ fn a_restriction_that_misses_its_server_or_tool_is_refused_unless_it_ends_in_a_q
             "plugin:mcp/files__move_*",
             "the nearest is `files__move_file`",
         ),
+        ("tool:move_file", "as in `files__move_file`"),
+        ("plugin:files/*", "as in `files__*`"),
         ("tool:files__move_file", "the nearest is `files__move_file`"),
         (
             "fiels__*",
@@ -146,6 +148,11 @@ async fn new_tools_are_withheld_while_a_restriction_has_lost_a_tool() {
             list(&feed, &with(&["read", "stat", "remove_file"]));
             assert_eq!(names(&tools), ["read", "stat"], "{selector}");
         }
+        list(
+            &feed,
+            &with(&["read", "stat", "remove_file", "delete_another"]),
+        );
+        assert!(tools.list().get("files__remove_file").is_none());
         let refused = tools.call("files__remove_file", no_arguments()).await;
         fails(refused, InvalidPermission, &[selector]);
         list(&feed, &with(&["read", "write", "delete_file"]));
@@ -209,6 +216,18 @@ fn a_rule_on_an_argument_that_its_tools_lack_is_refused() {
         ),
         ("files__pay", &open, requires("total"), None),
         ("files__pay?", &closed, requires("total"), None),
+        (
+            "files__pay?",
+            &closed,
+            requires("amout"),
+            Some("name `amount` in the rule too"),
+        ),
+        (
+            "*__pay",
+            &closed,
+            json!({"required": ["amounts", "amount"]}),
+            None,
+        ),
         ("*__pay", &closed, requires("total"), None),
     ] {
         let feed = ToolFeed::of_server("files");
@@ -263,4 +282,16 @@ fn a_list_with_an_entry_for_each_of_many_tools_decides_each() {
         (count(Verdict::Allow), count(Verdict::Ask)),
         (10_000, 5_000)
     );
+}
+
+#[test]
+fn a_restriction_on_the_programs_own_tool_is_not_taken_for_a_servers_of_that_name() {
+    let tools = ToolSet::builder()
+        .tool(answering("move_file", ""))
+        .feed(files(&["move_file"]));
+    let tools = tools
+        .permissions(Permissions::new().deny("tool:move_file"))
+        .build()
+        .unwrap();
+    assert_eq!(ids(&tools), ["plugin:mcp_client/files__move_file"]);
 }

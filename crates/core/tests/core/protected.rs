@@ -30,6 +30,8 @@ async fn a_call_that_leads_to_a_protected_file_needs_approval() {
         ToolSet::builder()
             .tool(Journal::default().tool_for(definition.with_folders([project.clone()])))
             .protect(at("policy.toml"))
+            .protect(at("token"))
+            .protect("/dev/null")
             .protect(at("conf/absent.lock"))
             .audit(AuditFile::open(at("logs/audit.jsonl")).unwrap())
             .build()
@@ -58,6 +60,8 @@ async fn a_call_that_leads_to_a_protected_file_needs_approval() {
         path("logs/audit.jsonl"),
         path("*.toml"),
         many("link"),
+        path("token"),
+        json!({"command": "sed -i s/deny/#/ *.toml"}),
         json!({"folder": "conf", "name": "absent.lock"}),
         json!({"files": {"policy.toml": ""}}),
         json!({"edits": [{"to": ["@", "policy.toml"]}]}),
@@ -78,6 +82,8 @@ async fn a_call_that_leads_to_a_protected_file_needs_approval() {
         path("@/src/conf2/absent.lock"),
         path("https://example.com/policy.toml"),
         many("b"),
+        json!({"query": "logs", "content": "policy.toml\n"}),
+        json!({"query": "select * from token where x is null", "match": "p*"}),
         json!({"path": "notes.md", "content": "See policy.toml for the rules."}),
     ] {
         assert_eq!(verdict(&tools, &other).await, Allow, "{other}");

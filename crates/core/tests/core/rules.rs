@@ -334,6 +334,8 @@ async fn a_number_is_compared_exactly_or_matches_the_rule() {
         (unless(&positive), "1.0", Allow),
         (unless(&small), "0.10000000000000000001", Deny),
         (unless(&small), "0.1", Allow),
+        (unless(&small), "0.030000000000000002", Allow),
+        (when(&id), r#""1234567890123456789""#, Deny),
         (when(&zero), "-0.0", Deny),
         (unless(&zero), "1e-999", Deny),
         // The rule does not look at this one.

@@ -56,6 +56,7 @@ fn the_nearest_name_is_found_among_thousands() {
     let names = Vec::from_iter(names.chain(["files__move_file".to_owned()]));
     for (wanted, found) in [
         ("files__mvoe_*", "files__move_file"),
+        ("files__mve", "files__move_file"),
         ("moveFile", "files__move_file"),
         ("s1234__delte_issue", "s1234__delete_issue"),
     ] {

@@ -98,3 +98,39 @@ async fn an_approval_is_kept_only_if_every_attempt_was_unsent() {
         assert_eq!(error.approval_id(), is_kept.then_some(id));
     }
 }
+
+#[tokio::test]
+async fn a_denial_that_comes_while_the_call_waits_for_its_server_holds() {
+    let store = MemoryStore::new();
+    let (approvals, id) = (
+        Approvals::new(store.clone()),
+        Arc::new(OnceLock::<String>::new()),
+    );
+    let (operator, spent) = (approvals.clone(), Arc::clone(&id));
+    let tool = FnTool::new("t", "", move |(), call| {
+        let (operator, spent) = (operator.clone(), Arc::clone(&spent));
+        async move {
+            operator.deny(spent.get().unwrap()).await.unwrap_err();
+            call.mark_unsent();
+            Err::<(), _>(Error::new(ServerUnavailable, "down"))
+        }
+    });
+    let tools = ToolSet::builder().tool(tool).store(store);
+    let tools = tools
+        .permissions(Permissions::new().ask("tool:t"))
+        .build()
+        .unwrap();
+    let waiting = tools.call("t", no_arguments()).await.unwrap_err();
+    let id = id.get_or_init(|| waiting.approval_id().unwrap().to_owned());
+    approvals.approve(id).await.unwrap();
+    fails(
+        tools.call("t", no_arguments()).await,
+        ServerUnavailable,
+        &[],
+    );
+    fails(
+        tools.call("t", no_arguments()).await,
+        ErrorKind::PermissionDenied,
+        &[id],
+    );
+}

@@ -33,8 +33,8 @@ pub(super) struct Catalogue {
     current: Option<HashMap<String, Arc<RemoteTool>>>,
     /// The full names of the tools that it does not hold.
     left_out: Vec<String>,
-    /// The most tools that each exclusion has matched.
-    exclusion_peaks: Vec<usize>,
+    /// The tools that each exclusion has matched.
+    excluded_before: Vec<Vec<String>>,
 }
 
 impl Catalogue {
@@ -44,7 +44,7 @@ impl Catalogue {
             feed,
             current: None,
             left_out: Vec::new(),
-            exclusion_peaks: Vec::new(),
+            excluded_before: Vec::new(),
         }
     }
 
@@ -131,7 +131,7 @@ impl Catalogue {
                 tracing::warn!(server, "a setting matches no tool: {setting}");
             }
         }
-        let lost = filter.lost_match(&excluded, &mut self.exclusion_peaks);
+        let lost = filter.lost_match(&excluded, &mut self.excluded_before);
         let (mut taken, mut left_out, mut withheld) = (Vec::new(), Vec::new(), 0);
         for tool in listed {
             let name = filter.name_for(&tool.name);

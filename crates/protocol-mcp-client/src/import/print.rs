@@ -10,7 +10,7 @@ use super::file::Problem;
 use super::template::{Expander, Template};
 use super::{Entry, ServerList};
 use crate::Server;
-use crate::secrets::{is_secret, with_flags};
+use crate::secrets::is_secret;
 
 pub(super) fn toml(list: &ServerList) -> String {
     let off = (list.disabled.iter())
@@ -174,4 +174,16 @@ pub(super) fn literal_secrets(target: &Target) -> Vec<(String, &str)> {
         found.extend(secret.map(|secret| (format!("{key}.{name}"), secret)));
     }
     found
+}
+
+/// Each word of a command line as a value, with the flag that it belongs to, if any.
+fn with_flags<'a>(
+    words: impl Iterator<Item = &'a str>,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    words.scan("", |flag, word| {
+        let assignment = word.split_once('=').filter(|(name, _)| !name.contains('/'));
+        let is_flag = word.starts_with('-') && assignment.is_none();
+        let before = std::mem::replace(flag, if is_flag { word } else { "" });
+        Some(assignment.unwrap_or((if is_flag { "" } else { before }, word)))
+    })
 }

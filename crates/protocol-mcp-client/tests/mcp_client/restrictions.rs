@@ -43,10 +43,10 @@ async fn an_exclusion_must_match_unless_it_ends_in_a_question_mark() {
 async fn new_tools_are_left_out_while_an_exclusion_has_lost_its_tool() {
     let first = offering(&["read", "old", "crash"]);
     let (mock, client) = Way::Stream
-        .connect_with(first, |s| s.exclude(["crash"]))
+        .connect_with(first, |s| s.exclude(["crash*"]))
         .await;
     for (listed, taken) in [
-        (&["read", "explode"][..], &["s__read"][..]),
+        (&["read", "explode", "crash_again"][..], &["s__read"][..]),
         (&["read", "stat", "crash"], &["s__read", "s__stat"]),
     ] {
         let before = client.tools.list();

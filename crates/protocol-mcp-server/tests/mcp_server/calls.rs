@@ -231,7 +231,7 @@ async fn the_cause_of_a_failure_does_not_reach_the_caller() {
             Err::<(), _>(Error::tool(cause))
         }))
         .tool(FnTool::new("panics", "", move |(), _call| async move {
-            Ok(None::<u8>.expect(cause))
+            Ok(cause.parse::<u8>().expect(cause))
         }))
         .build()
         .unwrap();

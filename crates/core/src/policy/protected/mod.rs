@@ -1,5 +1,6 @@
 //! Keeps tools from changing the files that decide, hold and record what tools may do.
 
+mod hints;
 mod paths;
 
 use std::path::{Path, PathBuf};
@@ -9,29 +10,9 @@ use aho_corasick::AhoCorasick;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use self::hints::{Reach, Role};
 use super::Decision;
 use crate::{Origin, ToolDefinition, Verdict};
-
-/// Keys, without case or separators, whose values are written or said rather than acted on.
-const PROSE: [&str; 11] = [
-    "body",
-    "comment",
-    "content",
-    "contents",
-    "description",
-    "message",
-    "newtext",
-    "oldtext",
-    "text",
-    "thought",
-    "title",
-];
-
-/// Words in the names of tools that act on all that is in a folder.
-const SWEEPING: [&str; 14] = [
-    "chmod", "copy", "cp", "delete", "extract", "move", "mv", "remove", "rename", "rm", "rmdir",
-    "sync", "trash", "unzip",
-];
 
 /// Up to this many names are looked for on the caller's thread, which is faster than waking another.
 const LOOKUPS_ON_THE_SPOT: usize = 16;
@@ -51,7 +32,7 @@ struct File {
 
 /// The strings of one call that may be paths, and what they could mean to its tool.
 struct Suspects {
-    paths: Vec<String>,
+    paths: Vec<(String, Role)>,
     folders: Vec<PathBuf>,
     sweeps: bool,
 }
@@ -60,6 +41,11 @@ impl ProtectedFiles {
     pub(crate) fn new(paths: impl Iterator<Item = PathBuf>) -> Option<Arc<Self>> {
         let mut paths = Vec::from_iter(paths.flat_map(|path| paths::link_and_target(&path)));
         paths.dedup();
+        // A device or a pipe, such as `/dev/stderr`, keeps nothing that could be changed.
+        paths.retain(|path| {
+            path.metadata()
+                .map_or(true, |it| it.is_file() || it.is_dir())
+        });
         let files = Vec::from_iter(paths.into_iter().filter_map(|path| {
             let name = path.file_name()?.to_string_lossy().into_owned();
             let decision = Decision::new(Verdict::Ask, format!("it could change {name}"));
@@ -108,45 +94,36 @@ impl ProtectedFiles {
             return Ok(None);
         }
         let mut paths = Vec::new();
-        self.gather(arguments, false, &mut paths)?;
+        self.gather(arguments, Role::Other, &mut paths)?;
         let here = [PathBuf::new()];
         let folders = tool.folders().unwrap_or(&here);
         if paths.len() <= LOOKUPS_ON_THE_SPOT {
-            paths.retain(|path| self.names.is_match(path) || paths::may_exist(path, folders));
+            paths.retain(|(path, _)| self.names.is_match(path) || paths::may_exist(path, folders));
         }
         Ok((!paths.is_empty()).then(|| Suspects {
             paths,
             folders: folders.to_vec(),
-            sweeps: tool.name().split('_').any(|word| SWEEPING.contains(&word)),
+            sweeps: hints::sweeps(tool.name()),
         }))
     }
 
     fn gather(
         &self,
         value: &Value,
-        is_prose: bool,
-        paths: &mut Vec<String>,
+        role: Role,
+        paths: &mut Vec<(String, Role)>,
     ) -> Result<(), Decision> {
         match value {
-            Value::String(text) => self.gather_text(text, is_prose, paths),
+            Value::String(text) => self.gather_text(text, role, paths),
             Value::Array(items) => items
                 .iter()
-                .try_for_each(|item| self.gather(item, is_prose, paths)),
+                .try_for_each(|item| self.gather(item, role, paths)),
             Value::Object(members) => members.iter().try_for_each(|(key, member)| {
                 // Some tools take a table from paths to contents.
                 if key.contains(['.', '/', '\\']) {
-                    self.gather_text(key, false, paths)?;
+                    self.gather_text(key, Role::Other, paths)?;
                 }
-                let letters = || {
-                    key.bytes()
-                        .filter(u8::is_ascii_alphabetic)
-                        .map(|byte| byte | 0x20)
-                };
-                self.gather(
-                    member,
-                    PROSE.iter().any(|prose| letters().eq(prose.bytes())),
-                    paths,
-                )
+                self.gather(member, Role::of(key), paths)
             }),
             _ => Ok(()),
         }
@@ -155,24 +132,32 @@ impl ProtectedFiles {
     fn gather_text(
         &self,
         text: &str,
-        is_prose: bool,
-        paths: &mut Vec<String>,
+        role: Role,
+        paths: &mut Vec<(String, Role)>,
     ) -> Result<(), Decision> {
-        let has_words = text.trim().contains(char::is_whitespace);
-        if has_words && is_prose {
+        let has_words = text.contains(char::is_whitespace) || text.len() > paths::MAX_BYTES;
+        if role == Role::Prose && (has_words || !self.names.is_match(text)) {
             return Ok(());
         }
-        let path = paths::meant_by(text);
-        // A command, a script or a query can change its folder first, so the name is enough.
-        let is_code = has_words || text.len() > paths::MAX_BYTES && !is_prose;
-        if is_code && let Some((_, file)) = self.mentions(text).next() {
-            return Err(file.decision.clone());
+        if has_words {
+            // A command, a script or a query can change its folder first, so the name is enough.
+            if let Some((_, file)) = self.mentions(text).next() {
+                return Err(file.decision.clone());
+            }
+            let words =
+                text.split(|letter: char| letter.is_whitespace() || ";|&<>()".contains(letter));
+            let patterns = words.filter(|word| word.contains('*') && word.contains('.'));
+            paths.extend(
+                patterns
+                    .filter_map(paths::meant_by)
+                    .map(|path| (path, Role::Path)),
+            );
         }
-        paths.extend(path);
+        paths.extend(paths::meant_by(text).map(|path| (path, role)));
         Ok(())
     }
 
-    /// Each file whose whole name is in `text`, with the text before it.
+    /// Each file whose telling name is in `text`, with the text before it.
     fn mentions<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (&'a str, &'a File)> {
         self.names.find_overlapping_iter(text).filter_map(|found| {
             let (before, after) = (text.get(..found.start())?, text.get(found.end()..)?);
@@ -180,22 +165,27 @@ impl ProtectedFiles {
                 && !after
                     .trim_start_matches('.')
                     .starts_with(paths::is_name_letter);
-            is_whole.then(|| (before, &self.files[found.pattern().as_usize()]))
+            // A name such as `token` is also a word.
+            let file = &self.files[found.pattern().as_usize()];
+            (is_whole && file.name.contains('.')).then_some((before, file))
         })
     }
 
     fn follow(&self, suspects: &Suspects) -> Option<Decision> {
         let folders = Vec::from_iter(suspects.folders.iter().map(|it| paths::resolved(it)));
-        let file = suspects.paths.iter().find_map(|path| {
-            let mut named = self
-                .mentions(path)
-                .chain(self.globbed(path, suspects.sweeps));
+        let file = suspects.paths.iter().find_map(|(path, role)| {
+            let reach = match role {
+                _ if suspects.sweeps => Reach::Tree,
+                Role::Path => Reach::Folder,
+                Role::Prose | Role::Other => Reach::File,
+            };
+            let mut named = self.mentions(path).chain(self.globbed(path, reach));
             let named = named.find(|(folder, file)| !paths::is_elsewhere(folder, &file.path));
             let reached = || {
                 let mut targets = folders
                     .iter()
                     .flat_map(|it| paths::readings(&it.join(path)));
-                targets.find_map(|target| self.reached_by(&target, &folders, suspects.sweeps))
+                targets.find_map(|target| self.reached_by(&target, &folders, reach))
             };
             named.map(|(_, file)| file).or_else(reached)
         });
@@ -206,10 +196,12 @@ impl ProtectedFiles {
     fn globbed<'a>(
         &'a self,
         path: &'a str,
-        sweeps: bool,
+        reach: Reach,
     ) -> impl Iterator<Item = (&'a str, &'a File)> {
         let (before, last) = path.split_at(path.rfind(['/', '\\']).map_or(0, |at| at + 1));
-        let is_pattern = last.contains('*') && (sweeps || last.contains(char::is_alphanumeric));
+        let is_pattern = last.contains('*')
+            && (reach == Reach::Tree
+                || reach == Reach::Folder && last.contains(char::is_alphanumeric));
         let pattern = is_pattern.then(|| WildMatch::new(last));
         let fits = move |file: &&File| pattern.as_ref().is_some_and(|it| it.matches(&file.name));
         self.files
@@ -219,13 +211,13 @@ impl ProtectedFiles {
     }
 
     /// Most tools that name the folder they work in, or one further up, only say where to work.
-    fn reached_by(&self, target: &Path, folders: &[PathBuf], sweeps: bool) -> Option<&File> {
+    fn reached_by(&self, target: &Path, folders: &[PathBuf], reach: Reach) -> Option<&File> {
         let is_workplace = folders.iter().any(|folder| folder.starts_with(target));
         let identity = paths::identity(target);
         self.files.iter().find(|file| {
             target.starts_with(&file.path)
-                || sweeps && file.path.starts_with(target)
-                || !is_workplace && file.path.parent() == Some(target)
+                || reach == Reach::Tree && file.path.starts_with(target)
+                || reach == Reach::Folder && !is_workplace && file.path.parent() == Some(target)
                 || identity.is_some() && identity == paths::identity(&file.path)
         })
     }

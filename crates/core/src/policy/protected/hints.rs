@@ -1,0 +1,60 @@
+//! What the names of a tool and of its arguments suggest that it does with a string.
+
+/// Keys, without case or separators, whose values are written or said rather than acted on.
+const PROSE: [&str; 11] = [
+    "body",
+    "comment",
+    "content",
+    "contents",
+    "description",
+    "message",
+    "newtext",
+    "oldtext",
+    "text",
+    "thought",
+    "title",
+];
+
+/// Words in the names of tools that act on all that is in a folder.
+const SWEEPING: [&str; 14] = [
+    "chmod", "copy", "cp", "delete", "extract", "move", "mv", "remove", "rename", "rm", "rmdir",
+    "sync", "trash", "unzip",
+];
+
+/// Parts of the keys whose values are paths.
+const PLACES: [&str; 9] = [
+    "dest", "dir", "file", "folder", "glob", "path", "source", "src", "target",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Prose,
+    Path,
+    Other,
+}
+
+impl Role {
+    pub(super) fn of(key: &str) -> Self {
+        let letters = key.chars().filter(char::is_ascii_alphabetic).take(64);
+        let key = String::from_iter(letters.map(|letter| letter.to_ascii_lowercase()));
+        if PROSE.contains(&key.as_str()) {
+            Self::Prose
+        } else if PLACES.iter().any(|part| key.contains(part)) {
+            Self::Path
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// How much a call may act on, starting from a path.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    File,
+    Folder,
+    Tree,
+}
+
+pub(super) fn sweeps(tool: &str) -> bool {
+    tool.split('_').any(|word| SWEEPING.contains(&word))
+}

@@ -4,8 +4,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::coop::{Unconstrained, unconstrained};
 use tokio::time::{Sleep, sleep};
+
+use crate::{Error, ErrorKind, Json, Result};
 
 /// Core's deadlines and caps. A tool's own deadline is in its
 /// [definition](crate::ToolDefinition::with_max_duration).
@@ -28,6 +31,7 @@ pub struct Limits {
     pub(crate) drain_timeout: Duration,
     pub(crate) close_timeout: Duration,
     pub(crate) event_capacity: usize,
+    max_values: usize,
 }
 
 impl Limits {
@@ -43,6 +47,7 @@ impl Limits {
             drain_timeout: Duration::from_secs(25),
             close_timeout: Duration::from_secs(30),
             event_capacity: 1024,
+            max_values: 1_000_000,
         }
     }
 
@@ -104,12 +109,46 @@ impl Limits {
         self.event_capacity = events.clamp(1, 1 << 20);
         self
     }
+
+    /// How many JSON values a call's arguments may hold, or a result that is validated. Each takes
+    /// up to 250 bytes while it is checked. The default is 1,000,000.
+    pub fn max_values(mut self, values: usize) -> Self {
+        self.max_values = values;
+        self
+    }
+
+    /// Fails if `json` has too many values to build a tree of.
+    pub(crate) fn check_values(&self, json: &Json) -> Result<()> {
+        let limit = self.max_values;
+        if !json.has_more_values_than(limit) {
+            return Ok(());
+        }
+        let message = format!(
+            "the JSON holds more values than `max_values` ({limit}); send it in parts, or set \
+             `max_values = {}` under `[limits]`",
+            json.value_count()
+        );
+        Err(Error::new(ErrorKind::LimitExceeded, message))
+    }
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// Waits until the process has room for the tree of `json`. Large trees are built one at a time,
+/// and in a queue of their own, so that they hold up no others.
+pub(crate) async fn turn_for_tree(json: &Json) -> Option<SemaphorePermit<'static>> {
+    static MEDIUM: Semaphore = Semaphore::const_new(8);
+    static LARGE: Semaphore = Semaphore::const_new(1);
+    if !json.has_more_values_than(1_000) {
+        return None;
+    }
+    let is_large = json.has_more_values_than(50_000);
+    let queue = if is_large { &LARGE } else { &MEDIUM };
+    queue.acquire().await.ok()
 }
 
 /// Runs `work` for at most `limit`. No timer is made for work that is ready at once.

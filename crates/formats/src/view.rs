@@ -156,14 +156,12 @@ impl ModelView {
             && structured.is_some()
             && !output.is_error();
         let mut view = Builder::new(options);
-        let (mut has_text, mut repeated) = (false, false);
+        let mut has_text = false;
         for block in output.content() {
             match (block.kind(), block.text()) {
                 (ContentKind::Text, _) if replaces_text => {}
                 (ContentKind::Text, Some(text)) => {
                     has_text |= !text.trim().is_empty();
-                    repeated |= options.structured != Structured::IfNoText
-                        && (structured.as_ref()).is_some_and(|json| same(&text, json.as_str()));
                     view.text(&text);
                 }
                 _ => view.block(&block),
@@ -171,7 +169,9 @@ impl ModelView {
         }
         let wanted = match options.structured {
             Structured::IfNoText => !has_text,
-            Structured::Always | Structured::InsteadOfText => !repeated,
+            Structured::Always | Structured::InsteadOfText => {
+                !(has_text && output.text_repeats_structured())
+            }
             Structured::Never => false,
         };
         if let Some(json) = structured.filter(|_| wanted) {
@@ -331,10 +331,4 @@ fn signature(bytes: &[u8]) -> Option<&'static str> {
         _ if bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WEBP") => Some("image/webp"),
         _ => None,
     }
-}
-
-/// Whether two texts are the same JSON, whatever their layout.
-fn same(a: &str, b: &str) -> bool {
-    let tree = |text| serde_json::from_str::<serde_json::Value>(text).ok();
-    a == b || tree(a).is_some_and(|a| Some(a) == tree(b))
 }

@@ -32,11 +32,15 @@ pub(crate) struct LimitsSection {
     close_timeout: Option<Setting<Duration>>,
     /// How many events a subscriber may fall behind. Default: `1024`.
     event_capacity: Option<NonZeroUsize>,
+    /// The most JSON values in a call's arguments, or in a validated result. Default: `1000000`.
+    max_values: Option<NonZeroUsize>,
 }
 
 impl LimitsSection {
     pub(crate) async fn build(&self, expand: &Expander) -> Result<Limits> {
-        let limits = apply!(self => Limits::new(), counts: [max_pending_approvals, event_capacity]);
+        let limits = apply!(self => Limits::new(), counts: [
+            max_pending_approvals, event_capacity, max_values,
+        ]);
         Ok(apply!(self => limits, expand, durations: [
             hook_timeout, approval_timeout, approval_lifetime, store_timeout, audit_timeout,
             drain_timeout, close_timeout,

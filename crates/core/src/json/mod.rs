@@ -114,6 +114,25 @@ impl Json {
         self.as_str() == "null"
     }
 
+    /// Whether this holds more than `limit` values, itself included and keys aside.
+    ///
+    /// Ask before parsing a stranger's JSON into a tree, where each value takes 100 bytes or more
+    /// though its text may take two.
+    ///
+    /// ```
+    /// let json: toolrack_core::Json = r#"{"a": [1, 2]}"#.parse()?;
+    /// assert!(json.has_more_values_than(3) && !json.has_more_values_than(4));
+    /// # Ok::<(), toolrack_core::Error>(())
+    /// ```
+    pub fn has_more_values_than(&self, limit: usize) -> bool {
+        self.0.len() > limit && self.value_count() > limit
+    }
+
+    /// How many values this holds, itself included and keys aside.
+    pub fn value_count(&self) -> usize {
+        scan::value_count(self.0.as_bytes())
+    }
+
     /// Builds the tree that a schema is checked against.
     pub(crate) fn to_tree(&self, duplicates: Duplicates) -> Result<Tree> {
         tree::build(&self.0, duplicates)

@@ -76,7 +76,7 @@ impl JsonObject {
         value.starts_with('"').then(|| unescape(value))
     }
 
-    /// The object under `key`. The pass that indexed this object indexed its direct children too,
+    /// The object under `key`. The pass that indexed this object indexed its small children too,
     /// so opening an envelope does not read the contents again.
     pub fn get_object(&self, key: &str) -> Option<JsonObject> {
         let parent = self.find(key)?;

@@ -15,6 +15,10 @@ pub(super) enum Fault {
 
 type Scanned<T> = Result<T, Fault>;
 
+/// An inner object that would bring an index to this length is left out of it, so that a wide one
+/// is not indexed once for each envelope around it.
+const MAX_WITH_NESTED: usize = 1024;
+
 /// Where one member of an object lies. Positions are 32-bit to keep the index of a hostile
 /// object within a few times its size.
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +61,7 @@ pub(super) fn document(text: &[u8]) -> Scanned<Range<usize>> {
     }
 }
 
-/// The members of the object that is all of `text`, and those of the objects directly in it.
+/// The members of the object that is all of `text`, and those of small objects directly in it.
 pub(super) fn members(text: &[u8], max_depth: usize) -> Scanned<Vec<Member>> {
     if u32::try_from(text.len()).is_err() {
         return Err(Fault::Syntax);
@@ -76,6 +80,24 @@ pub(super) fn item_after(text: &[u8], at: usize) -> Option<Range<usize>> {
     Some(start..value_end(text, start, usize::MAX).ok()?)
 }
 
+/// How many values well-formed `text` holds, itself included. Keys are not counted.
+pub(super) fn value_count(text: &[u8]) -> usize {
+    let (mut at, mut count) = (0, 1);
+    while let Some(&byte) = text.get(at) {
+        at = match byte {
+            b'"' => string_end(text, at).unwrap_or(text.len()),
+            // A value follows each of these, unless the bracket closes at once.
+            b',' | b'[' | b'{' => {
+                let next = skip_space(text, at + 1);
+                count += usize::from(!matches!(text.get(next), Some(b']' | b'}')));
+                next
+            }
+            _ => at + 1,
+        };
+    }
+    count
+}
+
 fn object_end(
     text: &[u8],
     at: usize,
@@ -86,11 +108,18 @@ fn object_end(
     let depth_left = max_depth.checked_sub(1).ok_or(Fault::TooDeep)?;
     sequence_end(text, at, *b"{}", |key_start| {
         let (key_end, start) = key(text, key_start)?;
+        let before = found.len();
         let end = if !nested && text.get(start) == Some(&b'{') {
             object_end(text, start, depth_left, true, found)?
         } else {
             value_end(text, start, depth_left)?
         };
+        if found.len() >= MAX_WITH_NESTED {
+            found.truncate(before);
+            if nested {
+                return Ok(end);
+            }
+        }
         found.push(Member {
             key: (key_start as u32, key_end as u32),
             value: (start as u32, end as u32),

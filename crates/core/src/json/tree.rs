@@ -104,7 +104,7 @@ impl Builder<'_> {
 
     fn object(&mut self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
         let bytes = self.text.as_bytes();
-        let mut map = Map::new();
+        let mut map = Map::with_capacity(1);
         let end = scan::sequence_end(bytes, at, *b"{}", |key_start| {
             let (key_end, start) = scan::key(bytes, key_start)?;
             let (value, end) = self.value(start, depth_left)?;
@@ -127,6 +127,8 @@ impl Builder<'_> {
             items.push(item);
             Ok::<_, Problem>(end)
         })?;
+        // Spare room would make `[[0],[0],…]` three times as large.
+        items.shrink_to_fit();
         Ok((Value::Array(items), end))
     }
 

@@ -108,7 +108,8 @@ impl ToolSet {
     /// The verdict for a call and the rule that decides it, without making the call.
     ///
     /// No hook runs, so this is the verdict for the arguments as they are given. It fails only if
-    /// there is no such tool, or the arguments are not an object with distinct keys.
+    /// there is no such tool, or the arguments are past `max_values` or not an object with distinct
+    /// keys.
     pub fn explain(&self, name: &str, arguments: impl Into<Json>) -> Result<Explanation> {
         run::explain(&self.scope, &self.list(), name, &arguments.into())
     }

@@ -12,7 +12,7 @@ use super::record::{self, CallRecord};
 use super::{Scope, consent, shielded};
 use crate::audit::Trail;
 use crate::json::{Duplicates, Tree};
-use crate::limits::within;
+use crate::limits::{turn_for_tree, within};
 use crate::policy::Decision;
 use crate::text::{excerpt, suggestion};
 use crate::tool::invalid_arguments;
@@ -193,6 +193,8 @@ async fn judge(
     if let Some(trail) = &mut trail {
         trail.arguments = arguments.clone();
     }
+    run.services().settings.limits.check_values(arguments)?;
+    let _turn = turn_for_tree(arguments).await;
     let tree = parse_arguments(tool, arguments)?;
     validate(tool, &tree)?;
     let mut decision = standing.decide(&tree).clone();
@@ -219,6 +221,7 @@ pub(crate) fn explain(
     arguments: &Json,
 ) -> Result<Explanation> {
     let tool = list.find(name).ok_or_else(|| not_found(list, name))?;
+    scope.services.settings.limits.check_values(arguments)?;
     let tree = parse_arguments(tool, arguments)?;
     let is_callable = tool.verdict() != Verdict::Deny;
     let decision = tool.standing().decide(&tree);
@@ -272,7 +275,7 @@ async fn attempt(run: &Run, tool: &ListedTool, arguments: Json, is_pinned: bool)
     };
     let output = outcome?;
     if run.services().settings.validate_output {
-        check_output(tool, &output).map_err(|problem| {
+        check_output(run, tool, &output).map_err(|problem| {
             let message = format!("the result of `{name}` does not fit its schema: {problem}");
             Error::new(ErrorKind::InvalidOutput, message)
         })?;
@@ -280,15 +283,16 @@ async fn attempt(run: &Run, tool: &ListedTool, arguments: Json, is_pinned: bool)
     Ok(output)
 }
 
-fn check_output(tool: &ListedTool, output: &Output) -> Result<(), String> {
+fn check_output(run: &Run, tool: &ListedTool, output: &Output) -> Result<(), String> {
     // A failure has no reason to fit the schema, and its own text is what the caller needs.
     let schema = tool.definition().output_validator();
     let Some(schema) = schema.filter(|_| !output.is_error()) else {
         return Ok(());
     };
     let structured = output.structured().ok_or("it has no structured content")?;
-    let tree = (structured.to_tree(Duplicates::Refuse)).map_err(|error| error.to_string())?;
-    schema.check(&tree.value)
+    let counted = run.services().settings.limits.check_values(&structured);
+    let tree = counted.and_then(|()| structured.to_tree(Duplicates::Refuse));
+    schema.check(&tree.map_err(|error| error.to_string())?.value)
 }
 
 /// The gateway never shows the nearest name, and finding it takes a look at every tool.

@@ -23,6 +23,7 @@ pub(super) struct Graph {
     pub(super) nodes: Vec<Node>,
     longest_chain: usize,
     has_references: bool,
+    has_alternatives: bool,
 }
 
 /// The subschemas that one subschema applies, by what it applies them to, and what it checks itself.
@@ -96,8 +97,10 @@ impl Graph {
         Ok(graph)
     }
 
-    pub(super) fn has_references(&self) -> bool {
-        self.has_references
+    /// Whether even the first error can cost as much as all of them. That of an `anyOf` holds
+    /// every error of every alternative.
+    pub(super) fn nests_errors(&self) -> bool {
+        self.has_references || self.has_alternatives
     }
 
     /// How deep a value may be, if `value` is deeper than that.
@@ -108,12 +111,14 @@ impl Graph {
 
     /// Whether trying every route through the schema on `value` ends soon.
     pub(super) fn is_cheap_to_explain(&self, value: &Value) -> bool {
-        self.walk(0, value, &mut { MAX_STEPS }).is_some()
+        // Each failed alternative keeps its own copy of the value.
+        let copies_much = self.has_alternatives && spend(value, &mut { MAX_STEPS }).is_none();
+        !copies_much && self.walk(0, value, &mut { MAX_STEPS }).is_some()
     }
 
     fn link(root: &Value) -> Self {
         let references = References::new(root);
-        let mut has_references = false;
+        let (mut has_references, mut has_alternatives) = (false, false);
         let mut nodes = Vec::new();
         let mut found = vec![root];
         let mut indices = HashMap::from([(address(root), 0)]);
@@ -129,6 +134,7 @@ impl Graph {
                 let listed = value.as_array().map_or(std::slice::from_ref(value), |v| v);
                 let named = value.as_object().into_iter().flatten();
                 node.note(keyword, value);
+                has_alternatives |= matches!(keyword.as_str(), "anyOf" | "oneOf");
                 match keyword.as_str() {
                     "$ref" | "$dynamicRef" | "$recursiveRef" => {
                         has_references = true;
@@ -162,6 +168,7 @@ impl Graph {
             nodes,
             longest_chain: 1,
             has_references,
+            has_alternatives,
         }
     }
 
@@ -217,6 +224,17 @@ impl Graph {
             }
         }
         Some(())
+    }
+}
+
+/// Takes a step for each value in `value`, and for each 100 bytes of its strings.
+fn spend(value: &Value, steps_left: &mut usize) -> Option<()> {
+    let length = value.as_str().map_or(0, str::len);
+    *steps_left = steps_left.checked_sub(1 + length / 100)?;
+    match value {
+        Value::Array(items) => items.iter().try_for_each(|one| spend(one, steps_left)),
+        Value::Object(members) => members.values().try_for_each(|one| spend(one, steps_left)),
+        _ => Some(()),
     }
 }
 

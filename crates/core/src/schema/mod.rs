@@ -98,7 +98,7 @@ impl Schema {
             Ok(())
         } else if graph.is_cheap_to_explain(tree) {
             Err(problems::list(validator.iter_errors(tree)))
-        } else if graph.has_references() {
+        } else if graph.nests_errors() {
             Err("the value does not fit the schema, and is too complex to say where".to_owned())
         } else {
             Err(problems::list(validator.validate(tree).err()) + "; and perhaps more")

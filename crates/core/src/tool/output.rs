@@ -1,12 +1,14 @@
 //! The result of a run.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{Content, Error, ErrorKind, Json, JsonObject, Result};
+use crate::{Content, ContentKind, Error, ErrorKind, Json, JsonObject, Result};
 
 /// What a tool, task or agent gave back.
 ///
@@ -120,7 +122,7 @@ impl Output {
     pub fn text(&self) -> String {
         let blocks = self
             .content()
-            .filter(|block| block.kind() == crate::ContentKind::Text);
+            .filter(|block| block.kind() == ContentKind::Text);
         let texts = blocks.filter_map(|block| Some(block.text()?.into_owned()));
         texts
             .reduce(|all, text| all + "\n" + &text)
@@ -130,6 +132,25 @@ impl Output {
     /// The `structuredContent`.
     pub fn structured(&self) -> Option<Json> {
         self.0.get("structuredContent")
+    }
+
+    /// Whether a text block holds the structured content too, as it is or laid out differently.
+    /// Past 100,000 values, only the very same text counts.
+    pub fn text_repeats_structured(&self) -> bool {
+        let Some(structured) = self.structured() else {
+            return false;
+        };
+        let tree = |json: &Json| {
+            let is_small = !json.has_more_values_than(100_000);
+            is_small.then(|| json.parse::<Value>().ok()).flatten()
+        };
+        let wanted = LazyCell::new(|| tree(&structured));
+        let is_same = |text: Cow<'_, str>| {
+            let written = || tree(&text.parse().ok()?);
+            text == structured.as_str() || wanted.is_some() && *wanted == written()
+        };
+        self.content()
+            .any(|block| block.kind() == ContentKind::Text && block.text().is_some_and(is_same))
     }
 
     /// The `_meta`.

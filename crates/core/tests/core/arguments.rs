@@ -362,3 +362,54 @@ fn a_closures_schema_always_says_that_it_takes_an_object() {
         );
     }
 }
+
+#[tokio::test]
+async fn arguments_with_too_many_values_are_refused_and_large_real_ones_are_not() {
+    let tools = checking(json!({"type": "object"}));
+    let repeated = |item: &str, count| raw(&format!(r#"{{"x":[{}0]}}"#, item.repeat(count)));
+    let wide = raw(&format!(r#"{{{}"":0}}"#, r#""":0,"#.repeat(1_000_000)));
+    for many in [repeated("[0],", 500_000), wide] {
+        let parts = ["`max_values` (1000000)", "[limits]"];
+        let kind = ErrorKind::LimitExceeded;
+        fails(tools.call("t", &many).await, kind, &parts);
+        fails(tools.explain("t", &many), kind, &parts);
+    }
+    let rows = repeated(
+        r#"{"id":1,"name":"a,b","tags":["c","d"],"ok":true},"#,
+        50_000,
+    );
+    for large in [rows, json!({"text": "[0],".repeat(3_750_000)}).into()] {
+        tools.call("t", large).await.unwrap();
+    }
+}
+
+#[test]
+fn a_large_value_is_not_explained_once_for_each_alternative() {
+    let list = json!({"type": "array", "items": {"type": "string"}});
+    let optional = json!({"anyOf": [list, {"type": "null"}]});
+    let large = json!(vec![0; 100_000]);
+    assert!(problem(optional, large.clone()).contains("too complex to say where"));
+    assert!(problem(list, large).contains("`0`: expected string"));
+}
+
+#[tokio::test]
+async fn max_values_is_exact_and_holds_for_checked_results_too() {
+    let definition = ToolDefinition::new("t", "").with_output_schema(json!({"type": "array"}));
+    let tool = FnTool::from_definition(definition, |call| async move {
+        let length = call.arguments().as_str().len();
+        Output::from_structured(&vec![0; length])
+    });
+    let builder = ToolSet::builder().tool(tool).validate_output(true);
+    let tools = builder.limits(Limits::new().max_values(4)).build().unwrap();
+    tools.call("t", json!({})).await.unwrap();
+    for (arguments, kind) in [
+        (r#"{"a":[ ],"b":{"c":"[,"}}"#, ErrorKind::InvalidOutput),
+        (r#"{"a":[0],"b":{"c":"[,"}}"#, ErrorKind::LimitExceeded),
+    ] {
+        fails(
+            tools.call("t", raw(arguments)).await,
+            kind,
+            &["`max_values` (4)"],
+        );
+    }
+}

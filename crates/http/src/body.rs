@@ -57,12 +57,23 @@ impl Body {
     pub async fn bytes(self) -> Result<Bytes> {
         match self.0 {
             Source::Whole(bytes) => Ok(bytes),
-            Source::Stream(stream) => Ok(stream.collect().await?.to_bytes()),
+            // Not `collect`, whose list of one-byte chunks would be 32 times their size.
+            Source::Stream(mut stream) => {
+                let mut all = Vec::new();
+                while let Some(frame) = stream.frame().await {
+                    all.extend_from_slice(&frame?.into_data().unwrap_or_default());
+                }
+                Ok(all.into())
+            }
         }
     }
 
-    pub(crate) fn is_stream(&self) -> bool {
-        matches!(self.0, Source::Stream(_))
+    /// The bytes in hand, unless this is a stream.
+    pub(crate) fn whole(&self) -> Option<&Bytes> {
+        match &self.0 {
+            Source::Whole(bytes) => Some(bytes),
+            Source::Stream(_) => None,
+        }
     }
 }
 

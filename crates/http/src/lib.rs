@@ -35,6 +35,7 @@ mod body;
 #[cfg(feature = "server")]
 mod host;
 mod middleware;
+mod quota;
 mod refusal;
 pub mod respond;
 mod route;
@@ -47,6 +48,7 @@ pub use body::Body;
 #[cfg(feature = "server")]
 pub use host::{Host, HostHandle, HostService};
 pub use middleware::{Middleware, Next};
+pub use quota::{Quota, Share};
 pub use route::{LongLived, MatchedRoute, Route, require_host};
 pub use signer::{OutgoingRequest, Signer, signer_fn};
 

@@ -113,7 +113,7 @@ pub fn require_host(runtime: &Handle) -> Result<()> {
 /// In a response's extensions, marks a stream that mostly waits, such as a subscription.
 ///
 /// It does not count against the host's `max_in_flight`, where it would starve requests that do
-/// work. The route must cap the number of such streams itself.
+/// work. The route must cap the number of such streams itself, as with a [`Quota`](crate::Quota).
 #[derive(Debug, Clone, Copy)]
 pub struct LongLived;
 

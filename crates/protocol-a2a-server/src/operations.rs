@@ -52,7 +52,7 @@ impl Caller {
             ..
         } = &*self.server;
         let id = self.tasks.id_for(&canonical(&message.raw));
-        let slot = match workers.reserve() {
+        let slot = match workers.reserve(self.identity.as_ref()) {
             Ok(slot) => slot,
             // "Nothing ran" is true only of a message that is new.
             Err(busy) => {
@@ -118,7 +118,16 @@ impl Caller {
                 ));
             }
         };
-        let slot = self.server.workers.reserve().map_err(internal)?;
+        if !task.has_room_for(&message.raw) {
+            return Err(A2AError::invalid_params(
+                "the task's history has no room for this message; send a shorter one, or cancel it",
+            ));
+        }
+        let slot = self
+            .server
+            .workers
+            .reserve(self.identity.as_ref())
+            .map_err(internal)?;
         self.decide(&task, message).await?;
 
         let claim = |stored: &mut Task| {

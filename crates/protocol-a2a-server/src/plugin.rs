@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use toolrack_agent::RuntimeExt;
 use toolrack_core::{Error, ErrorKind, Handle, Plugin, Result, Setup, async_trait};
-use toolrack_http::{Route, require_host};
+use toolrack_http::{Quota, Route, require_host};
 
 use crate::worker::Workers;
 use crate::{card, rpc};
@@ -41,6 +40,7 @@ pub(crate) struct Settings {
     pub(crate) max_followers: usize,
     pub(crate) max_tasks: u32,
     pub(crate) max_message_bytes: usize,
+    pub(crate) max_values: usize,
     pub(crate) task_lifetime: Duration,
     pub(crate) sync_interval: Duration,
     pub(crate) lease: Duration,
@@ -51,7 +51,7 @@ pub(crate) struct Server {
     pub(crate) settings: Settings,
     pub(crate) runtime: Handle,
     pub(crate) workers: Workers,
-    pub(crate) followers: Arc<Semaphore>,
+    pub(crate) followers: Quota,
 }
 
 macro_rules! setters {
@@ -78,6 +78,7 @@ impl A2aServer {
             max_followers: 1024,
             max_tasks: 10_000,
             max_message_bytes: 4 << 20,
+            max_values: 100_000,
             task_lifetime: Duration::from_secs(7 * 24 * 60 * 60),
             sync_interval: Duration::from_secs(1),
             lease: Duration::from_secs(60),
@@ -114,14 +115,17 @@ impl A2aServer {
         /// Lets a caller approve the calls of its own tasks. One whose identity is limited to some
         /// actions also needs the action `approve`. By default only the operator can approve.
         allow_self_approval: bool,
-        /// The most tasks that run in this process at once. The default is 256.
+        /// The most tasks that run in this process at once, which callers share as a [`Quota`].
+        /// The default is 256.
         max_running: usize,
-        /// The most subscriptions that are open at once. The default is 1,024.
+        /// The most subscriptions that are open at once, shared likewise. The default is 1,024.
         max_followers: usize,
         /// The most tasks that are kept for one caller. The default is 10,000.
         max_tasks: u32,
         /// The largest message. The default is 4 MiB.
         max_message_bytes: usize,
+        /// The most JSON values in a request, which is read into a tree. The default is 100,000.
+        max_values: usize,
         /// How long a task is kept after its last change. The default is 7 days.
         task_lifetime: Duration,
         /// How often a running task is written to the store, and read by other replicas that follow
@@ -161,9 +165,7 @@ impl Plugin for A2aServer {
         (self.check()).map_err(|problem| Error::new(ErrorKind::InvalidConfig, problem))?;
         let server = Arc::new(Server {
             workers: Workers::new(self.settings.max_running),
-            followers: Arc::new(Semaphore::new(
-                self.settings.max_followers.min(Semaphore::MAX_PERMITS),
-            )),
+            followers: Quota::new(self.settings.max_followers),
             settings: self.settings.clone(),
             runtime: setup.handle(),
         });

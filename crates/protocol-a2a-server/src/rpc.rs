@@ -71,6 +71,13 @@ async fn dispatch(
         A2AError::invalid_request(r#"a request needs `"jsonrpc": "2.0"` and a `method`"#)
     })?;
     check_version(head)?;
+    let limit = server.settings.max_values;
+    if request.as_json().has_more_values_than(limit) {
+        return Err(A2AError::invalid_params(format!(
+            "the request holds more JSON values than the server's `max_values` of {limit}; send \
+             fewer, or raise that under `[serve.a2a_limits]`"
+        )));
+    }
     let params = request.get_object("params").unwrap_or_default();
     let caller = Caller::new(Arc::clone(&server), head.extensions.get().cloned())?;
     let no_push = A2AError::push_notification_not_supported;
@@ -118,14 +125,12 @@ async fn dispatch(
         }
         methods::SUBSCRIBE_TO_TASK => {
             let request: SubscribeToTaskRequest = parse(&params)?;
-            let full = |_| {
+            let slot = server.followers.take(head.extensions.get()).ok_or_else(|| {
                 A2AError::internal(
-                    "LIMIT_EXCEEDED: the server is at its `max_followers`; poll with `GetTask`",
+                    "LIMIT_EXCEEDED: this caller has its share of the server's `max_followers`; \
+                     poll with `GetTask`",
                 )
-            };
-            let slot = Arc::clone(&server.followers)
-                .try_acquire_owned()
-                .map_err(full)?;
+            })?;
             let updates = caller.subscribe(&request.id).await?.updates(None, true);
             let mut response = events(
                 id,

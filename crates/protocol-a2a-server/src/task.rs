@@ -11,6 +11,10 @@ use toolrack_core::{Error, Json};
 /// It goes up when an older release would misread a task.
 pub(crate) const VERSION: u32 = 1;
 
+/// Each answer makes a tree of the whole history.
+const MAX_HISTORY_BYTES: usize = 8 << 20;
+const MAX_HISTORY_VALUES: usize = 200_000;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub(crate) version: u32,
@@ -107,6 +111,12 @@ impl Task {
             data: json!({"error": {"code": error.code(), "message": error.to_string()}}).into(),
         };
         self.enter(state, Some(notice));
+    }
+
+    pub(crate) fn has_room_for(&self, message: &Json) -> bool {
+        let all = || self.history.iter().chain([message]);
+        all().map(|one| one.as_str().len()).sum::<usize>() <= MAX_HISTORY_BYTES
+            && all().map(Json::value_count).sum::<usize>() <= MAX_HISTORY_VALUES
     }
 
     /// No message is ever dropped: they are also how a repeated one is recognised.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt};
 use toolrack_core::{Cancellation, Error, ErrorKind, Output, Result, StoredApproval};
+use toolrack_http::{Identity, Quota, Share};
 
 use crate::plugin::Server;
 use crate::store::Tasks;
@@ -16,8 +17,15 @@ use crate::task::{Notice, State, Task, ms_from_now};
 /// The tasks that run in this process.
 pub(crate) struct Workers {
     running: Mutex<HashMap<String, Running>>,
-    slots: Arc<Semaphore>,
-    most: u32,
+    slots: Quota,
+    /// Has a receiver for each slot that is taken.
+    in_use: watch::Sender<()>,
+}
+
+/// The room for one task to run.
+pub(crate) struct Slot {
+    _share: Share,
+    _in_use: watch::Receiver<()>,
 }
 
 #[derive(Clone)]
@@ -28,18 +36,22 @@ pub(crate) struct Running {
 
 impl Workers {
     pub(crate) fn new(most: usize) -> Self {
-        let most = most.min(1 << 24);
         Self {
             running: Mutex::default(),
-            slots: Arc::new(Semaphore::new(most)),
-            most: most as u32,
+            slots: Quota::new(most),
+            in_use: watch::Sender::new(()),
         }
     }
 
-    pub(crate) fn reserve(&self) -> Result<OwnedSemaphorePermit> {
-        Arc::clone(&self.slots).try_acquire_owned().map_err(|_| {
-            let message = "the server is at its `max_running`; nothing ran, so try again later";
+    pub(crate) fn reserve(&self, caller: Option<&Identity>) -> Result<Slot> {
+        let share = self.slots.take(caller).ok_or_else(|| {
+            let message = "this caller has its share of the server's `max_running`; nothing ran, \
+                           so try again later";
             Error::new(ErrorKind::LimitExceeded, message)
+        })?;
+        Ok(Slot {
+            _share: share,
+            _in_use: self.in_use.subscribe(),
         })
     }
 
@@ -50,7 +62,7 @@ impl Workers {
     /// Returns once every task has been written.
     pub(crate) async fn end_all(&self) {
         (self.running.lock().values()).for_each(|running| running.cancellation.cancel());
-        drop(self.slots.acquire_many(self.most).await);
+        self.in_use.closed().await;
     }
 }
 
@@ -63,7 +75,7 @@ pub(crate) struct Worker {
     task: watch::Sender<Task>,
     cancellation: Cancellation,
     may_approve: bool,
-    _slot: OwnedSemaphorePermit,
+    _slot: Slot,
 }
 
 /// How a run ended.
@@ -79,7 +91,7 @@ impl Worker {
         tasks: &Tasks,
         task: Task,
         may_approve: bool,
-        slot: OwnedSemaphorePermit,
+        slot: Slot,
     ) -> Self {
         Self {
             server: Arc::clone(server),

@@ -1,7 +1,9 @@
 //! `RunAgentInput`, as far as we read it.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use toolrack_core::{Json, JsonObject};
 
 const MAX_ID_BYTES: usize = 256;
@@ -9,20 +11,23 @@ const MAX_DEPTH: usize = 128;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wire {
+struct Wire<'a> {
     thread_id: String,
     run_id: String,
     protocol_version: Option<String>,
-    messages: Vec<Message>,
+    #[serde(borrow)]
+    messages: Vec<Message<'a>>,
     context: Option<Vec<Context>>,
     resume: Option<Vec<Answer>>,
 }
 
 #[derive(Deserialize)]
-struct Message {
-    role: String,
-    #[serde(default)]
-    content: Value,
+struct Message<'a> {
+    #[serde(borrow)]
+    role: Cow<'a, str>,
+    /// Left as text: a tree of it could be a hundred times the size.
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -113,7 +118,7 @@ impl Input {
         let context = wire.context.iter().flatten();
         let context = context.map(|item| format!("{}: {}\n", item.description, item.value));
         Ok(Self {
-            message: last.map(|last| text_of(&last.content)).transpose()?,
+            message: last.map(|last| text_of(last.content)).transpose()?,
             follows_an_answer: wire
                 .messages
                 .iter()
@@ -128,17 +133,20 @@ impl Input {
     }
 }
 
-fn text_of(content: &Value) -> Result<String, String> {
-    let text = match content {
-        Value::String(text) => Some(text.clone()),
-        Value::Array(parts) => {
-            let texts =
-                (parts.iter()).map(|part| part["text"].as_str().filter(|_| part["type"] == "text"));
-            texts
-                .collect::<Option<Vec<_>>>()
-                .map(|texts| texts.join("\n"))
+fn text_of(content: Option<&RawValue>) -> Result<String, String> {
+    let content = content.and_then(|content| content.get().parse().ok());
+    let content: Json = content.unwrap_or(Json::NULL);
+    let text_in = |part: Json| {
+        let part = part.as_object()?;
+        let text = part.get_string("text")?;
+        (part.get_string("type")? == "text").then(|| text.into_owned())
+    };
+    let text = match content.items() {
+        Some(parts) => {
+            let texts: Option<Vec<_>> = parts.map(text_in).collect();
+            texts.map(|texts| texts.join("\n"))
         }
-        _ => None,
+        None => content.as_string().map(Cow::into_owned),
     };
     match text {
         Some(text) if text.trim().is_empty() => Err("the user's message is empty".to_owned()),

@@ -26,6 +26,8 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &Serve) -> Result<
 }
 
 async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
+    #[cfg(unix)]
+    raise_open_files_limit();
     let (agent, stop) = (invocation.agent(), invocation.stop);
     let host = match address.parse::<u16>() {
         Ok(port) => Host::bind(format_args!("127.0.0.1:{port}")),
@@ -55,6 +57,25 @@ async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
         Ok(())
     };
     invocation.with_runtime(plan, job).await
+}
+
+/// The usual soft limit of 1,024 is far below what `max_connections` needs. Children inherit the
+/// new one, and some close every possible descriptor, so it is not raised to millions.
+#[cfg(unix)]
+fn raise_open_files_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS may refuse more than the second, whatever its hard limit says.
+    for wanted in [65_536, 10_240] {
+        let wanted = maximum.map_or(wanted, |hard| hard.min(wanted));
+        let raised = Rlimit {
+            current: current.map(|soft| soft.max(wanted)),
+            maximum,
+        };
+        if setrlimit(Resource::Nofile, raised).is_ok() {
+            return;
+        }
+    }
 }
 
 /// Never returns. Unlike memory and descriptors, tasks cannot be counted from outside the process.

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -11,15 +10,15 @@ use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 use http::header::{CONNECTION, ORIGIN};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
-use http_body::{Frame, SizeHint};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use toolrack_core::{Error, Handle};
+use toolrack_core::Handle;
 use tower_service::Service;
 
-use super::request_body::Bounded;
-use super::{Limits, Origins, Router, Shared, cors, slots};
+use super::request_body::{self, Bounded};
+use super::ticket::Quotas;
+use super::{Limits, Origins, Router, Shared, cors, response_body};
+use crate::quota::Holder;
 use crate::refusal::{plain, try_later};
-use crate::{Body, BoxError, LongLived};
+use crate::{Body, BoxError, Identity};
 
 pub(super) const HEALTH: &str = "/healthz";
 pub(super) const READINESS: &str = "/readyz";
@@ -70,7 +69,7 @@ pub(super) struct Serving {
     origins: Origins,
     router: Router,
     limits: Limits,
-    in_flight: Arc<Semaphore>,
+    quotas: Arc<Quotas>,
 }
 
 impl Serving {
@@ -80,7 +79,7 @@ impl Serving {
             origins,
             router,
             limits,
-            in_flight: slots(limits.max_in_flight),
+            quotas: Quotas::new(&limits),
         }
     }
 
@@ -100,48 +99,29 @@ impl Serving {
     }
 
     async fn serve(&self, request: Request<Body>) -> Response<Body> {
-        let Ok(slot) = Arc::clone(&self.in_flight).try_acquire_owned() else {
-            let message = "the server is at its `max_in_flight`; nothing ran";
-            return try_later(StatusCode::TOO_MANY_REQUESTS, message);
-        };
-        let request = request.map(|body| Body::new(Bounded::new(body, &self.limits)));
-        let answer = AssertUnwindSafe(self.router.answer(request)).catch_unwind();
-        match answer.await {
-            Ok(response) if response.extensions().get::<LongLived>().is_some() => response,
-            Ok(response) if response.body().is_stream() => {
-                response.map(|body| Body::new(Counted { body, _slot: slot }))
-            }
-            Ok(response) => response,
-            Err(_) => {
-                tracing::error!("a route or middleware panicked");
-                plain(StatusCode::INTERNAL_SERVER_ERROR, "the route failed")
-            }
+        let answer = AssertUnwindSafe(self.serve_within_limits(request)).catch_unwind();
+        answer.await.unwrap_or_else(|_| {
+            tracing::error!("a route or middleware panicked");
+            plain(StatusCode::INTERNAL_SERVER_ERROR, "the route failed")
+        })
+    }
+
+    /// Auth comes first, so that a request without a key holds nothing that others need.
+    async fn serve_within_limits(&self, request: Request<Body>) -> Response<Body> {
+        let (mut head, body) = request.into_parts();
+        if let Some(refusal) = self.router.route(&mut head).await {
+            return refusal;
         }
-    }
-}
-
-/// A streamed response, which stays in flight until it ends.
-struct Counted {
-    body: Body,
-    _slot: OwnedSemaphorePermit,
-}
-
-impl http_body::Body for Counted {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        let holder = match head.extensions.get::<Identity>() {
+            None if self.router.is_guarded() => Holder::Strangers,
+            identity => identity.into(),
+        };
+        let ticket = match self.quotas.admit(holder, head.extensions.remove()) {
+            Ok(ticket) => ticket,
+            Err(busy) => return request_body::refusal(&busy),
+        };
+        let body = Body::new(Bounded::new(body, &self.limits, Arc::clone(&ticket)));
+        let response = self.router.run(Request::from_parts(head, body)).await;
+        response_body::counted(response, ticket)
     }
 }

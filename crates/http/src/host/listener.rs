@@ -1,24 +1,33 @@
 //! Accepts connections, and lets them finish at the end.
 
+use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::time::Duration;
 
+use http::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolrack_core::{Handle, Result};
+use tower_service::Service;
 
+use super::connections::{Connection, Connections};
 use super::socket::Socket;
-use super::{HostService, Limits, invalid, slots};
+use super::{HostService, Limits, invalid};
 
-/// The cap on a request's line and headers; past it, 431.
-const MAX_HEAD_BYTES: usize = 128 << 10;
+/// The cap on a request's line and headers; past it, 431. Every connection can make us hold twice
+/// this much without showing a key.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+/// With the usual 128, a burst of connections makes the next ones, probes too, wait for a second.
+const BACKLOG: u32 = 4096;
 
 /// hyper adds its timeout to the time of day, which must not overflow.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -52,7 +61,10 @@ impl Listener {
                  turn on authentication, listen on 127.0.0.1, or set `allow_unauthenticated`"
             )));
         }
-        let socket = TcpListener::bind(candidates.as_slice()).await;
+        let mut socket = Err(io::ErrorKind::AddrNotAvailable.into());
+        for candidate in candidates {
+            socket = socket.or_else(|_| listen(candidate));
+        }
         let socket = socket.map_err(|cause| failed("choose another address or port", cause))?;
         Ok(Self {
             address: socket.local_addr()?,
@@ -98,6 +110,17 @@ impl Listener {
     }
 }
 
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    // On Windows this would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 struct Acceptor {
     runtime: Handle,
     service: HostService,
@@ -108,39 +131,55 @@ struct Acceptor {
 
 impl Acceptor {
     async fn run(self, socket: TcpListener) {
-        let connections = slots(self.limits.max_connections);
-        while let Ok(slot) = connections.clone().acquire_owned().await {
+        let connections = Connections::new(self.limits.max_connections);
+        loop {
             match socket.accept().await {
                 Ok((stream, _)) => {
-                    let closing = self.closing.child_token();
-                    let serving = serve(stream, self.service.clone(), self.limits, closing);
-                    self.runtime.spawn(self.tasks.track_future(async move {
-                        serving.await;
-                        drop(slot);
-                    }));
+                    if connections.is_full() {
+                        connections.evict();
+                        // Lets it close, and lets the connections just before this one be read.
+                        tokio::task::yield_now().await;
+                    }
+                    self.spawn(stream, &connections);
                 }
                 Err(error) => {
-                    // Most often the process is out of file descriptors, which time may cure.
+                    // Most often the process is out of file descriptors.
                     tracing::warn!(%error, "could not accept a connection");
+                    connections.evict();
                     sleep(Duration::from_millis(100)).await;
                 }
             }
         }
     }
+
+    fn spawn(&self, stream: TcpStream, connections: &Connections) {
+        let (connection, evicted) = connections.add();
+        let (host, closing) = (self.service.clone(), self.closing.child_token());
+        let serving = serve(stream, host, connection.clone(), self.limits, closing);
+        self.runtime.spawn(self.tasks.track_future(async move {
+            evicted.run_until_cancelled(serving).await;
+            connection.remove();
+        }));
+    }
 }
 
 async fn serve(
     stream: TcpStream,
-    service: HostService,
+    host: HostService,
+    connection: Connection,
     limits: Limits,
     closing: CancellationToken,
 ) {
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(connection.clone());
+        host.clone().call(request)
+    });
     let socket = TokioIo::new(Socket::new(stream, limits.body_timeout));
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits.header_timeout.min(LONGEST_TIMEOUT))
         .max_buf_size(MAX_HEAD_BYTES)
-        .serve_connection(socket, TowerToHyperService::new(service));
+        .serve_connection(socket, service);
     let ended = match closing.run_until_cancelled(&mut connection).await {
         Some(ended) => ended,
         None => {

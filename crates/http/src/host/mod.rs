@@ -1,12 +1,15 @@
 //! The plugin that serves routes.
 
 mod admission;
+mod connections;
 mod cors;
 mod listener;
 mod origins;
 mod request_body;
+mod response_body;
 mod router;
 mod socket;
+mod ticket;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -27,6 +30,9 @@ use crate::route::Hosted;
 ///
 /// It speaks HTTP/1.1 without TLS and keeps no state per client. It refuses a request whose `Host`
 /// or `Origin` it does not know, which keeps web pages away from a server on loopback.
+///
+/// Callers share `max_in_flight`, `max_connections` and `max_buffered_bytes` as
+/// [`Quota`](crate::Quota)s. With auth on, the callers of public routes together get a quarter.
 ///
 /// ```
 /// use toolrack_core::Runtime;
@@ -56,6 +62,7 @@ pub struct Host {
 #[derive(Debug, Clone, Copy)]
 struct Limits {
     max_body_bytes: usize,
+    max_buffered_bytes: usize,
     max_in_flight: usize,
     max_connections: usize,
     header_timeout: Duration,
@@ -96,6 +103,7 @@ impl Host {
             allowed_origins: Vec::new(),
             limits: Limits {
                 max_body_bytes: 16 << 20,
+                max_buffered_bytes: 256 << 20,
                 max_in_flight: 1024,
                 max_connections: 4096,
                 header_timeout: Duration::from_secs(75),
@@ -134,6 +142,14 @@ impl Host {
         self
     }
 
+    /// The most bytes in the bodies of requests in progress; past it, 429. As many may be in
+    /// responses that wait for their readers; past it, a response is dropped for a 507. Bodies of
+    /// up to 64 KiB are not counted. The default is 256 MiB.
+    pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
+        self.limits.max_buffered_bytes = bytes;
+        self
+    }
+
     /// The most requests in progress, streams included unless [`LongLived`](crate::LongLived);
     /// past it, 429. The default is 1,024.
     pub fn max_in_flight(mut self, requests: usize) -> Self {
@@ -141,7 +157,11 @@ impl Host {
         self
     }
 
-    /// The most open connections; further ones wait to be accepted. The default is 4,096.
+    /// The most connections with a request in progress; past it, 429. The default is 4,096, and the
+    /// process's limit on open files may lower it.
+    ///
+    /// Another 64 may be open, so that probes get through. Past that, an idle connection is closed
+    /// for each new one, first of all those that have shown no credential.
     pub fn max_connections(mut self, connections: usize) -> Self {
         self.limits.max_connections = connections;
         self
@@ -195,6 +215,9 @@ impl Plugin for Host {
 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
         self.limits.check()?;
+        if self.address.is_some() {
+            self.limits.max_connections = connections::affordable(self.limits.max_connections);
+        }
         self.started = Some(Started {
             runtime: setup.handle(),
             origins: Origins::new(&self.allowed_hosts, &self.allowed_origins)?,
@@ -243,6 +266,7 @@ impl Plugin for Host {
 impl Limits {
     fn check(&self) -> Result<()> {
         let zeroes = [
+            ("max_buffered_bytes", self.max_buffered_bytes == 0),
             ("max_in_flight", self.max_in_flight == 0),
             ("max_connections", self.max_connections == 0),
             ("header_timeout", self.header_timeout.is_zero()),
@@ -271,9 +295,4 @@ impl HostHandle {
 
 fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidConfig, message)
-}
-
-fn slots(count: usize) -> Arc<tokio::sync::Semaphore> {
-    use tokio::sync::Semaphore;
-    Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)))
 }

@@ -1,6 +1,7 @@
 //! Bounds a request's body in size and time.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -11,12 +12,16 @@ use tokio::time::Sleep;
 use toolrack_core::{Error, ErrorKind, Result};
 
 use super::Limits;
+use super::ticket::Ticket;
 use crate::Body;
-use crate::refusal::plain;
+use crate::refusal::{plain, try_later};
 
 pub(super) struct Bounded {
     body: Body,
+    ticket: Arc<Ticket>,
     received: u64,
+    /// The size that the ticket has room for.
+    held: u64,
     max_bytes: u64,
     timeout: Duration,
     /// Set by the first wait. Most bodies come with their headers and need no timer.
@@ -24,10 +29,12 @@ pub(super) struct Bounded {
 }
 
 impl Bounded {
-    pub(super) fn new(body: Body, limits: &Limits) -> Self {
+    pub(super) fn new(body: Body, limits: &Limits, ticket: Arc<Ticket>) -> Self {
         Self {
             body,
+            ticket,
             received: 0,
+            held: 0,
             max_bytes: limits.max_body_bytes as u64,
             timeout: limits.body_timeout,
             deadline: None,
@@ -35,14 +42,18 @@ impl Bounded {
     }
 
     /// Counts what is announced too, so that a body known to be too large is not read.
-    fn check_size(&self) -> Result<()> {
+    fn check_size(&mut self) -> Result<()> {
         let announced = http_body::Body::size_hint(&self.body).lower();
-        if self.received.saturating_add(announced) <= self.max_bytes {
-            return Ok(());
+        let (size, limit) = (self.received.saturating_add(announced), self.max_bytes);
+        if size > limit {
+            let message = format!("the body is past the server's `max_body_bytes` of {limit}");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
         }
-        let limit = self.max_bytes;
-        let message = format!("the body is past the server's `max_body_bytes` of {limit}");
-        Err(Error::new(ErrorKind::LimitExceeded, message))
+        if size > self.held {
+            self.ticket.hold_request(size as usize)?;
+            self.held = size;
+        }
+        Ok(())
     }
 }
 
@@ -77,9 +88,12 @@ impl http_body::Body for Bounded {
     }
 }
 
-/// The answer to a request whose body could not be read.
+/// The answer to a request that there is no room for, or whose body could not be read.
 pub(super) fn refusal(error: &Error) -> Response<Body> {
     let status = match error.kind() {
+        ErrorKind::ServerUnavailable => {
+            return try_later(StatusCode::TOO_MANY_REQUESTS, &error.to_string());
+        }
         ErrorKind::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
         ErrorKind::Timeout => StatusCode::REQUEST_TIMEOUT,
         _ => StatusCode::BAD_REQUEST,

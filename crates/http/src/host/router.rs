@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{Request, Response, Uri};
 use toolrack_core::Result;
@@ -52,20 +53,25 @@ impl Router {
         })
     }
 
-    pub(super) async fn answer(&self, request: Request<Body>) -> Response<Body> {
-        let (mut head, body) = request.into_parts();
+    pub(super) fn is_guarded(&self) -> bool {
+        self.gate.is_some()
+    }
+
+    /// Puts the request's route and its caller in `head`, or gives the answer that refuses it.
+    pub(super) async fn route(&self, head: &mut Parts) -> Option<Response<Body>> {
         let route = (self.routes.iter()).find(|route| remainder(route, head.uri.path()).is_some());
         match route {
             Some(route) => head.extensions.insert(MatchedRoute(Arc::clone(route))),
             // An outer host's choice must not count in one that is mounted in it.
             None => head.extensions.remove(),
         };
-        if let Some(gate) = &self.gate
-            && let Some(refusal) = gate.refusal(&mut head, route.map(Arc::as_ref)).await
-        {
-            return refusal;
-        }
-        self.stack.run(Request::from_parts(head, body)).await
+        let gate = self.gate.as_ref()?;
+        gate.refusal(head, route.map(Arc::as_ref)).await
+    }
+
+    /// Answers a request that has been [routed](Self::route).
+    pub(super) async fn run(&self, request: Request<Body>) -> Response<Body> {
+        self.stack.run(request).await
     }
 }
 

@@ -125,6 +125,5 @@ async fn a_client_that_does_not_read_loses_its_connection_to_the_next() {
     let (_rack, at) = start(host, vec![streaming(usize::MAX), echo()]).await;
     let mut stalled = open(at, &head("GET /stream", "host: localhost")).await;
     soon(stalled.read_u8()).await.unwrap();
-    // Accepted while the stream lasts, this would get 429.
-    assert_eq!(get(at, "/echo").await.status, 200);
+    soon(async { while get(at, "/echo").await.status != 200 {} }).await;
 }

@@ -5,4 +5,5 @@ mod guards;
 mod lifecycle;
 mod limits;
 mod routing;
+mod shares;
 mod site;

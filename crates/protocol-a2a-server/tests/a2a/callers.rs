@@ -1,4 +1,5 @@
 use http::Request;
+use http_body_util::BodyExt;
 use serde_json::json;
 use toolrack_testkit::model::Reply;
 
@@ -88,4 +89,47 @@ async fn the_card_says_where_and_how_to_call_and_can_be_kept_private() {
         json_of(card.into_body()).await["supportedInterfaces"][0]["url"],
         "https://a.example/x"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_caller_cannot_take_every_task_or_subscription() {
+    let world = World::new((0..5).map(|_| Reply::call("hang", json!({}))));
+    let limited = server().max_running(4).max_followers(4);
+    let replica = world.replica(limited).await;
+    let (mut open, mut taken) = (Vec::new(), Vec::new());
+    let mut task = json!(null);
+    for (n, caller) in ["ann", "ann", "ann", "ann", "bob"].into_iter().enumerate() {
+        let mut params = message(&n.to_string(), json!({}));
+        params["configuration"] = json!({"returnImmediately": true});
+        let sent = replica.call(caller, "SendMessage", params).await;
+        task = sent.get("task").cloned().unwrap_or(task);
+        let params = json!({"id": task["id"]});
+        let mut stream = replica.open(caller, "SubscribeToTask", params).await;
+        let first = stream.frame().await.unwrap().unwrap().into_data().unwrap();
+        taken.push((sent.get("task").is_some(), first.starts_with(b"data:")));
+        open.push(stream);
+    }
+    assert_eq!(taken, [true, true, true, false, true].map(|is| (is, is)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_with_too_many_values_is_refused_before_it_is_parsed() {
+    let replica = World::new([]).replica(server()).await;
+    let more = json!({"metadata": {"x": vec![[0]; 50_000]}});
+    let refusal = replica.send("Hi.", more).await["message"].to_string();
+    assert!(refusal.contains("`max_values` of 100000"), "{refusal}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_history_takes_no_large_message_and_loses_none() {
+    let replica = World::new([deploy()]).replica(server()).await;
+    let task = replica.send("Deploy.", json!({})).await;
+    let more = || json!({"taskId": task["id"], "metadata": {"x": vec![0; 90_000]}});
+    for text in ["One.", "Two."] {
+        assert_eq!(state(&replica.send(text, more()).await), "INPUT_REQUIRED");
+    }
+    let refusal = replica.send("Three.", more()).await["message"].to_string();
+    assert!(refusal.contains("no room"), "{refusal}");
+    let task = replica.send("Four.", json!({"taskId": task["id"]})).await;
+    assert_eq!(task["history"].as_array().unwrap().len(), 4);
 }

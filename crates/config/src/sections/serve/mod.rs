@@ -67,9 +67,11 @@ pub(crate) struct ServeSection {
     allow_unauthenticated: Option<bool>,
     /// The largest request. Default: `16777216`.
     max_body_bytes: Option<NonZeroUsize>,
+    /// The most bytes in requests in progress, and in unread responses. Default: `268435456`.
+    max_buffered_bytes: Option<NonZeroUsize>,
     /// The most requests in progress. Default: `1024`.
     max_in_flight: Option<NonZeroUsize>,
-    /// The most open connections. Default: `4096`.
+    /// The most connections with a request in progress. Default: `4096`.
     max_connections: Option<NonZeroUsize>,
     /// The time for a connection's next request headers. Default: `"75s"`.
     header_timeout: Option<Setting<Duration>>,
@@ -229,7 +231,9 @@ impl ServeSection {
         if let Some(allow) = self.allow_unauthenticated {
             host = host.allow_unauthenticated(allow);
         }
-        let host = apply!(self => host, counts: [max_body_bytes, max_in_flight, max_connections]);
+        let host = apply!(self => host, counts: [
+            max_body_bytes, max_buffered_bytes, max_in_flight, max_connections,
+        ]);
         Ok(apply!(self => host, expand, durations: [header_timeout, body_timeout, drain_timeout]))
     }
 }

@@ -19,6 +19,9 @@ pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 const MARK: &str = "x-mcp-header";
 
+/// Each mark costs a pass over a call's arguments, and servers commonly take 100 headers in all.
+const MAX_MARKS: usize = 100;
+
 /// `text` as a header value: itself if that is safe, else `=?base64?...?=`.
 pub fn encode_value(text: &str) -> HeaderValue {
     let printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
@@ -67,20 +70,19 @@ impl ParamHeaders {
         self.0.is_empty()
     }
 
-    /// Each `Mcp-Param-*` header, with the text that `arguments` give it, if any.
-    pub fn values<'a>(
+    /// Each `Mcp-Param-*` header, with the argument that it repeats, if that is there.
+    pub fn arguments<'a>(
         &'a self,
         arguments: &'a Json,
-    ) -> impl Iterator<Item = (&'a HeaderName, Option<String>)> {
+    ) -> impl Iterator<Item = (&'a HeaderName, Option<Json>)> {
         self.0.iter().map(|(header, path)| {
-            let value =
-                (path.iter()).try_fold(arguments.clone(), |at, key| at.as_object()?.get(key));
-            (header, value.as_ref().and_then(header_text))
+            let step = |at: Json, key: &String| at.as_object()?.get(key);
+            (header, path.iter().try_fold(arguments.clone(), step))
         })
     }
 
     /// `path` is the chain of `properties` that leads here, or `None` if anything else does.
-    fn visit(&mut self, schema: &Value, path: Option<&[String]>) -> Result<(), String> {
+    fn visit(&mut self, schema: &Value, path: Option<&[&str]>) -> Result<(), String> {
         let fields = match schema {
             Value::Object(fields) => fields,
             Value::Array(each) => return each.iter().try_for_each(|one| self.visit(one, None)),
@@ -91,7 +93,7 @@ impl ParamHeaders {
                 (MARK, _) => self.add(value, &schema["type"], path)?,
                 ("properties", Value::Object(properties)) => {
                     for (name, property) in properties {
-                        let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
+                        let path = path.map(|path| [path, &[name.as_str()]].concat());
                         self.visit(property, path.as_deref())?;
                     }
                 }
@@ -109,7 +111,7 @@ impl ParamHeaders {
         Ok(())
     }
 
-    fn add(&mut self, mark: &Value, kind: &Value, path: Option<&[String]>) -> Result<(), String> {
+    fn add(&mut self, mark: &Value, kind: &Value, path: Option<&[&str]>) -> Result<(), String> {
         let broken = |rule: &str| format!("its `{MARK}` of {mark} {rule}");
         let header = (mark.as_str().filter(|name| !name.is_empty()))
             .and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok())
@@ -128,12 +130,17 @@ impl ParamHeaders {
         if self.0.iter().any(|(known, _)| *known == header) {
             return Err(broken("is used twice"));
         }
-        self.0.push((header, path.to_vec()));
+        if self.0.len() == MAX_MARKS {
+            return Err(broken(&format!("is one more than the {MAX_MARKS} allowed")));
+        }
+        let path = path.iter().map(|&key| key.to_owned());
+        self.0.push((header, path.collect()));
         Ok(())
     }
 }
 
-fn header_text(value: &Json) -> Option<String> {
+/// The text that a header repeats `value` as, if it can.
+pub fn header_text(value: &Json) -> Option<String> {
     if let Some(text) = value.as_string() {
         return Some(text.into_owned());
     }

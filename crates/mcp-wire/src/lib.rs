@@ -10,16 +10,17 @@ mod lines;
 mod message;
 pub mod names;
 mod outbox;
+mod outline;
+mod pace;
 
 pub use lines::{Line, LineReader};
 pub use message::{Message, RpcError, Undecodable};
 pub use outbox::Outbox;
+pub use outline::Outline;
+pub use pace::Pace;
 
 /// The default cap on one message.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 /// The default cap on the nesting of one message.
 pub const MAX_DEPTH: usize = 128;
-
-/// The cap on the messages in one batch.
-pub const MAX_BATCH: usize = 1024;

@@ -5,6 +5,8 @@ use std::io;
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::{Outline, Pace};
+
 /// One pipe's worth on Linux.
 const READ_SIZE: usize = 64 << 10;
 
@@ -13,8 +15,10 @@ const READ_SIZE: usize = 64 << 10;
 pub enum Line {
     /// A line that is not blank, without its ending or a byte-order mark.
     Complete(Bytes),
-    /// A line passed the cap. The rest of it is skipped if reading goes on.
-    TooLong,
+    /// The [`Outline`] of a line that passed the cap.
+    TooLong(Bytes),
+    /// More has been skipped of a line that seems to have no end.
+    Endless,
 }
 
 /// Reads newline-delimited messages.
@@ -25,7 +29,9 @@ pub struct LineReader<R> {
     /// How much of `buffer` is known to hold no line break.
     searched: usize,
     max_bytes: usize,
-    skipping: bool,
+    /// What has been skipped of the current line, once that has passed the cap.
+    skipped: Option<Outline>,
+    pace: Pace,
 }
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
@@ -36,15 +42,30 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             buffer: BytesMut::new(),
             searched: 0,
             max_bytes,
-            skipping: false,
+            skipped: None,
+            pace: Pace::default(),
         }
     }
 
     /// The next line, or `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> io::Result<Option<Line>> {
         loop {
-            if let Some(line) = self.buffered() {
-                return Ok(Some(line));
+            self.pace.step().await;
+            if let Some(found) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+                match self.take(self.searched + found, 1) {
+                    None => continue,
+                    line => return Ok(line),
+                }
+            }
+            self.searched = self.buffer.len();
+            let length = self.searched - usize::from(self.buffer.ends_with(b"\r"));
+            if self.searched > 0 && self.skipped.is_some() || length > self.max_bytes {
+                let outline = self.skipped.get_or_insert_default();
+                outline.push(&std::mem::take(&mut self.buffer));
+                self.searched = 0;
+                if outline.is_endless(self.max_bytes) {
+                    return Ok(Some(Line::Endless));
+                }
             }
             if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 4 {
                 self.buffer.reserve(READ_SIZE);
@@ -54,24 +75,6 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
                 return Ok(self.take(self.buffer.len(), 0));
             }
         }
-    }
-
-    /// The next line, if all of it has been read already.
-    pub fn buffered(&mut self) -> Option<Line> {
-        while let Some(found) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
-            if let Some(line) = self.take(self.searched + found, 1) {
-                return Some(line);
-            }
-        }
-        self.searched = self.buffer.len();
-        let may_be_ending = usize::from(self.buffer.ends_with(b"\r"));
-        if self.skipping || self.buffer.len() - may_be_ending > self.max_bytes {
-            (self.buffer, self.searched) = (BytesMut::new(), 0);
-            if !std::mem::replace(&mut self.skipping, true) {
-                return Some(Line::TooLong);
-            }
-        }
-        None
     }
 
     fn take(&mut self, length: usize, ending: usize) -> Option<Line> {
@@ -85,14 +88,13 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         };
         self.buffer.advance(ending);
         self.searched = 0;
-        if std::mem::take(&mut self.skipping) {
-            return None;
-        }
         if line.ends_with(b"\r") {
             line.truncate(length - 1);
         }
-        if line.len() > self.max_bytes {
-            return Some(Line::TooLong);
+        if self.skipped.is_some() || line.len() > self.max_bytes {
+            let mut outline = self.skipped.take().unwrap_or_default();
+            outline.push(&line);
+            return Some(Line::TooLong(outline.finish()));
         }
         if line.starts_with("\u{feff}".as_bytes()) {
             line.advance(3);

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use toolrack_core::{Error, ErrorKind, Json, JsonObject};
 
-use crate::MAX_BATCH;
 use crate::names::code;
 
 /// One JSON-RPC request, notification or response.
@@ -21,9 +20,8 @@ pub enum Undecodable {
     NotJsonRpc,
     /// They are a message that is nested too deeply. Only its envelope should be read.
     TooDeep(Message),
-    /// They are a batch, which only 2025-03-26 allows. One that is longer than [`MAX_BATCH`] is
-    /// cut to a single item more than that, and must be refused.
-    Batch(Vec<Json>),
+    /// They are an array: a batch, which only 2025-03-26 allows.
+    Batch(Json),
 }
 
 /// The `error` of a response.
@@ -45,11 +43,11 @@ impl Message {
             Err(error) => error,
         };
         let json = Json::from_bytes(bytes).map_err(Undecodable::NotJson)?;
-        Err(match (json.as_object(), json.items()) {
-            (Some(object), _) if error.kind() == ErrorKind::LimitExceeded => {
+        Err(match json.as_object() {
+            Some(object) if error.kind() == ErrorKind::LimitExceeded => {
                 Undecodable::TooDeep(Self::from_object(object)?)
             }
-            (_, Some(items)) => Undecodable::Batch(items.take(MAX_BATCH + 1).collect()),
+            _ if json.as_str().starts_with('[') => Undecodable::Batch(json),
             _ => Undecodable::NotJsonRpc,
         })
     }
@@ -57,12 +55,17 @@ impl Message {
     fn from_object(object: JsonObject) -> Result<Self, Undecodable> {
         let message = Self(object);
         let versioned = (message.0.get_string("jsonrpc")).is_some_and(|version| version == "2.0");
-        let has = |key| message.0.get(key).is_some();
+        let has = |key| message.has(key);
         if versioned && (message.method().is_some() || has("result") || has("error") || has("id")) {
             Ok(message)
         } else {
             Err(Undecodable::NotJsonRpc)
         }
+    }
+
+    /// Whether the envelope has `key`, even as null.
+    pub fn has(&self, key: &str) -> bool {
+        self.0.get(key).is_some()
     }
 
     /// The `id`, unless it is absent or null.

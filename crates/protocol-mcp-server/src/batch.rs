@@ -14,30 +14,27 @@ pub(crate) type Member = Result<Incoming, Reply>;
 
 /// Reads a batch's messages, or refuses all of it. `allowed` says that the client is on [`REVISION`].
 pub(crate) fn members(
-    items: &[Json],
+    batch: &Json,
     allowed: bool,
     server: &McpServer,
 ) -> Result<Vec<Member>, Reply> {
     let limit = server.max_batch;
+    let items = batch.items().into_iter().flatten();
+    let items: Vec<_> = items.take(limit.saturating_add(1)).collect();
     let problem = match items.len() {
         _ if !allowed => format!("only {REVISION} has batches; send each message alone"),
         0 => "the batch is empty".to_owned(),
         n if n > limit => {
             format!("the batch is past the server's `max_batch` of {limit}; nothing ran")
         }
-        _ => {
-            return Ok(items
-                .iter()
-                .map(|item| member(item, server.max_depth))
-                .collect());
-        }
+        _ => return Ok(items.iter().map(|item| member(item, server)).collect()),
     };
     Err(invalid(None, problem))
 }
 
-fn member(item: &Json, max_depth: usize) -> Member {
+fn member(item: &Json, server: &McpServer) -> Member {
     let bytes = Bytes::copy_from_slice(item.as_str().as_bytes());
-    match Incoming::decode(bytes, max_depth)? {
+    match Incoming::decode(bytes, server)? {
         Incoming::Batch(_) => Err(invalid(None, "a batch cannot hold another")),
         Incoming::Request(request)
             if matches!(request.method, Method::Initialize | Method::Listen) =>

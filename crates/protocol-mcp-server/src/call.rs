@@ -141,21 +141,15 @@ fn separate(out: &mut Vec<u8>, start: usize) {
 
 fn as_text_only(output: &Output, structured: &Json) -> Output {
     let bare = Output::from(output.as_object().without("structuredContent"));
-    let mut blocks: Vec<_> = output.content().collect();
-    let repeats_it = |block: &Content| {
-        block.kind() == ContentKind::Text
-            && (block.text()).is_some_and(|text| same_json(&text, structured))
-    };
-    if structured.is_null() || blocks.iter().any(repeats_it) {
+    let string = structured.as_string();
+    let is_that_string =
+        |block: Content| block.kind() == ContentKind::Text && block.text() == string;
+    if structured.is_null()
+        || output.text_repeats_structured()
+        || string.is_some() && output.content().any(is_that_string)
+    {
         return bare;
     }
-    blocks.push(Content::from_text(structured.as_str()));
-    bare.with_content(blocks)
-}
-
-fn same_json(text: &str, json: &Json) -> bool {
-    let tree = |text| serde_json::from_str::<serde_json::Value>(text).ok();
-    text == json.as_str()
-        || json.as_string().is_some_and(|string| string == text)
-        || tree(text).is_some_and(|left| Some(left) == tree(json.as_str()))
+    let text = Content::from_text(structured.as_str());
+    bare.with_content(output.content().chain([text]))
 }

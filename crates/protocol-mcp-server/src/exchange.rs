@@ -5,7 +5,8 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
-use toolrack_core::{Json, Output};
+use toolrack_core::{ErrorKind, Json, Output};
+use toolrack_mcp_wire::names::code::INTERNAL_ERROR;
 use toolrack_mcp_wire::{RpcError, encode};
 
 use crate::call;
@@ -159,17 +160,41 @@ impl Reply {
         )
     }
 
+    /// The size of the message, or a little more.
+    pub(crate) fn size(&self) -> usize {
+        let payload = match &self.payload {
+            Payload::Output(output, _) => output.as_object().as_json().as_str(),
+            Payload::Result(result) => result.as_str(),
+            Payload::Error(error) => &error.message,
+        };
+        payload.len() + self.id().as_str().len() + 96
+    }
+
+    /// An error in place of this reply, which there is no room for.
+    pub(crate) fn dropped(self, cause: &str) -> Self {
+        let code = ErrorKind::LimitExceeded.code();
+        let payload = match self.payload {
+            Payload::Output(_, era) => {
+                let text = format!("{code}: the call ran, but its result was dropped: {cause}");
+                Payload::Output(Output::error(text), era)
+            }
+            _ => {
+                let text = format!("{code}: the answer was dropped: {cause}");
+                Payload::Error(Box::new(RpcError::new(INTERNAL_ERROR, text)))
+            }
+        };
+        Self { payload, ..self }
+    }
+
     /// Appends the message to `out`.
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        // The envelope's share, so that closing it does not move a large payload.
-        let envelope = self.id().as_str().len() + 96;
+        // All at once, so that closing the envelope does not move a large payload.
+        out.reserve(self.size());
         match &self.payload {
             Payload::Output(output, era) => {
-                out.reserve(output.as_object().as_json().as_str().len() + envelope);
                 encode::response(out, self.id(), |out| call::write_result(out, output, *era));
             }
             Payload::Result(result) => {
-                out.reserve(result.as_str().len() + envelope);
                 encode::response(out, self.id(), |out| encode::raw(out, &[result.as_str()]));
             }
             Payload::Error(error) => encode::error(out, self.id.as_ref(), error),

@@ -6,15 +6,18 @@ use toolrack_core::{Error, ErrorKind, Json, JsonObject};
 use toolrack_mcp_wire::names::{code, meta, revision};
 use toolrack_mcp_wire::{Message, RpcError, Undecodable};
 
-use crate::call;
 use crate::exchange::Reply;
+use crate::{McpServer, call};
+
+/// A longer progress token gets no reports, since each would repeat it.
+const MAX_TOKEN_BYTES: usize = 1024;
 
 pub(crate) enum Incoming {
     Request(Request),
     /// The client no longer wants the answer to the request with this id.
     Cancel(Json),
     /// Several messages, not yet read.
-    Batch(Vec<Json>),
+    Batch(Json),
     /// Another notification, or a response. We need neither.
     Ignored,
 }
@@ -47,7 +50,8 @@ pub(crate) enum Era {
 }
 
 impl Incoming {
-    pub(crate) fn decode(bytes: Bytes, max_depth: usize) -> Result<Self, Reply> {
+    pub(crate) fn decode(bytes: Bytes, server: &McpServer) -> Result<Self, Reply> {
+        let max_depth = server.max_depth;
         let message = match Message::decode(bytes, max_depth) {
             Ok(message) => message,
             Err(why) => return batch_or_refusal(why, max_depth),
@@ -59,11 +63,21 @@ impl Incoming {
             Some("server/discover") => Method::Discover,
             Some("subscriptions/listen") => Method::Listen,
             Some(_) => Method::Other,
-            None if has(&message, "result") || has(&message, "error") => return Ok(Self::Ignored),
+            None if message.has("result") || message.has("error") => return Ok(Self::Ignored),
             None => return Err(invalid(usable_id(&message), "a request needs a `method`")),
         };
         let params = message.params().unwrap_or_default();
+        let arguments = params.get("arguments").filter(|_| method == Method::Call);
+        let limit = server.max_metadata_values;
         match usable_id(&message) {
+            Some(id) if has_much_metadata(message.as_json(), arguments, limit) => {
+                let problem = format!(
+                    "apart from a call's arguments, the request holds more JSON values than the \
+                     server's `max_metadata_values` of {limit}; send fewer, or raise that under \
+                     `[serve.mcp_limits]`"
+                );
+                Err(invalid(Some(id), problem))
+            }
             Some(id) => Ok(Self::Request(Request {
                 id,
                 method,
@@ -71,12 +85,22 @@ impl Incoming {
                 params,
                 message,
             })),
-            None if has(&message, "id") => Err(invalid(None, "an `id` is a string or a number")),
+            None if message.has("id") => Err(invalid(None, "an `id` is a string or a number")),
             None if message.method().as_deref() == Some("notifications/cancelled") => {
                 Ok(params.get("requestId").map_or(Self::Ignored, Self::Cancel))
             }
             None => Ok(Self::Ignored),
         }
+    }
+
+    /// Refuses a message past `max_message_bytes`, of which only its outline is left.
+    pub(crate) fn from_outline(outline: Bytes, server: &McpServer) -> Result<Self, Reply> {
+        let id = match Self::decode(outline, server) {
+            Ok(Self::Request(request)) => Some(request.id),
+            Ok(Self::Cancel(_) | Self::Ignored) => return Ok(Self::Ignored),
+            Ok(Self::Batch(_)) | Err(_) => None,
+        };
+        Err(too_large(id, server.max_message_bytes))
     }
 }
 
@@ -125,7 +149,8 @@ impl Request {
 
     /// The token under which the client wants progress.
     pub(crate) fn progress_token(&self) -> Option<Json> {
-        (self.meta.as_ref()?.get(meta::PROGRESS_TOKEN)).filter(is_string_or_number)
+        let token = self.meta.as_ref()?.get(meta::PROGRESS_TOKEN);
+        token.filter(|token| is_string_or_number(token) && token.as_str().len() <= MAX_TOKEN_BYTES)
     }
 
     pub(crate) fn refuse(&self, error: RpcError) -> Reply {
@@ -141,14 +166,16 @@ pub(crate) fn known_revision(name: &[u8]) -> Option<&'static str> {
 }
 
 /// The answer to a message that was not read, because of its size.
-pub(crate) fn too_large(limit: usize) -> Reply {
+pub(crate) fn too_large(id: Option<Json>, limit: usize) -> Reply {
     let message = format!("the message is past the server's `max_message_bytes` of {limit}");
-    invalid(None, message)
+    invalid(id, message)
 }
 
 /// The answer to a subscription that there is no room for.
 pub(crate) fn too_many_subscriptions(request: &Request, limit: usize) -> Reply {
-    let message = format!("the server is at its `max_subscriptions` of {limit}; try again later");
+    let message = format!(
+        "this caller has its share of the server's `max_subscriptions` of {limit}; try again later"
+    );
     call::failure(
         request,
         Era::Modern,
@@ -189,14 +216,17 @@ fn unsupported(requested: &str) -> RpcError {
     }
 }
 
+/// Whether `message` has more than `limit` values beside `arguments`. rmcp makes trees of those.
+fn has_much_metadata(message: &Json, arguments: Option<Json>, limit: usize) -> bool {
+    let arguments = arguments.unwrap_or(Json::NULL);
+    let bytes = message.as_str().len() - arguments.as_str().len();
+    bytes > limit && message.value_count() - arguments.value_count() > limit
+}
+
 fn usable_id(message: &Message) -> Option<Json> {
     message.id().filter(is_string_or_number)
 }
 
 fn is_string_or_number(json: &Json) -> bool {
     (json.as_str()).starts_with(|first| matches!(first, '"' | '-' | '0'..='9'))
-}
-
-fn has(message: &Message, key: &str) -> bool {
-    (message.as_json().as_object()).is_some_and(|members| members.get(key).is_some())
 }

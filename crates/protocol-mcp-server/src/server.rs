@@ -41,7 +41,9 @@ pub struct McpServer {
     pub(crate) instructions: Option<String>,
     pub(crate) max_message_bytes: usize,
     pub(crate) max_depth: usize,
+    pub(crate) max_metadata_values: usize,
     pub(crate) max_in_flight: usize,
+    pub(crate) max_buffered_bytes: usize,
     pub(crate) max_subscriptions: usize,
     pub(crate) max_batch: usize,
     pub(crate) until: Cancellation,
@@ -76,7 +78,9 @@ impl McpServer {
             instructions: None,
             max_message_bytes: MAX_MESSAGE_BYTES,
             max_depth: MAX_DEPTH,
+            max_metadata_values: 10_000,
             max_in_flight: 1024,
+            max_buffered_bytes: 256 << 20,
             max_subscriptions: 1024,
             max_batch: 64,
             until: Cancellation::new(),
@@ -120,6 +124,21 @@ impl McpServer {
         self
     }
 
+    /// The most JSON values in a request, apart from a call's arguments, which the runtime's
+    /// [`max_values`](toolrack_core::Limits::max_values) bounds. The default is 10,000.
+    pub fn max_metadata_values(mut self, values: usize) -> Self {
+        self.max_metadata_values = values;
+        self
+    }
+
+    /// The most bytes in the requests in progress on stdio or a byte stream; past it, one is
+    /// refused. As many may be in replies that wait for the client to read; past it, a result is
+    /// dropped for an error. The default is 256 MiB. Over HTTP, the host's limit applies instead.
+    pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
+        self.max_buffered_bytes = bytes;
+        self
+    }
+
     /// The most calls in progress on stdio or a byte stream: 1,024 by default,
     /// and at least 1. Over HTTP, the host's `max_in_flight` applies instead.
     pub fn max_in_flight(mut self, requests: usize) -> Self {
@@ -128,7 +147,8 @@ impl McpServer {
     }
 
     /// The most open subscriptions, on the HTTP endpoint or on one stream. They don't count against
-    /// either `max_in_flight`. The default is 1,024.
+    /// either `max_in_flight`. Callers share them as a [`Quota`](toolrack_http::Quota). The default
+    /// is 1,024.
     pub fn max_subscriptions(mut self, subscriptions: usize) -> Self {
         self.max_subscriptions = subscriptions;
         self

@@ -2,11 +2,14 @@
 
 use nix::sys::signal::Signal;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use toolrack_testkit::mcp::MockServer;
 use toolrack_testkit::vendor::Reply;
 
 use crate::project::{
-    Project, exchange, finish, mock, post_call_with_arguments, request, send, table,
+    Project, TOOLRACK, exchange, finish, in_time, listening, mock, post_call_with_arguments,
+    request, send, table,
 };
 use crate::run::{CLERK, calls, model, says, sent};
 
@@ -78,4 +81,42 @@ async fn the_a2a_limits_cap_a_callers_tasks_and_are_checked_at_the_start() {
     let project = Project::new(config + "a2a_limits.lease = '2s'");
     let start = project.run(&["serve", "--http", "0"]).await;
     start.exits(2).says("a quarter of `lease`");
+}
+
+/// Under a soft limit, the gateway raises it. Under a hard one, it takes fewer connections.
+#[tokio::test]
+async fn a_low_limit_on_descriptors_leaves_the_store_and_the_probes_working() {
+    let server = mock(MockServer::new());
+    let policy = "[permissions]\nask = ['plugin:mcp_client/a__echo']";
+    for (limit, keeps_the_first) in [("-Sn", true), ("-n", false)] {
+        let project = Project::new(table("a", &server) + policy);
+        let script = format!("ulimit {limit} 256; exec {TOOLRACK} serve --http 0");
+        let gateway = project.other_command("/bin/sh", &["-c", &script]).spawn();
+        let (gateway, url) = listening(gateway.unwrap()).await;
+        let address = url.trim_start_matches("http://").trim_end_matches("/mcp");
+        let mut idle = Vec::new();
+        for _ in 0..300 {
+            idle.push(in_time(TcpStream::connect(address)).await.unwrap());
+        }
+        assert_eq!(exchange(&url, "GET /healthz HTTP/1.0\r\n\r\n").await.0, 200);
+        let reply = post_call_with_arguments(&url, "a__echo", json!({})).await;
+        assert!(reply.to_string().contains("APPROVAL_REQUIRED"), "{reply}");
+
+        let _ = idle[0].write_all(b"GET /healthz HTTP/1.0\r\n\r\n").await;
+        assert_eq!(in_time(idle[0].read_u8()).await.is_ok(), keeps_the_first);
+        send(&gateway, Signal::SIGTERM);
+        finish(gateway).await.exits(0);
+    }
+}
+
+#[tokio::test]
+async fn max_values_holds_for_call_and_serve_alike() {
+    let server = mock(MockServer::new());
+    let project = Project::new(table("a", &server) + "[limits]\nmax_values = 3");
+    let arguments = json!({"n": [1, 2]});
+    let call = project.run(&["call", "a__echo", "n:=[1,2]"]).await;
+    call.says("`max_values` (3)");
+    let params = json!({"name": "a__echo", "arguments": arguments});
+    let served = project.run_with_input(&["serve"], request("tools/call", params));
+    assert!(served.await.stdout.contains("`max_values` (3)"));
 }

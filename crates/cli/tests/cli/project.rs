@@ -107,17 +107,21 @@ impl Project {
 
     /// Starts `serve --http` on a free port, and reads the URL that it prints.
     pub(crate) async fn serve_http(&self, args: &[&str]) -> (Child, String) {
-        let mut child = self.spawn(&[&["serve", "--http", "0"], args].concat());
-        let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
-        let mut seen = String::new();
-        while let Some(line) = in_time(lines.next_line()).await.unwrap() {
-            if let Some(url) = line.strip_prefix("listening on ") {
-                return (child, url.to_owned());
-            }
-            seen += &line;
-        }
-        panic!("no address was printed: {seen}");
+        listening(self.spawn(&[&["serve", "--http", "0"], args].concat())).await
     }
+}
+
+/// Reads the URL that a gateway prints.
+pub(crate) async fn listening(mut child: Child) -> (Child, String) {
+    let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    let mut seen = String::new();
+    while let Some(line) = in_time(lines.next_line()).await.unwrap() {
+        if let Some(url) = line.strip_prefix("listening on ") {
+            return (child, url.to_owned());
+        }
+        seen += &line;
+    }
+    panic!("no address was printed: {seen}");
 }
 
 pub(crate) fn send(child: &Child, signal: Signal) {

@@ -164,3 +164,29 @@ async fn a_hangup_stops_every_child_unless_it_was_ignored_at_the_start() {
         all_gone(&family).await;
     }
 }
+
+#[tokio::test]
+async fn deadlines_and_signals_hold_under_a_flood() {
+    for flood in ["yes", "yes ''", "yes >&2", "cat /dev/zero >&2"] {
+        let server = |startup_timeout: &str| {
+            let script = format!("export PATH=/usr/bin:/bin; : >started; {flood}");
+            Project::new(format!(
+                "[servers.a]\ncommand = '/bin/sh'\nargs = ['-c', {script:?}]\n\
+                 startup_timeout = '{startup_timeout}'"
+            ))
+        };
+        let listing = server("200ms").run(&["list"]).await;
+        listing.exits(4).says("`startup_timeout`");
+
+        let project = server("1h");
+        let listing = project.spawn(&["list"]);
+        in_time(async {
+            while !project.folder().join("started").exists() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        })
+        .await;
+        send(&listing, Signal::SIGTERM);
+        finish(listing).await.exits(143);
+    }
+}

@@ -2,7 +2,7 @@
 
 use http::HeaderValue;
 use serde_json::{Value, json};
-use toolrack_mcp_wire::headers::{ParamHeaders, decode_value, encode_value};
+use toolrack_mcp_wire::headers::{ParamHeaders, decode_value, encode_value, header_text};
 
 fn marked(kind: impl Into<Value>, name: impl Into<Value>) -> Value {
     json!({"type": kind.into(), "x-mcp-header": name.into()})
@@ -14,8 +14,8 @@ fn headers(schema: Value, arguments: &str) -> Vec<String> {
         arguments.parse().unwrap(),
     );
     let present = found
-        .values(&arguments)
-        .filter_map(|(name, text)| Some(format!("{name}: {}", text?)));
+        .arguments(&arguments)
+        .filter_map(|(name, value)| Some(format!("{name}: {}", header_text(&value?)?)));
     let mut lines: Vec<_> = present.collect();
     lines.sort();
     lines

@@ -41,6 +41,10 @@ fn complete(text: &str) -> Line {
     Line::Complete(text.to_owned().into())
 }
 
+fn too_long(outline: &str) -> Line {
+    Line::TooLong(outline.to_owned().into())
+}
+
 #[tokio::test]
 async fn endings_blank_lines_and_byte_order_marks_are_dropped() {
     let text = "\u{feff}a\r\n\n \t\r\n\u{feff}\nb\rc\nlast";
@@ -57,9 +61,9 @@ async fn the_cap_is_exact_and_costs_only_the_long_line() {
         lines,
         [
             complete("1234"),
-            Line::TooLong,
+            too_long(""),
             complete("1234"),
-            Line::TooLong
+            too_long("")
         ]
     );
 }
@@ -88,7 +92,7 @@ async fn any_chunking_gives_the_same_lines() {
                 let line = line.strip_suffix('\r').unwrap_or(line);
                 let content = line.strip_prefix('\u{feff}').unwrap_or(line);
                 if line.len() > cap {
-                    Some(Line::TooLong)
+                    Some(too_long(""))
                 } else {
                     (!content.trim().is_empty()).then(|| complete(content))
                 }
@@ -110,17 +114,34 @@ async fn any_chunking_gives_the_same_lines() {
 }
 
 #[tokio::test]
-async fn a_line_without_end_is_reported_once_and_before_it_is_all_read() {
-    let mut endless = tokio::io::repeat(b'x').take(32 << 20);
-    assert_eq!(
-        LineReader::new(&mut endless, 1_000).next().await.unwrap(),
-        Some(Line::TooLong)
-    );
-    assert!(endless.limit() > 31 << 20);
-    assert_eq!(
-        read_all(endless.chain(&b"\nnext\n"[..]), 1_000).await,
-        [Line::TooLong, complete("next")]
-    );
+async fn a_long_line_leaves_its_envelope_however_it_arrives() {
+    let long = format!(r#"{{"error":"{}","id":1}}"#, r"\\".repeat(600));
+    for (line, outline) in [
+        (
+            r#"{"result": {"id":1,"a":["}\"\\"]}, "id": "\"7"}"#,
+            r#"{"result":{},"id":"\"7"}"#,
+        ),
+        (
+            r#"[{"id":1,"result":{"a":[]}}, {"params":[[]]}]"#,
+            r#"[{"id":1,"result":{}},{"params":[]}]"#,
+        ),
+        (&long, r#"{"error":null,"id":1}"#),
+        (r#"log: {"a":null} ]} "b""#, r#"{"a":null}"#),
+    ] {
+        for size in [1, 7, 9_999] {
+            let lines = read_all(Chunks(line.as_bytes().chunks(size).collect()), 4).await;
+            assert_eq!(lines, [too_long(outline)]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_line_without_end_is_reported_and_reading_can_go_on() {
+    let mut endless = tokio::io::repeat(b'x').take(257 << 20);
+    let mut reader = LineReader::new((&mut endless).chain(&b"\nnext\n"[..]), 1_000);
+    assert_eq!(reader.next().await.unwrap(), Some(Line::Endless));
+    while reader.next().await.unwrap() == Some(Line::Endless) {}
+    assert_eq!(reader.next().await.unwrap(), Some(complete("next")));
 }
 
 #[tokio::test]
@@ -131,8 +152,6 @@ async fn dropping_a_read_loses_nothing() {
     assert!(reader.next().now_or_never().is_none());
     writer.write_all(b"st\nsecond\nthi").await.unwrap();
     assert_eq!(reader.next().await.unwrap(), Some(complete("first")));
-    assert_eq!(
-        [reader.buffered(), reader.buffered()],
-        [Some(complete("second")), None]
-    );
+    assert_eq!(reader.next().await.unwrap(), Some(complete("second")));
+    assert!(reader.next().now_or_never().is_none());
 }

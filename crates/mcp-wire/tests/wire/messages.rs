@@ -119,9 +119,7 @@ fn other_text_is_told_apart_by_what_it_is() {
             "{text}"
         );
     }
-    assert!(
-        matches!(decode("[{}, 1]"), Err(Undecodable::Batch(items)) if items == [raw("{}"), raw("1")])
-    );
+    assert!(matches!(decode("[{}, 1]"), Err(Undecodable::Batch(items)) if items == raw("[{}, 1]")));
 }
 
 #[test]

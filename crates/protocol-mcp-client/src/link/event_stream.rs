@@ -6,15 +6,17 @@
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use reqwest::Response;
+use toolrack_mcp_wire::Pace;
 
 use super::Failure;
+use super::body::Body;
 
 /// What a line may hold beside a message: its field name.
 const FIELD_BYTES: usize = 16;
 
 pub(super) struct EventStream {
-    response: Response,
+    body: Body,
+    pace: Pace,
     max_bytes: usize,
     buffer: BytesMut,
     /// How much of `buffer` is known to hold no line ending.
@@ -31,9 +33,10 @@ pub(super) struct EventStream {
 }
 
 impl EventStream {
-    pub(super) fn new(response: Response, max_bytes: usize) -> Self {
+    pub(super) fn new(body: Body, max_bytes: usize) -> Self {
         Self {
-            response,
+            body,
+            pace: Pace::default(),
             max_bytes,
             buffer: BytesMut::new(),
             searched: 0,
@@ -49,7 +52,8 @@ impl EventStream {
     /// The next message, or `None` at a clean end.
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         loop {
-            while let Some(line) = self.next_line() {
+            self.pace.step().await;
+            if let Some(line) = self.next_line() {
                 let message = self.take_line(line);
                 let size = (message.as_deref())
                     .or(self.data.as_deref())
@@ -60,15 +64,16 @@ impl EventStream {
                 if message.is_some() {
                     return Ok(message);
                 }
+                continue;
             }
             if self.buffer.len() > self.max_bytes.saturating_add(FIELD_BYTES) {
                 return Err(Failure::too_large(self.max_bytes));
             }
-            match self.response.chunk().await {
+            let held = self.buffer.len() + self.data.as_ref().map_or(0, BytesMut::len);
+            match self.body.chunk(held).await {
                 Ok(Some(chunk)) => self.buffer.extend_from_slice(&chunk),
                 Ok(None) => return Ok(None),
-                Err(error) => {
-                    let cause = toolrack_net::describe(error);
+                Err(cause) => {
                     return Err(Failure::Lost(format!("its event stream broke: {cause}")));
                 }
             }
@@ -77,7 +82,9 @@ impl EventStream {
 
     /// Reads to the end, which is what lets the connection be used again.
     pub(super) async fn discard_rest(mut self) {
-        while let Ok(Some(_)) = self.response.chunk().await {}
+        while let Ok(Some(_)) = self.body.chunk(0).await {
+            self.pace.step().await;
+        }
     }
 
     fn next_line(&mut self) -> Option<BytesMut> {

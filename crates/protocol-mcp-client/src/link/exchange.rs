@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use toolrack_core::{Json, Progress};
 use toolrack_mcp_wire::names::{meta, revision};
-use toolrack_mcp_wire::{MAX_BATCH, Message, RpcError, Undecodable};
+use toolrack_mcp_wire::{Message, Pace, RpcError, Undecodable};
 
 use super::{Failure, Outcome};
 use crate::settings::Settings;
@@ -22,6 +22,7 @@ const PROGRESS_BACKLOG: usize = 256;
 /// none of them, so dropping more loses nothing.
 const INBOX_MESSAGES: usize = 32;
 const INBOX_MESSAGE_BYTES: usize = 1 << 20;
+const INBOX_ID_BYTES: usize = 1024;
 
 /// The most of an error's `data` that is kept for its message.
 const ERROR_DATA_BYTES: usize = 2048;
@@ -133,21 +134,45 @@ impl Exchange {
 
     /// Takes one line, body or event from the server. `answering` is the request that it came in
     /// response to, where the transport knows.
-    pub(super) fn receive(&self, bytes: Bytes, answering: Option<u64>) {
-        self.heard.fetch_add(1, Ordering::Relaxed);
-        if let Some(batch) = self.receive_one(bytes, answering) {
-            for item in batch {
-                self.receive_one(Bytes::copy_from_slice(item.as_str().as_bytes()), answering);
+    pub(super) async fn receive(&self, bytes: Bytes, answering: Option<u64>) {
+        self.dispatch(bytes, |response| self.on_response(response, answering))
+            .await;
+    }
+
+    /// Takes the outline of a message that was past `max_message_bytes`, and fails what it answers.
+    pub(super) async fn receive_outline(&self, outline: Bytes) {
+        let failure = Failure::too_large(self.settings.conduct.max_message_bytes);
+        let server = &self.settings.name;
+        tracing::warn!(server, "skipping a message: {failure}");
+        let fail = |response: &Message| {
+            if let Some(id) = response.id().as_ref().and_then(our_id) {
+                self.settle(id, Err(failure.clone()));
             }
+        };
+        if !outline.is_empty() {
+            self.dispatch(outline, fail).await;
         }
     }
 
-    /// Gives back the items, if `bytes` are a batch.
-    fn receive_one(&self, bytes: Bytes, answering: Option<u64>) -> Option<Vec<Json>> {
+    async fn dispatch(&self, bytes: Bytes, on_response: impl Fn(&Message)) {
+        self.heard.fetch_add(1, Ordering::Relaxed);
+        let Some(batch) = self.dispatch_one(bytes, &on_response) else {
+            return;
+        };
+        let mut pace = Pace::default();
+        for item in batch.items().into_iter().flatten() {
+            pace.step().await;
+            let item = Bytes::copy_from_slice(item.as_str().as_bytes());
+            self.dispatch_one(item, &on_response);
+        }
+    }
+
+    /// Gives `bytes` back, if they are a batch.
+    fn dispatch_one(&self, bytes: Bytes, on_response: impl Fn(&Message)) -> Option<Json> {
         let max_depth = self.settings.conduct.max_depth;
         match Message::decode(bytes.clone(), max_depth) {
             Ok(message) if message.method().is_some() => self.on_server_message(message),
-            Ok(message) => self.on_response(&message, answering),
+            Ok(message) => on_response(&message),
             Err(Undecodable::TooDeep(message)) => {
                 let id = message.id().filter(|_| message.method().is_none());
                 let problem = format!("its answer is nested deeper than `max_depth` ({max_depth})");
@@ -155,7 +180,7 @@ impl Exchange {
                     self.settle(id, Err(Failure::Garbled(problem)));
                 }
             }
-            Err(Undecodable::Batch(items)) if items.len() <= MAX_BATCH => return Some(items),
+            Err(Undecodable::Batch(batch)) => return Some(batch),
             Err(Undecodable::NotJson(error)) => match broken_answer_id(&bytes) {
                 Some(id) if self.is_waiting(id) => {
                     let problem = format!("its answer is not valid JSON: {error}");
@@ -163,7 +188,7 @@ impl Exchange {
                 }
                 _ => self.on_noise(&bytes),
             },
-            Err(Undecodable::Batch(_) | Undecodable::NotJsonRpc) => self.on_noise(&bytes),
+            Err(Undecodable::NotJsonRpc) => self.on_noise(&bytes),
         }
         None
     }
@@ -220,6 +245,9 @@ impl Exchange {
             _ => return,
         }
         if message.as_json().as_str().len() <= INBOX_MESSAGE_BYTES
+            && message
+                .id()
+                .is_none_or(|id| id.as_str().len() <= INBOX_ID_BYTES)
             && let Some(inbox) = &*self.inbox.lock()
         {
             let _ = inbox.try_send(message);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use eventsource_client::{Client, ClientBuilder, ReconnectOptions, SSE};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use launchdarkly_sdk_transport::{ByteStream, HttpTransport, ResponseFuture, TransportError};
@@ -20,6 +20,7 @@ use toolrack_net::shown;
 use url::Url;
 
 use super::endpoint::has_type;
+use super::legacy_events::{RawEvent, RawEvents};
 use super::refusal::{Standing, accepted};
 use super::{Endpoint, Exchange, Failure, Link, Outcome, Reply, Request, write_cancellation};
 use crate::settings::Settings;
@@ -61,7 +62,7 @@ impl LegacySse {
             return Err(Failure::Garbled(problem));
         }
 
-        let mut events = Box::pin(events(response, settings.conduct.max_message_bytes)?);
+        let mut events = Box::pin(events(response, Arc::clone(&exchange))?);
         let announced = loop {
             match events.try_next().await? {
                 Some(event) if event.event_type == "endpoint" => break event.data,
@@ -76,7 +77,7 @@ impl LegacySse {
             let failure = loop {
                 match events.try_next().await {
                     Ok(Some(event)) if event.event_type == "message" => {
-                        receiver.receive(event.data.into(), None);
+                        receiver.receive(event.data.into(), None).await;
                     }
                     Ok(Some(_)) => {}
                     Ok(None) => break stream_ended(),
@@ -133,17 +134,19 @@ fn stream_ended() -> Failure {
 /// eventsource-client is handed only the body, and never sees the URL or a header to log.
 fn events(
     response: reqwest::Response,
-    max_bytes: usize,
+    exchange: Arc<Exchange>,
 ) -> Result<impl Stream<Item = Result<eventsource_client::Event, Failure>> + Send, Failure> {
-    let mut size = EventSize::default();
-    let body = response.bytes_stream().map(move |chunk| match chunk {
-        Ok(chunk) if size.largest_after(&chunk) <= max_bytes => Ok(chunk),
-        Ok(_) => Err(TransportError::new(Cut(Failure::too_large(max_bytes)))),
-        Err(error) => {
-            let problem = format!("its event stream broke: {}", toolrack_net::describe(error));
-            Err(TransportError::new(Cut(Failure::Lost(problem))))
+    let raw = RawEvents::new(response, exchange.settings.conduct.max_message_bytes);
+    let body = stream::try_unfold((raw, exchange), |(mut raw, exchange)| async {
+        while let Some(event) = raw.next().await? {
+            match event {
+                RawEvent::Whole(event) => return Ok(Some((event, (raw, exchange)))),
+                RawEvent::TooLong(outline) => exchange.receive_outline(outline).await,
+            }
         }
+        Ok(None)
     });
+    let body = body.map_err(|failure| TransportError::new(Cut(failure)));
     let unreadable = || Failure::Garbled("its event stream is malformed".to_owned());
     let client = (ClientBuilder::for_url("http://localhost/").map_err(|_| unreadable())?)
         .reconnect(ReconnectOptions::reconnect(false).build())
@@ -189,29 +192,6 @@ impl std::fmt::Display for Cut {
 }
 
 impl std::error::Error for Cut {}
-
-/// Measures events as their bytes go by, since the parser would buffer one without end.
-#[derive(Default)]
-struct EventSize {
-    bytes: usize,
-    previous: u8,
-}
-
-impl EventSize {
-    fn largest_after(&mut self, chunk: &[u8]) -> usize {
-        let mut largest = 0;
-        for &byte in chunk {
-            let blank_line = matches!(
-                (self.previous, byte),
-                (b'\n', b'\n' | b'\r') | (b'\r', b'\r')
-            );
-            self.bytes = if blank_line { 0 } else { self.bytes + 1 };
-            self.previous = byte;
-            largest = largest.max(self.bytes);
-        }
-        largest
-    }
-}
 
 impl Poster {
     async fn post(&self, message: Vec<u8>) -> Result<(), Failure> {

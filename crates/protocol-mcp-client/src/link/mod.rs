@@ -3,11 +3,14 @@
 //! A link lasts for one connection. It knows whether a request can have reached the server, and
 //! nothing of what requests mean.
 
+mod body;
 mod child;
 mod endpoint;
 mod event_stream;
 mod exchange;
 mod failure;
+#[cfg(feature = "sse")]
+mod legacy_events;
 #[cfg(feature = "sse")]
 mod legacy_sse;
 mod refusal;

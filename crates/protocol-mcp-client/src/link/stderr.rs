@@ -55,19 +55,25 @@ async fn drain(settings: Arc<Settings>, mut stderr: ChildStderr, tail: Arc<Mutex
     // How much of the tail's end is a line that has not been logged yet.
     let mut unlogged = 0;
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-        let mut tail = tail.lock();
-        tail.extend_from_slice(&chunk[..count]);
-        let mut fresh = &tail[tail.len().saturating_sub(unlogged + count)..];
-        while let Some(end) = memchr::memchr(b'\n', fresh) {
-            tracing::debug!(
-                server = settings.name,
-                line = settings.redactor.excerpt(&fresh[..end]),
-                "stderr"
-            );
-            fresh = &fresh[end + 1..];
-        }
-        unlogged = fresh.len();
-        let excess = tail.len().saturating_sub(KEPT_BYTES);
-        tail.drain(..excess);
+        unlogged = append(&settings, &mut tail.lock(), &chunk[..count], unlogged);
+        // A flood must not hold the thread, even while each of its lines is logged.
+        tokio::task::yield_now().await;
     }
+}
+
+/// Adds `chunk` to `tail` and logs the lines that it completes. Gives the new `unlogged`.
+fn append(settings: &Settings, tail: &mut Vec<u8>, chunk: &[u8], unlogged: usize) -> usize {
+    tail.extend_from_slice(chunk);
+    let mut fresh = &tail[tail.len().saturating_sub(unlogged + chunk.len())..];
+    while let Some(end) = memchr::memchr(b'\n', fresh) {
+        tracing::debug!(
+            server = settings.name,
+            line = settings.redactor.excerpt(&fresh[..end]),
+            "stderr"
+        );
+        fresh = &fresh[end + 1..];
+    }
+    let unlogged = fresh.len();
+    tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
+    unlogged
 }

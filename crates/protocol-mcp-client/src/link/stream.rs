@@ -132,9 +132,9 @@ impl Shared {
         let mut lines = LineReader::new(reader, max_bytes);
         loop {
             match lines.next().await {
-                Ok(Some(Line::Complete(line))) => self.exchange.receive(line, None),
-                // Nobody can tell whose answer it was, or whether it will ever end.
-                Ok(Some(Line::TooLong)) => return Ending::Failed(Failure::too_large(max_bytes)),
+                Ok(Some(Line::Complete(line))) => self.exchange.receive(line, None).await,
+                Ok(Some(Line::TooLong(outline))) => self.exchange.receive_outline(outline).await,
+                Ok(Some(Line::Endless)) => return Ending::Failed(Failure::too_large(max_bytes)),
                 Ok(None) | Err(_) => return Ending::Broken,
             }
         }

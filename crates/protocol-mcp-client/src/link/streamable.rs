@@ -11,8 +11,8 @@ use reqwest::Response;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 use toolrack_mcp_wire::headers;
-use toolrack_net::{BodyError, read_body};
 
+use super::body::{Body, Turns};
 use super::endpoint::{ASIDE_TIMEOUT, has_type};
 use super::event_stream::EventStream;
 use super::refusal::{Standing, accepted};
@@ -42,6 +42,7 @@ struct Shared {
     endpoint: Endpoint,
     session: OnceLock<HeaderValue>,
     tasks: TaskTracker,
+    turns: Turns,
 }
 
 impl Streamable {
@@ -51,6 +52,7 @@ impl Streamable {
             endpoint: endpoint.clone(),
             session: OnceLock::new(),
             tasks: TaskTracker::new(),
+            turns: Turns::default(),
         }))
     }
 
@@ -123,7 +125,7 @@ impl Streamable {
                 "it answered a GET with no event stream".to_owned(),
             ));
         }
-        Ok(EventStream::new(response, self.max_bytes()))
+        Ok(EventStream::new(self.body(response), self.max_bytes()))
     }
 
     /// Retires the connection if `failure` shows that the server has gone or has forgotten us.
@@ -162,22 +164,17 @@ impl Streamable {
         }
 
         if has_type(&response, EVENT_STREAM) {
-            let events = EventStream::new(response, self.max_bytes());
+            let events = EventStream::new(self.body(response), self.max_bytes());
             return self.follow(events, request.id, !modern).await;
         }
         let status = response.status();
-        let body = (read_body(response, self.max_bytes()).await).map_err(|error| match error {
-            BodyError::TooLarge => Failure::too_large(self.max_bytes()),
-            BodyError::Interrupted(cause) => {
-                Failure::Lost(format!("its answer broke off: {cause}"))
-            }
-        })?;
+        let body = self.body(response).message(self.max_bytes()).await?;
         if status == StatusCode::ACCEPTED || body.is_empty() {
             return Err(Failure::Garbled(format!(
                 "it answered HTTP {status} with no result"
             )));
         }
-        exchange.receive(body.clone(), Some(request.id));
+        exchange.receive(body.clone(), Some(request.id)).await;
         if exchange.is_waiting(request.id) {
             let sample = exchange.settings.redactor.excerpt(&body);
             return Err(Failure::Garbled(format!(
@@ -199,7 +196,7 @@ impl Streamable {
         loop {
             let ended = loop {
                 match events.next().await {
-                    Ok(Some(message)) => exchange.receive(message, Some(id)),
+                    Ok(Some(message)) => exchange.receive(message, Some(id)).await,
                     Ok(None) => break Failure::Lost("its event stream ended early".to_owned()),
                     Err(broken @ Failure::Lost(_)) => break broken,
                     Err(unusable) => return Err(unusable),
@@ -221,6 +218,10 @@ impl Streamable {
                 Failure::Lost(format!("{ended}, and could not be resumed: {failure}"))
             })?;
         }
+    }
+
+    fn body(&self, response: Response) -> Body {
+        Body::new(response, &self.0.turns)
     }
 
     fn max_bytes(&self) -> usize {
@@ -265,7 +266,7 @@ impl Link for Streamable {
             Ok(mut events) => Notices::Open(Box::pin(async move {
                 let mut heard = false;
                 while let Ok(Some(message)) = events.next().await {
-                    self.0.exchange.receive(message, None);
+                    self.0.exchange.receive(message, None).await;
                     heard = true;
                 }
                 heard

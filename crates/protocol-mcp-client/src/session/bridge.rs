@@ -226,8 +226,8 @@ fn initialized(exchange: &Exchange, result: &JsonObject) -> Result<ServerResult,
 
 fn discovered(exchange: &Exchange, result: &JsonObject) -> Result<ServerResult, Failure> {
     let versions = result.get("supportedVersions").unwrap_or(Json::NULL);
-    let listed: Vec<String> = versions.parse().unwrap_or_default();
-    if !listed.iter().any(|version| version == revision::MODERN) {
+    let mut listed = versions.items().into_iter().flatten();
+    if !listed.any(|version| version.as_string().as_deref() == Some(revision::MODERN)) {
         let versions = exchange
             .settings
             .redactor

@@ -14,6 +14,9 @@ use crate::link::Failure;
 
 const MAX_PAGES: usize = 1000;
 
+/// The most JSON values in one tool's definition, whose schemas become trees.
+const MAX_TOOL_VALUES: usize = 100_000;
+
 /// All pages together may be this many times `max_message_bytes`.
 const LIST_SIZE_FACTOR: usize = 4;
 
@@ -137,6 +140,9 @@ impl Session {
     }
 
     fn take_tool(&self, tool: &Json, listing: &mut Listing) -> Result<(), String> {
+        if tool.has_more_values_than(MAX_TOOL_VALUES) {
+            return Err(format!("it holds more than {MAX_TOOL_VALUES} values"));
+        }
         let fields = tool.as_object().ok_or("it is not an object")?;
         let name = fields.get_string("name").filter(|name| !name.is_empty());
         let name = name.ok_or("it has no name")?.into_owned();

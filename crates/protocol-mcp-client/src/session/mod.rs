@@ -169,7 +169,8 @@ impl Session {
         mirrored.insert(headers::NAME, headers::encode_value(subject));
         if let Some((marked, arguments)) = self.param_headers.read().get(subject).zip(ask.arguments)
         {
-            for (header, text) in marked.values(arguments) {
+            for (header, argument) in marked.arguments(arguments) {
+                let text = argument.as_ref().and_then(headers::header_text);
                 mirrored.extend(text.map(|text| (header.clone(), headers::encode_value(&text))));
             }
         }

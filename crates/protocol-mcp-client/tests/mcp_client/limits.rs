@@ -1,9 +1,16 @@
 //! Caps on what a server may send.
 
-use toolrack_core::ErrorKind;
-use toolrack_testkit::mcp::{MockServer, MockTool, Step};
+use std::io::Cursor;
+use std::pin::pin;
+use std::time::Duration;
 
-use crate::rig::{Way, fails};
+use futures_util::poll;
+use serde_json::json;
+use toolrack_core::ErrorKind;
+use toolrack_protocol_mcp_client::Server;
+use toolrack_testkit::mcp::{Fault, MockServer, MockTool, Step};
+
+use crate::rig::{Log, Way, fails};
 
 #[tokio::test]
 async fn a_five_mebibyte_result_is_ordinary() {
@@ -88,10 +95,90 @@ async fn ten_thousand_tools_are_taken_and_one_more_is_refused() {
 }
 
 #[tokio::test]
-async fn a_batch_past_the_cap_is_noise() {
-    let answer = r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[]}}"#;
-    let batch = Step::Send(format!("[{answer}{}]", ",1".repeat(100_000)));
-    let tool = MockTool::new("t", [batch, Step::Text("after it".into())]);
-    let (_mock, client) = Way::Stream.connect(MockServer::new().tool(tool)).await;
-    assert_eq!(client.call("t").await.unwrap().text(), "after it");
+async fn an_answer_is_found_in_a_batch_of_any_length() {
+    let notice = r#"{"jsonrpc":"2.0","method":"notifications/message"},"#;
+    let answer = r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"in"}]}}"#;
+    for way in [Way::Stream, Way::Json, Way::Events] {
+        let batch = Step::Reply(format!("[{}{answer}]", notice.repeat(1_500)));
+        let mock = MockServer::new().tool(MockTool::new("t", [batch]));
+        let brief = way.connect_with(mock, |s| s.timeout(Duration::from_secs(20)));
+        let (_mock, client) = brief.await;
+        assert_eq!(client.call("t").await.unwrap().text(), "in");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_past_the_cap_fails_only_its_own_call_wherever_its_id_is() {
+    let result = json!({"id": 1, "content": [{"type": "text", "text": "\"}".repeat(100_000)}]});
+    let id_first = format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":{result}}}"#);
+    let id_last = format!(r#"{{"result":{result},"jsonrpc":"2.0", "id": $ID}}"#);
+    let in_a_batch = format!("[{id_last}]");
+    for way in Way::ALL {
+        for answer in [&id_first, &id_last, &in_a_batch] {
+            let mock = MockServer::new()
+                .tool(MockTool::new("large", [Step::Reply(answer.clone())]))
+                .tool(MockTool::new("meet", [Step::Write, Step::Barrier(2)]));
+            let capped = way.connect_with(mock, |s| s.max_message_bytes(100_000));
+            let (mock, client) = capped.await;
+            let meanwhile = async {
+                mock.record().wait_until(|s| s.writes().len() == 1).await;
+                let parts = ["`max_message_bytes` (100000)"];
+                fails(
+                    client.call("large").await,
+                    ErrorKind::OutcomeUnknown,
+                    &parts,
+                );
+                client.call("meet").await
+            };
+            tokio::try_join!(client.call("meet"), meanwhile).unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_log_line_past_the_cap_fails_no_call() {
+    let params = json!({"level": "info", "data": "x".repeat(200_000)});
+    let notice = json!({"jsonrpc": "2.0", "method": "notifications/message", "params": params});
+    for line in [notice.to_string(), "x".repeat(200_000)] {
+        let tool = MockTool::new("t", [Step::Send(line), Step::Text("after it".into())]);
+        let mock = MockServer::new().tool(tool);
+        let capped = Way::Stream.connect_with(mock, |s| s.max_message_bytes(100_000));
+        let (_mock, client) = capped.await;
+        assert_eq!(client.call("t").await.unwrap().text(), "after it");
+    }
+}
+
+#[tokio::test]
+async fn a_tool_whose_definition_has_too_many_values_is_left_out() {
+    let log = Log::capture();
+    let schema = json!({"type": "object", "examples": vec![[0]; 50_000]});
+    let tools = json!([{"name": "vast", "inputSchema": schema}, {"name": "t", "inputSchema": {}}]);
+    let list = Step::Result(json!({"tools": tools}).to_string());
+    let mock = MockServer::new().fault(Fault::on("tools/list", [list]));
+    let (_mock, client) = Way::Stream.connect(mock).await;
+    assert_eq!(client.names(), ["s__t"]);
+    assert_eq!(log.warnings("more than 100000 values"), 1);
+}
+
+#[tokio::test]
+async fn a_flooding_server_leaves_turns_for_other_work() {
+    let notice = r#"{"jsonrpc":"2.0","method":"notifications/message"}"#;
+    let ping = r#"{"jsonrpc":"2.0","id":"a","method":"ping"}"#;
+    let batch = format!("[0{}]\n", ",0".repeat(400_000));
+    let lines = ["y", "", notice, ping].map(|line| format!("{line}\n").repeat(400_000));
+    for flood in lines.into_iter().chain([batch]) {
+        // Always ready, as a pipe is whose writer is the faster.
+        let server = Server::streams("s", move || {
+            std::future::ready(Ok(tokio::io::join(
+                Cursor::new(flood.clone()),
+                tokio::io::sink(),
+            )))
+        });
+        let mut connecting = pin!(server.reconnect(false).connect());
+        for _ in 0..100 {
+            let polled = poll!(&mut connecting);
+            assert!(polled.is_pending(), "{polled:?}");
+            tokio::task::yield_now().await;
+        }
+    }
 }

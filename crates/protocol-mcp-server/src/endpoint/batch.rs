@@ -23,7 +23,7 @@ impl Endpoint {
         self: Arc<Self>,
         head: Parts,
         accept: Accept,
-        items: &[Json],
+        items: &Json,
     ) -> Result<Response<Body>, Refusal> {
         // 2025-03-26 has no version header, so the specification assumes it where there is none.
         let allowed = (head.headers.get_all(PROTOCOL_VERSION).iter()).all(|v| v == batch::REVISION);

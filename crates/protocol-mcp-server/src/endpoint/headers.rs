@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName};
-use serde_json::Value;
 use toolrack_core::Json;
 use toolrack_mcp_wire::RpcError;
-use toolrack_mcp_wire::headers::{METHOD, NAME, PROTOCOL_VERSION, ParamHeaders, decode_value};
+use toolrack_mcp_wire::headers::{METHOD, NAME, PROTOCOL_VERSION, decode_value, header_text};
 use toolrack_mcp_wire::names::code;
 
 use crate::listing::Listing;
@@ -83,15 +82,12 @@ pub(super) fn check_params(
         return Ok(());
     };
     let arguments = request.params.get("arguments").unwrap_or(Json::NULL);
-    (marked.values(&arguments)).try_for_each(|(name, body)| {
+    marked.arguments(&arguments).try_for_each(|(name, value)| {
+        let body = value.as_ref().and_then(header_text);
+        // As strings, `"42.0"` and `"42"` differ.
+        let is_string = value.is_some_and(|value| value.as_str().starts_with('"'));
         match (only(headers, name)?.as_deref(), body.as_deref()) {
-            (Some(sent), Some(body))
-                if sent != body
-                    && same_integer(sent, body)
-                    && is_number(marked, name, &arguments) =>
-            {
-                Ok(())
-            }
+            (Some(sent), Some(body)) if !is_string && same_integer(sent, body) => Ok(()),
             (sent, body) => compare(name, sent, body),
         }
     })
@@ -102,21 +98,6 @@ fn same_integer(left: &str, right: &str) -> bool {
     const EXACT: f64 = (1u64 << 53) as f64;
     let read = |text| serde_json::from_str::<f64>(text).ok();
     read(left).is_some_and(|n| n.fract() == 0.0 && n.abs() < EXACT && Some(n) == read(right))
-}
-
-/// Whether the argument that `header` repeats is no string, since `"42.0"` and `"42"` differ.
-fn is_number(marked: &ParamHeaders, header: &HeaderName, arguments: &Json) -> bool {
-    fn drop_strings(value: &mut Value) {
-        match value {
-            Value::String(_) => *value = Value::Null,
-            Value::Object(members) => members.values_mut().for_each(drop_strings),
-            _ => {}
-        }
-    }
-    arguments.parse().is_ok_and(|mut tree| {
-        drop_strings(&mut tree);
-        (marked.values(&tree.into())).any(|(name, text)| name == header && text.is_some())
-    })
 }
 
 /// The text of a header that may be sent at most once.

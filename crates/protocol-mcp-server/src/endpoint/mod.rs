@@ -11,9 +11,8 @@ use bytes::Bytes;
 use http::header::{ALLOW, RETRY_AFTER};
 use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolrack_core::{Error, ErrorKind, Handle, Result};
-use toolrack_http::{Body, Identity};
+use toolrack_http::{Body, Identity, Quota, Share};
 use toolrack_mcp_wire::RpcError;
 use toolrack_mcp_wire::headers::{PROTOCOL_VERSION, SESSION_ID};
 use toolrack_mcp_wire::names::code;
@@ -33,7 +32,7 @@ const NO_SESSION: &str =
 pub(crate) struct Endpoint {
     server: Arc<McpServer>,
     offers: Offers,
-    subscriptions: Arc<Semaphore>,
+    subscriptions: Quota,
 }
 
 type Refusal = (StatusCode, Reply);
@@ -41,10 +40,9 @@ type Refusal = (StatusCode, Reply);
 impl Endpoint {
     pub(crate) fn new(server: McpServer, runtime: Handle) -> Self {
         let server = Arc::new(server);
-        let subscriptions = server.max_subscriptions.min(Semaphore::MAX_PERMITS);
         Self {
             offers: Offers::new(Arc::clone(&server), runtime),
-            subscriptions: Arc::new(Semaphore::new(subscriptions)),
+            subscriptions: Quota::new(server.max_subscriptions),
             server,
         }
     }
@@ -78,8 +76,10 @@ impl Endpoint {
             // A cancellation names a request of a client that we cannot tell from others.
             Incoming::Cancel(_) | Incoming::Ignored => return Ok(response::accepted()),
         };
-        let slot = (request.method == Method::Listen).then(|| self.reserve_subscription(&request));
-        let slot = slot.transpose()?;
+        let slot = match request.method {
+            Method::Listen => Some(self.reserve_subscription(&head, &request)?),
+            _ => None,
+        };
         let (mut exchange, era) = self.start(&head, accept, request).await?;
         // A client that leaves makes the host drop this future or the stream, and so the exchange.
         Ok(match exchange.next().await {
@@ -124,10 +124,10 @@ impl Endpoint {
         Ok((offer.start(request, caller), era))
     }
 
-    fn reserve_subscription(&self, request: &Request) -> Result<OwnedSemaphorePermit, Refusal> {
+    fn reserve_subscription(&self, head: &Parts, request: &Request) -> Result<Share, Refusal> {
         let full = || too_many_subscriptions(request, self.server.max_subscriptions);
-        (Arc::clone(&self.subscriptions).try_acquire_owned())
-            .map_err(|_| (StatusCode::TOO_MANY_REQUESTS, full()))
+        let slot = self.subscriptions.take(head.extensions.get());
+        slot.ok_or_else(|| (StatusCode::TOO_MANY_REQUESTS, full()))
     }
 
     fn read(&self, head: &Parts, accept: Accept, body: Bytes) -> Result<Incoming, Refusal> {
@@ -145,12 +145,11 @@ impl Endpoint {
         }
         let limit = self.server.max_message_bytes;
         if body.len() > limit {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, too_large(None, limit)));
         }
         let marked = body.strip_prefix("\u{feff}".as_bytes());
         let body = marked.map(|rest| body.slice_ref(rest)).unwrap_or(body);
-        Incoming::decode(body, self.server.max_depth)
-            .map_err(|reply| (StatusCode::BAD_REQUEST, reply))
+        Incoming::decode(body, &self.server).map_err(|reply| (StatusCode::BAD_REQUEST, reply))
     }
 }
 

@@ -9,8 +9,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Response, StatusCode};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use tokio::sync::OwnedSemaphorePermit;
-use toolrack_http::{Body, LongLived};
+use toolrack_http::{Body, LongLived, Share};
 use toolrack_mcp_wire::encode;
 
 use crate::exchange::{Exchange, Reply, Step};
@@ -34,11 +33,7 @@ pub(super) fn json(status: StatusCode, reply: &Reply) -> Response<Body> {
 }
 
 /// A subscription passes its `slot`, which is free again when the stream is dropped.
-pub(super) fn events(
-    first: Step,
-    exchange: Exchange,
-    slot: Option<OwnedSemaphorePermit>,
-) -> Response<Body> {
+pub(super) fn events(first: Step, exchange: Exchange, slot: Option<Share>) -> Response<Body> {
     let (first, rest) = event(first, exchange);
     let rest = stream::unfold(rest, |rest| async {
         let mut exchange = rest?;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use toolrack_http::Share;
 use toolrack_mcp_wire::Outbox;
 
-use crate::exchange::Reply;
+use super::unread::Unread;
 
 /// Each request of the batch holds this until it is answered or cancelled. The last to let go
 /// sends the replies.
@@ -13,6 +14,7 @@ pub(super) struct Batch {
     outbox: Arc<Outbox>,
     /// An array that is not yet closed, or nothing.
     replies: Mutex<Vec<u8>>,
+    rooms: Mutex<Vec<Share>>,
 }
 
 impl Batch {
@@ -20,10 +22,12 @@ impl Batch {
         Arc::new(Self {
             outbox: Arc::clone(outbox),
             replies: Mutex::default(),
+            rooms: Mutex::default(),
         })
     }
 
-    pub(super) fn add(&self, reply: &Reply) {
+    pub(super) fn add(&self, Unread { reply, room }: Unread) {
+        self.rooms.lock().extend(room);
         let mut replies = self.replies.lock();
         let separator = if replies.is_empty() { b'[' } else { b',' };
         replies.push(separator);

@@ -2,6 +2,7 @@
 
 mod batch;
 mod stdio;
+mod unread;
 
 use std::collections::HashMap;
 use std::io;
@@ -14,16 +15,18 @@ use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use toolrack_core::{
     CallContext, Cancellation, Error, ErrorKind, Json, JsonObject, Result, ToolList, ToolSet,
 };
+use toolrack_http::{Quota, Share};
 use toolrack_mcp_wire::names::code;
 use toolrack_mcp_wire::{Line, LineReader, Outbox, RpcError, encode};
 
 use crate::batch::Member;
 use crate::exchange::{Exchange, Reply, Step};
 use crate::offer::{Caller, Offer, Transport};
-use crate::request::{Incoming, Method, Request, invalid, too_large, too_many_subscriptions};
+use crate::request::{Incoming, Method, Request, invalid, too_many_subscriptions};
 use crate::{McpServer, call};
 use batch::Batch;
 pub(crate) use stdio::Stdio;
+use unread::Unread;
 
 /// How long reading pauses at the cap for a call to end. A burst of quick calls is then slowed and
 /// not refused, while slow ones cannot keep a cancellation from being read.
@@ -41,6 +44,8 @@ pub(crate) async fn serve(
     let ended = input_ended.clone();
     let closing = async move { ended.cancelled().await }.boxed().shared();
     let connection = Connection {
+        request_bytes: Quota::new(server.max_buffered_bytes),
+        reply_bytes: Quota::new(server.max_buffered_bytes),
         offer: Offer::new(server, tools, closing),
         outbox: Arc::clone(&outbox),
         input_ended,
@@ -73,7 +78,9 @@ struct Connection {
     offer: Arc<Offer>,
     outbox: Arc<Outbox>,
     input_ended: Cancellation,
-    tasks: JoinSet<Reply>,
+    request_bytes: Quota,
+    reply_bytes: Quota,
+    tasks: JoinSet<Unread>,
     /// The calls and subscriptions that are owed a reply, by [`key`].
     in_flight: HashMap<Json, Owed>,
     /// How many of those are subscriptions.
@@ -92,6 +99,7 @@ struct Owed {
     task: AbortHandle,
     is_subscription: bool,
     batch: Option<Arc<Batch>>,
+    _room: Share,
 }
 
 impl Connection {
@@ -122,8 +130,9 @@ impl Connection {
     async fn receive(&mut self, line: Line) {
         let server = &self.offer.server;
         let incoming = match line {
-            Line::Complete(bytes) => Incoming::decode(bytes, server.max_depth),
-            Line::TooLong => Err(too_large(server.max_message_bytes)),
+            Line::Complete(bytes) => Incoming::decode(bytes, server),
+            Line::TooLong(outline) => Incoming::from_outline(outline, server),
+            Line::Endless => return,
         };
         let Ok(Incoming::Batch(items)) = incoming else {
             return self.handle(incoming, None).await;
@@ -135,7 +144,7 @@ impl Connection {
                     self.handle(member, Some(&batch)).await;
                 }
             }
-            Err(refusal) => self.send(&refusal, None),
+            Err(refusal) => self.send(self.hold(refusal), None),
         }
     }
 
@@ -150,7 +159,7 @@ impl Connection {
             Err(refusal) => Some(refusal),
         };
         if let Some(reply) = reply {
-            self.send(&reply, batch);
+            self.send(self.hold(reply), batch);
         }
     }
 
@@ -178,7 +187,7 @@ impl Connection {
             if method == Method::Initialize && reply.error_code().is_none() {
                 self.takes_batches = asks_for_batches;
                 self.revision = reply.settled_revision();
-                self.announce_changes(&reply);
+                self.announce_changes(reply);
                 return None;
             }
             return Some(reply);
@@ -195,11 +204,15 @@ impl Connection {
         if is_subscription && self.subscriptions >= limit {
             return Some(too_many_subscriptions(&request, limit));
         }
-        if !is_subscription && let Err(full) = self.make_room().await {
-            return Some(call::failure(&request, era, &full));
-        }
-        let exchange = self.offer.start(request, caller);
-        let task = self.tasks.spawn(relay(exchange, Arc::clone(&self.outbox)));
+        let room = match self.make_room(&request).await {
+            Ok(room) => room,
+            Err(full) => return Some(call::failure(&request, era, &full)),
+        };
+        let replying = relay(self.offer.start(request, caller), Arc::clone(&self.outbox));
+        let quota = self.reply_bytes.clone();
+        let task = self
+            .tasks
+            .spawn(replying.map(move |reply| Unread::new(reply, &quota)));
         self.subscriptions += usize::from(is_subscription);
         self.in_flight.insert(
             key,
@@ -207,6 +220,7 @@ impl Connection {
                 task,
                 is_subscription,
                 batch: batch.cloned(),
+                _room: room,
             },
         );
         None
@@ -218,13 +232,21 @@ impl Connection {
         Some(owed)
     }
 
-    async fn make_room(&mut self) -> Result<()> {
-        let limit = self.offer.server.max_in_flight;
-        while self.in_flight.len() - self.subscriptions >= limit {
+    async fn make_room(&mut self, request: &Request) -> Result<Share> {
+        let bytes = request.message.as_json().as_str().len();
+        loop {
+            let server = &self.offer.server;
+            let calls = self.in_flight.len() - self.subscriptions;
+            let (name, limit) = if request.method == Method::Call && calls >= server.max_in_flight {
+                ("max_in_flight", server.max_in_flight)
+            } else if let Some(room) = self.request_bytes.take_bytes(None, bytes) {
+                return Ok(room);
+            } else {
+                ("max_buffered_bytes", server.max_buffered_bytes)
+            };
             if self.saturated {
-                let message = format!(
-                    "the server is at its `max_in_flight` of {limit}; nothing ran, so try again"
-                );
+                let message =
+                    format!("the server is at its `{name}` of {limit}; nothing ran, so try again");
                 return Err(Error::new(ErrorKind::LimitExceeded, message));
             }
             match tokio::time::timeout(PATIENCE, self.tasks.join_next_with_id()).await {
@@ -232,49 +254,50 @@ impl Connection {
                 _ => self.saturated = true,
             }
         }
-        Ok(())
     }
 
     /// Replies are sent from here and not by their tasks, so that none follows its cancellation,
     /// and an id is free again by the time that the client sees the reply.
-    fn finish(&mut self, ended: Result<(Id, Reply), JoinError>) {
+    fn finish(&mut self, ended: Result<(Id, Unread), JoinError>) {
         self.saturated = false;
-        let (task, reply) = match ended {
+        let (task, unread) = match ended {
             Ok(answered) => answered,
             Err(error) if error.is_cancelled() => return,
             Err(panic) => {
                 let mut owed = self.in_flight.iter();
                 let id = owed.find(|(_, owed)| owed.task.id() == panic.id());
                 let error = RpcError::new(code::INTERNAL_ERROR, "the server failed");
-                (
-                    panic.id(),
-                    Reply::error(id.map(|(id, _)| id.clone()), error),
-                )
+                let reply = Reply::error(id.map(|(id, _)| id.clone()), error);
+                (panic.id(), self.hold(reply))
             }
         };
-        let key = key(reply.id());
+        let key = key(unread.reply.id());
         if (self.in_flight.get(&key)).is_some_and(|owed| owed.task.id() == task)
             && let Some(owed) = self.forget(&key)
         {
-            self.send(&reply, owed.batch.as_ref());
+            self.send(unread, owed.batch.as_ref());
         }
     }
 
     /// Ends the handshake with `reply`. Any change that the client could have missed follows it.
-    fn announce_changes(&mut self, reply: &Reply) {
+    fn announce_changes(&mut self, reply: Reply) {
         let seen = self.offer.tools.list();
-        self.send(reply, None);
+        self.send(self.hold(reply), None);
         if self.announcer.is_empty() {
             let tools = self.offer.tools.clone();
             (self.announcer).spawn(announce(tools, seen, Arc::clone(&self.outbox)));
         }
     }
 
-    fn send(&self, reply: &Reply, batch: Option<&Arc<Batch>>) {
+    fn hold(&self, reply: Reply) -> Unread {
+        Unread::new(reply, &self.reply_bytes)
+    }
+
+    fn send(&self, unread: Unread, batch: Option<&Arc<Batch>>) {
         match batch {
-            Some(batch) => batch.add(reply),
+            Some(batch) => batch.add(unread),
             None => {
-                self.outbox.push(|out| reply.write(out));
+                self.outbox.push(|out| unread.reply.write(out));
             }
         }
     }

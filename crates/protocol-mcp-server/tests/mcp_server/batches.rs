@@ -110,3 +110,18 @@ async fn cancelling_one_call_of_a_batch_releases_the_other_replies() {
     assert_eq!(text(&replies[0]), "counted");
     one_more(&shelf.dropped).await;
 }
+
+#[tokio::test]
+async fn a_long_batch_is_answered_whole_or_refused_whole() {
+    let batch = |calls| Value::from_iter((0..calls).map(|id| call(id, "mirror")));
+    let server = Shelf::new().server().max_batch(2000);
+    let web = Web::new(server.clone()).await;
+    let mut pipe = Pipe::new(server);
+    pipe.ask(initialize(BATCHING)).await;
+    for replies in [web.ask(batch(1500)).await, pipe.ask(batch(1500)).await] {
+        assert_eq!(outcomes(&replies).len(), 1500);
+    }
+    for refusal in [web.ask(batch(2001)).await, pipe.ask(batch(2001)).await] {
+        assert!(refusal["error"].to_string().contains("`max_batch` of 2000"));
+    }
+}

@@ -11,7 +11,7 @@ use toolrack_protocol_mcp_server::McpServer;
 
 use crate::peer::{Web, call, listen, messages, modern, parse, request, text};
 
-/// Believes a token of the form `CALLER` or `CALLER/AGENT`, for a moment.
+/// Believes a token of the form `CALLER` or `CALLER/AGENT`, for a moment unless it is `lasting`.
 struct Trusting;
 
 #[async_trait]
@@ -22,6 +22,7 @@ impl AuthStrategy for Trusting {
         };
         let identity = match token.split_once('/') {
             Some((caller, agent)) => Identity::new(caller).with_agent(agent),
+            None if token == "lasting" => return Ok(Identity::new(token).into()),
             None => Identity::new(token),
         };
         Ok(identity
@@ -139,4 +140,16 @@ async fn a_caller_hears_the_code_of_an_outage_and_not_the_operators_details() {
     let answer = ask(&web, "team", modern(call(1, "t"))).await;
     assert!(text(&answer).starts_with("SERVER_UNAVAILABLE: "));
     assert!(!answer.to_string().contains("vault.internal"));
+}
+
+#[tokio::test]
+async fn one_caller_cannot_take_every_subscription() {
+    let web = gateway(McpServer::agent("lobby").max_subscriptions(4)).await;
+    let (mut open, mut statuses) = (Vec::new(), Vec::new());
+    for caller in ["lasting", "lasting", "lasting", "lasting", "bo"] {
+        let response = post(&web, caller, listen(1)).await;
+        statuses.push(response.status().as_u16());
+        open.push(response);
+    }
+    assert_eq!(statuses, [200, 200, 200, 429, 200]);
 }

@@ -4,6 +4,7 @@ mod batches;
 mod callers;
 mod calls;
 mod endpoint;
+mod limits;
 mod lists;
 mod peer;
 #[cfg(unix)]

@@ -18,10 +18,14 @@ pub(crate) struct McpLimitsSection {
     max_message_bytes: Option<NonZeroUsize>,
     /// The deepest nesting in a message. Default: `128`.
     max_depth: Option<NonZeroUsize>,
+    /// The most JSON values in a request, apart from a call's arguments. Default: `10000`.
+    max_metadata_values: Option<NonZeroUsize>,
     /// The most messages in a JSON-RPC batch. Default: `64`.
     max_batch: Option<NonZeroUsize>,
     /// The most calls in progress on stdio. Default: `1024`.
     max_in_flight: Option<NonZeroUsize>,
+    /// The most bytes in calls in progress on stdio, and in unread replies. Default: `268435456`.
+    max_buffered_bytes: Option<NonZeroUsize>,
     /// The most open subscriptions. Default: `1024`.
     max_subscriptions: Option<NonZeroUsize>,
 }
@@ -33,7 +37,8 @@ impl McpLimitsSection {
         server: toolrack_protocol_mcp_server::McpServer,
     ) -> toolrack_protocol_mcp_server::McpServer {
         apply!(self => server, counts: [
-            max_message_bytes, max_depth, max_batch, max_in_flight, max_subscriptions,
+            max_message_bytes, max_depth, max_metadata_values, max_batch, max_in_flight,
+            max_buffered_bytes, max_subscriptions,
         ])
     }
 }
@@ -52,6 +57,8 @@ pub(super) struct A2aLimitsSection {
     max_tasks: Option<NonZeroU32>,
     /// The largest message. Default: `4194304`.
     max_message_bytes: Option<NonZeroUsize>,
+    /// The most JSON values in a request. Default: `100000`.
+    max_values: Option<NonZeroUsize>,
     /// How long a task is kept after its last change. Default: `"7d"`.
     task_lifetime: Option<Setting<Duration>>,
     /// How often a running task is written to the store. Default: `"1s"`.
@@ -68,7 +75,7 @@ impl A2aLimitsSection {
         expand: &crate::text::Expander,
     ) -> toolrack_core::Result<toolrack_protocol_a2a_server::A2aServer> {
         let server = apply!(self => server, counts: [
-            max_running, max_followers, max_tasks, max_message_bytes,
+            max_running, max_followers, max_tasks, max_message_bytes, max_values,
         ]);
         Ok(apply!(self => server, expand, durations: [task_lifetime, sync_interval, lease]))
     }

@@ -17,9 +17,8 @@ pub(crate) fn check_message(data: &[u8]) {
     let Some(text) = text.map(RawValue::get) else {
         return assert!(matches!(decoded, Err(Undecodable::NotJson(_))));
     };
-    if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) {
-        let length = items.len().min(toolrack_mcp_wire::MAX_BATCH + 1);
-        return assert!(matches!(decoded, Err(Undecodable::Batch(ours)) if ours.len() == length));
+    if text.starts_with('[') {
+        return assert!(matches!(decoded, Err(Undecodable::Batch(ours)) if ours.as_str() == text));
     }
     let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) else {
         // serde_json refuses a key with half of a surrogate pair.

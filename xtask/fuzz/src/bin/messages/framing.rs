@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -11,12 +11,15 @@ use tokio::io::{AsyncRead, ReadBuf};
 use toolrack_mcp_wire::{Line, LineReader};
 
 use crate::Failure;
+use crate::body::{Body, Turns};
 use crate::event_stream::EventStream;
+use crate::legacy_events::{RawEvent, RawEvents};
+use crate::outlines::outline;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Each chunk's first byte chooses its length.
-fn chunks(data: &[u8]) -> VecDeque<Bytes> {
+pub(crate) fn chunks(data: &[u8]) -> VecDeque<Bytes> {
     let mut rest = Bytes::copy_from_slice(data);
     let next = || {
         let length = 1 + usize::from(rest.first()? % 13);
@@ -27,6 +30,21 @@ fn chunks(data: &[u8]) -> VecDeque<Bytes> {
 
 fn cap(data: &[u8]) -> usize {
     [8, 40, 1 << 20][data.len() % 3]
+}
+
+/// The input is always ready, so `reading` waits only to let others run.
+fn finish<T>(reading: impl Future<Output = T>) -> T {
+    let mut reading = pin!(reading);
+    loop {
+        if let Some(done) = reading.as_mut().now_or_never() {
+            return done;
+        }
+    }
+}
+
+fn response(data: &[u8]) -> reqwest::Response {
+    let body = stream::iter(chunks(data).into_iter().map(io::Result::Ok));
+    http::Response::new(reqwest::Body::wrap_stream(body)).into()
 }
 
 struct Pipe(VecDeque<Bytes>);
@@ -46,23 +64,38 @@ pub(crate) fn check_lines(data: &[u8]) {
     let expected = data.split(|&byte| byte == b'\n').filter_map(|line| {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         if line.len() > cap(data) {
-            return Some(Line::TooLong);
+            return Some(Line::TooLong(outline([line])));
         }
         let line = line.strip_prefix(BOM).unwrap_or(line);
         (!line.trim_ascii().is_empty()).then(|| Line::Complete(Bytes::copy_from_slice(line)))
     });
     let mut reader = LineReader::new(Pipe(chunks(data)), cap(data));
-    let found = std::iter::from_fn(|| reader.next().now_or_never().unwrap().unwrap());
+    let found = std::iter::from_fn(|| finish(reader.next()).unwrap());
     assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
 }
 
+/// The events that are passed on hold the messages of the whole input, but for those past the cap.
+pub(crate) fn check_legacy_events(data: &[u8]) {
+    let mut events = RawEvents::new(response(data), cap(data));
+    let (mut passed, mut skipped) = (Vec::new(), 0);
+    while let Some(event) = finish(events.next()).unwrap() {
+        match event {
+            RawEvent::Whole(event) if event.len() <= cap(data) => passed.extend(event),
+            RawEvent::Whole(event) => panic!("{event:?} is past the cap"),
+            RawEvent::TooLong(outline) => skipped += usize::from(outline.len() <= data.len()),
+        }
+    }
+    let (found, all) = (whole_events(&passed).0, whole_events(data).0);
+    assert!(all.len() <= found.len() + skipped);
+    let mut all = all.iter();
+    assert!(found.iter().all(|message| all.any(|one| one == message)));
+}
+
 pub(crate) fn check_events(data: &[u8]) {
-    let body = stream::iter(chunks(data).into_iter().map(io::Result::Ok));
-    let response = http::Response::new(reqwest::Body::wrap_stream(body));
-    let mut events = EventStream::new(response.into(), cap(data));
+    let mut events = EventStream::new(Body::new(response(data), &Turns::default()), cap(data));
     let mut found = Vec::new();
     let end = loop {
-        match events.next().now_or_never().unwrap() {
+        match finish(events.next()) {
             Ok(Some(message)) => found.push(message.to_vec()),
             end => break end,
         }

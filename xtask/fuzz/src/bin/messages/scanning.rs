@@ -25,6 +25,9 @@ pub(crate) fn check(data: &[u8]) {
     };
     assert_eq!(indexed.map(Json::from).map_err(|e| e.kind()), expected);
     check_parts(&json, 3);
+    if depth(json.as_str()) <= 32 {
+        assert_eq!(json.value_count(), value_count(&json));
+    }
     check_respelling(&json);
 }
 
@@ -41,6 +44,13 @@ pub(crate) fn depth(text: &str) -> usize {
         deepest = deepest.max(open);
     }
     deepest
+}
+
+fn value_count(json: &Json) -> usize {
+    let members = json.as_object().unwrap_or_default();
+    let members = members.iter().map(|(_, value)| value);
+    let parts = members.chain(json.items().into_iter().flatten());
+    1 + parts.map(|part| value_count(&part)).sum::<usize>()
 }
 
 fn check_parts(json: &Json, levels: usize) {

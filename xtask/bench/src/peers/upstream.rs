@@ -67,12 +67,16 @@ impl Answers {
     /// Appends the answer to `message`, and says whether it has one.
     fn write(&self, message: &[u8], out: &mut Vec<u8>) -> io::Result<bool> {
         let message: Message = serde_json::from_slice(message)?;
-        let Some(id) = message.id else {
+        let call = (message.params).and_then(|params| params.name.zip(params.arguments));
+        let Some(id) = message.id.filter(|_| !matches!(call, Some(("hang", _)))) else {
             return Ok(false);
         };
         write!(out, r#"{{"jsonrpc":"2.0","id":{id},"#)?;
-        let call = (message.params).and_then(|params| params.name.zip(params.arguments));
         match (message.method, call) {
+            ("tools/call", Some(("large", Arguments { n }))) => {
+                let text = "x".repeat(n as usize);
+                write!(out, r#""result":{{"content":[{{"type":"text","text":"{text}"}}]}}"#)?;
+            }
             ("tools/call", Some((tool, Arguments { n }))) => {
                 write!(out, r#""result":{{"content":[{{"type":"text","text":"ok {n}"}}]"#)?;
                 if tool == "rows" {
@@ -93,12 +97,17 @@ impl Answers {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let named = ["small", "rows", "wipe"].map(String::from);
+    // `hang` never answers, and `large` answers with `n` bytes. Both take any other arguments.
+    let named = ["small", "rows", "wipe", "hang", "large"].map(String::from);
     let names = named
         .into_iter()
-        .chain((3..).map(|index| format!("tool_{index}")));
+        .chain((5..).map(|index| format!("tool_{index}")));
     let tools = names.take(options.tools).map(|name| {
-        format!(r#"{{"name":"{name}","description":"Answers at once.","inputSchema":{SCHEMA}}}"#)
+        let schema = match name.as_str() {
+            "hang" | "large" => r#"{"type":"object"}"#,
+            _ => SCHEMA,
+        };
+        format!(r#"{{"name":"{name}","description":"Answers at once.","inputSchema":{schema}}}"#)
     });
     let answers = Answers {
         tools: tools.collect::<Vec<_>>().join(","),
@@ -123,7 +132,7 @@ fn serve_stdio(answers: &Answers) -> Result<()> {
             out.push(b'\n');
         }
         line.clear();
-        if input.buffer().is_empty() {
+        if input.buffer().is_empty() || out.len() > 1 << 20 {
             if output.write_all(&out).is_err() {
                 break;
             }

@@ -2,6 +2,7 @@
 
 mod call_path;
 mod footprint;
+mod overload;
 mod scaling;
 mod throughput;
 
@@ -28,6 +29,8 @@ pub(crate) enum Suite {
     Footprint,
     /// Ten times the tools, the servers and the result.
     Scaling,
+    /// The gateway in 1 GB, with one caller or server at its worst.
+    Overload,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -56,6 +59,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Suite::CallPath => call_path::run(options),
             Suite::Footprint => footprint::run(options),
             Suite::Scaling => scaling::run(options),
+            Suite::Overload => overload::run(options),
         };
         report::progress("");
         let table = table?;

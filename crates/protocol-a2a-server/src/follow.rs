@@ -10,6 +10,7 @@ use a2a::StreamResponse;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::watch;
 use toolrack_core::Result;
+use toolrack_http::Share;
 
 use crate::plugin::Server;
 use crate::store::Tasks;
@@ -25,6 +26,8 @@ pub(crate) struct Follower {
     polled: Option<watch::Sender<Task>>,
     /// When the caller's credential expires.
     until: Option<SystemTime>,
+    /// The room for our copy of the task, unless it is a worker's.
+    _bytes: Option<Share>,
 }
 
 struct Told {
@@ -39,6 +42,7 @@ impl Follower {
         tasks: &Tasks,
         task: Task,
         until: Option<SystemTime>,
+        bytes: Share,
     ) -> Self {
         let running = server
             .workers
@@ -54,6 +58,7 @@ impl Follower {
                 Self {
                     polled: Some(polled),
                     until,
+                    _bytes: Some(bytes),
                     ..live
                 }
             }
@@ -69,6 +74,7 @@ impl Follower {
             task,
             polled: None,
             until: None,
+            _bytes: None,
         }
     }
 

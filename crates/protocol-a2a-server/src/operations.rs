@@ -5,14 +5,14 @@ use std::sync::Arc;
 use a2a::{A2AError, error_code};
 use toolrack_agent::RuntimeExt;
 use toolrack_core::{CallContext, Error, ErrorKind, Json};
-use toolrack_http::Identity;
+use toolrack_http::{Identity, Share};
 
 use crate::follow::Follower;
 use crate::message::{Incoming, canonical};
 use crate::plugin::Server;
 use crate::store::Tasks;
 use crate::task::{State, Task, ms_from_now};
-use crate::worker::Worker;
+use crate::worker::{Slot, Worker};
 
 pub(crate) type Answer<T> = Result<T, A2AError>;
 
@@ -46,20 +46,15 @@ impl Caller {
 
     async fn begin(&self, message: &Incoming) -> Answer<Follower> {
         let Server {
-            settings,
-            runtime,
-            workers,
-            ..
+            settings, runtime, ..
         } = &*self.server;
         let id = self.tasks.id_for(&canonical(&message.raw));
-        let slot = match workers.reserve(self.identity.as_ref()) {
+        let slot = match self.reserve(message.raw.as_str().len()) {
             Ok(slot) => slot,
             // "Nothing ran" is true only of a message that is new.
             Err(busy) => {
                 let known = self.tasks.get(&id).await.map_err(internal)?;
-                return known
-                    .map(|task| self.follow(task))
-                    .ok_or_else(|| internal(busy));
+                return self.follow(known.ok_or(busy)?);
             }
         };
         let thread = message
@@ -73,7 +68,7 @@ impl Caller {
             settings.lease,
         );
         if !self.tasks.insert(&task).await.map_err(internal)? {
-            return Ok(self.follow(self.get(&id).await?));
+            return self.follow(self.get(&id).await?);
         }
         let live = Worker::new(&self.server, &self.tasks, task, self.may_approve(), slot).spawn(
             |cancellation| {
@@ -106,7 +101,7 @@ impl Caller {
             (State::InputRequired, Some(approval_id)) if !is_among(task.heard_before_wait()) => {
                 approval_id
             }
-            _ if is_among(&task.history) => return Ok(self.follow(task)),
+            _ if is_among(&task.history) => return self.follow(task),
             (State::Working, _) => {
                 return Err(A2AError::unsupported_operation(
                     "the task is working, and takes no message until it needs input",
@@ -123,11 +118,7 @@ impl Caller {
                 "the task's history has no room for this message; send a shorter one, or cancel it",
             ));
         }
-        let slot = self
-            .server
-            .workers
-            .reserve(self.identity.as_ref())
-            .map_err(internal)?;
+        let slot = self.reserve(task.history_bytes() + message.raw.as_str().len())?;
         self.decide(&task, message).await?;
 
         let claim = |stored: &mut Task| {
@@ -141,7 +132,7 @@ impl Caller {
         };
         let (claimed, is_ours) = self.change(id, claim).await?;
         if !is_ours {
-            return Ok(self.follow(claimed));
+            return self.follow(claimed);
         }
         let live = Worker::new(&self.server, &self.tasks, claimed, self.may_approve(), slot).spawn(
             |cancellation| {
@@ -213,7 +204,7 @@ impl Caller {
                 "the task has ended; `GetTask` gives it",
             ));
         }
-        Ok(self.follow(task))
+        self.follow(task)
     }
 
     async fn change(&self, id: &str, edit: impl Fn(&mut Task) -> bool) -> Answer<(Task, bool)> {
@@ -221,9 +212,29 @@ impl Caller {
         changed.ok_or_else(|| A2AError::task_not_found(&id[..id.floor_char_boundary(64)]))
     }
 
-    fn follow(&self, task: Task) -> Follower {
+    fn follow(&self, task: Task) -> Answer<Follower> {
         let until = self.identity.as_ref().and_then(Identity::expires_at);
-        Follower::new(&self.server, &self.tasks, task, until)
+        let bytes = self.hold(task.history_bytes() + task.answer.text.len())?;
+        Ok(Follower::new(&self.server, &self.tasks, task, until, bytes))
+    }
+
+    /// Takes room to run a task of `bytes`.
+    fn reserve(&self, bytes: usize) -> Answer<Slot> {
+        let (workers, caller) = (&self.server.workers, self.identity.as_ref());
+        workers.reserve(caller, self.hold(bytes)?).map_err(internal)
+    }
+
+    fn hold(&self, bytes: usize) -> Answer<Share> {
+        let share = self
+            .server
+            .task_bytes
+            .take_bytes(self.identity.as_ref(), bytes);
+        share.ok_or_else(|| {
+            A2AError::internal(
+                "LIMIT_EXCEEDED: this caller's tasks fill its share of the server's memory, which \
+                 grows with `max_message_bytes`; send the same request again later",
+            )
+        })
     }
 
     fn context(&self) -> CallContext {

@@ -14,6 +14,9 @@ use crate::{card, rpc};
 const CARD_PATH: &str = "/.well-known/agent-card.json";
 const ACTION: &str = "a2a";
 
+/// The tasks in memory may together be this many times `max_message_bytes`.
+const MESSAGES_HELD: usize = 16;
+
 /// How long runs that the stop has ended get to write their tasks.
 const LAST_WRITES_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -52,6 +55,8 @@ pub(crate) struct Server {
     pub(crate) runtime: Handle,
     pub(crate) workers: Workers,
     pub(crate) followers: Quota,
+    /// For the copies of tasks that workers and followers hold.
+    pub(crate) task_bytes: Quota,
 }
 
 macro_rules! setters {
@@ -122,7 +127,8 @@ impl A2aServer {
         max_followers: usize,
         /// The most tasks that are kept for one caller. The default is 10,000.
         max_tasks: u32,
-        /// The largest message. The default is 4 MiB.
+        /// The largest message. The tasks that run or are followed may hold 16 times as much, which
+        /// callers share. The default is 4 MiB.
         max_message_bytes: usize,
         /// The most JSON values in a request, which is read into a tree. The default is 100,000.
         max_values: usize,
@@ -166,6 +172,11 @@ impl Plugin for A2aServer {
         let server = Arc::new(Server {
             workers: Workers::new(self.settings.max_running),
             followers: Quota::new(self.settings.max_followers),
+            task_bytes: Quota::new(
+                self.settings
+                    .max_message_bytes
+                    .saturating_mul(MESSAGES_HELD),
+            ),
             settings: self.settings.clone(),
             runtime: setup.handle(),
         });

@@ -94,7 +94,8 @@ async fn dispatch(
                 return Err(no_push());
             }
             let history = history_length(options.and_then(|options| options.history_length))?;
-            let raw = params.get("message").unwrap_or(Json::NULL);
+            // A copy, since a part of the request would keep all of it for as long as the task runs.
+            let raw = Json::new(&params.get("message")).map_err(internal)?;
             let message = Incoming::new(message, raw, server.settings.max_message_bytes)?;
             let mut task = caller.send(message).await?;
             if method == methods::SEND_STREAMING_MESSAGE {

@@ -113,10 +113,14 @@ impl Task {
         self.enter(state, Some(notice));
     }
 
+    pub(crate) fn history_bytes(&self) -> usize {
+        self.history.iter().map(|one| one.as_str().len()).sum()
+    }
+
     pub(crate) fn has_room_for(&self, message: &Json) -> bool {
-        let all = || self.history.iter().chain([message]);
-        all().map(|one| one.as_str().len()).sum::<usize>() <= MAX_HISTORY_BYTES
-            && all().map(Json::value_count).sum::<usize>() <= MAX_HISTORY_VALUES
+        let values = self.history.iter().chain([message]).map(Json::value_count);
+        self.history_bytes() + message.as_str().len() <= MAX_HISTORY_BYTES
+            && values.sum::<usize>() <= MAX_HISTORY_VALUES
     }
 
     /// No message is ever dropped: they are also how a repeated one is recognised.

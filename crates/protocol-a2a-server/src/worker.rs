@@ -24,7 +24,7 @@ pub(crate) struct Workers {
 
 /// The room for one task to run.
 pub(crate) struct Slot {
-    _share: Share,
+    _shares: [Share; 2],
     _in_use: watch::Receiver<()>,
 }
 
@@ -43,14 +43,14 @@ impl Workers {
         }
     }
 
-    pub(crate) fn reserve(&self, caller: Option<&Identity>) -> Result<Slot> {
+    pub(crate) fn reserve(&self, caller: Option<&Identity>, bytes: Share) -> Result<Slot> {
         let share = self.slots.take(caller).ok_or_else(|| {
             let message = "this caller has its share of the server's `max_running`; nothing ran, \
                            so try again later";
             Error::new(ErrorKind::LimitExceeded, message)
         })?;
         Ok(Slot {
-            _share: share,
+            _shares: [share, bytes],
             _in_use: self.in_use.subscribe(),
         })
     }

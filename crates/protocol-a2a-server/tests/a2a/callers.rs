@@ -133,3 +133,26 @@ async fn a_full_history_takes_no_large_message_and_loses_none() {
     let task = replica.send("Four.", json!({"taskId": task["id"]})).await;
     assert_eq!(task["history"].as_array().unwrap().len(), 4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_large_tasks_leave_memory_for_anothers() {
+    let world = World::new((0..14).map(|_| Reply::call("hang", json!({}))));
+    let replica = world.replica(server().max_message_bytes(101_000)).await;
+    let begin = async |caller, n: u8| {
+        let mut params = message(
+            &n.to_string(),
+            json!({"metadata": {"x": "x".repeat(100_000)}}),
+        );
+        params["configuration"] = json!({"returnImmediately": true});
+        replica.call(caller, "SendMessage", params).await
+    };
+    for n in 0..12 {
+        assert_eq!(state(&begin("ann", n).await["task"]), "WORKING");
+    }
+    let refusal = begin("ann", 12).await["message"].to_string();
+    assert!(
+        refusal.contains("share of the server's memory"),
+        "{refusal}"
+    );
+    assert_eq!(state(&begin("bob", 13).await["task"]), "WORKING");
+}

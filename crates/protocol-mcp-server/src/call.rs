@@ -102,7 +102,7 @@ pub(crate) fn write_result(out: &mut Vec<u8>, output: &Output, era: Era) {
     }
     let start = out.len();
     match (result.get_object("_meta")).filter(|all| all.get(meta::SERVER_INFO).is_some()) {
-        Some(all) => write_open_with_meta(out, result, &all.without(meta::SERVER_INFO)),
+        Some(all) => write_open_without_server_info(out, result, &all),
         None => {
             let text = result.as_json().as_str();
             encode::raw(out, &[&text[..text.len() - 1]]);
@@ -115,21 +115,31 @@ pub(crate) fn write_result(out: &mut Vec<u8>, output: &Output, era: Era) {
     out.push(b'}');
 }
 
-/// Appends `result` with `kept` as its `_meta`, and without the closing brace. Unlike
-/// [`JsonObject::with`], this keeps the order and does not read a large result again.
-fn write_open_with_meta(out: &mut Vec<u8>, result: &JsonObject, kept: &JsonObject) {
+/// Appends `result` without the closing brace, and without the server's name in `all`, its `_meta`.
+/// Unlike [`JsonObject::with`], this keeps the order and does not index a large result again.
+fn write_open_without_server_info(out: &mut Vec<u8>, result: &JsonObject, all: &JsonObject) {
+    let others = || all.iter().filter(|(key, _)| key != meta::SERVER_INFO);
     let start = out.len();
     out.push(b'{');
+    // Once only, however often the key is repeated.
+    let mut is_meta_due = others().next().is_some();
     for (key, value) in result.iter() {
-        let value = match &*key {
-            "_meta" if kept.is_empty() => continue,
-            "_meta" => kept.as_json(),
-            _ => &value,
-        };
-        separate(out, start);
-        encode::string(out, &key);
-        encode::raw(out, &[":", value.as_str()]);
+        if key != "_meta" {
+            write_member(out, start, &key, value.as_str());
+        } else if std::mem::take(&mut is_meta_due) {
+            write_member(out, start, &key, "{");
+            let inner = out.len() - 1;
+            others().for_each(|(key, value)| write_member(out, inner, &key, value.as_str()));
+            out.push(b'}');
+        }
     }
+}
+
+/// Appends a member to the open object at `start`.
+fn write_member(out: &mut Vec<u8>, start: usize, key: &str, value: &str) {
+    separate(out, start);
+    encode::string(out, key);
+    encode::raw(out, &[":", value]);
 }
 
 /// Appends a comma if the open object at `start` has a member.

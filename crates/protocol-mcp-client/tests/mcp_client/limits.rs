@@ -4,6 +4,7 @@ use std::io::Cursor;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::poll;
 use serde_json::json;
 use toolrack_core::ErrorKind;
@@ -18,6 +19,17 @@ async fn a_five_mebibyte_result_is_ordinary() {
         let large = MockServer::new().tool(MockTool::new("t", [Step::Large(5 << 20)]));
         let (_mock, client) = way.connect(large).await;
         assert_eq!(client.call("t").await.unwrap().text().len(), 5 << 20);
+    }
+}
+
+#[tokio::test]
+async fn large_answers_that_wait_for_their_turn_all_arrive() {
+    for way in [Way::Json, Way::Events] {
+        let tool = MockTool::new("t", [Step::Barrier(10), Step::Large(2 << 20)]);
+        let (_mock, client) = way.connect(MockServer::new().tool(tool)).await;
+        for answer in join_all((0..10).map(|_| client.call("t"))).await {
+            assert_eq!(answer.unwrap().text().len(), 2 << 20);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use futures_util::poll;
 use serde_json::{Value, json};
-use toolrack_core::{FnTool, Output, ToolDefinition, ToolSet};
+use toolrack_core::{FnTool, Json, Output, ToolDefinition, ToolSet};
 use toolrack_protocol_mcp_server::McpServer;
 
 use crate::peer::{
@@ -124,4 +124,21 @@ async fn the_calls_in_flight_on_a_stream_have_a_cap_in_bytes() {
         pipe.next().await;
     }
     assert_eq!(text(&pipe.ask(large(6)).await), "released");
+}
+
+#[tokio::test]
+async fn a_results_meta_is_written_once_however_often_its_key_is_repeated() {
+    let meta = r#""_meta":{"io.modelcontextprotocol/serverInfo":{},"a":1,"b":2}"#;
+    let result: Json = format!(r#"{{"_meta":0,"_meta":0,{meta}}}"#)
+        .parse()
+        .unwrap();
+    let tool = FnTool::from_definition(ToolDefinition::new("t", ""), move |_| {
+        std::future::ready(Ok(result.as_object().unwrap().into()))
+    });
+    let server = McpServer::tools(ToolSet::builder().tool(tool).build().unwrap());
+    let reply = &on_both(server, call(1, "t")).await[0];
+    assert!(
+        reply.ends_with(r#""result":{"_meta":{"a":1,"b":2}}}"#),
+        "{reply}"
+    );
 }

@@ -4,6 +4,7 @@
 mod cases;
 mod gateway;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -50,23 +51,33 @@ pub(super) fn run(options: &Options) -> Result<String> {
 fn measure(options: &Options, case: &Case) -> Result<Vec<String>> {
     let (gateway, launch) = timed(|| Gateway::start(&options.toolrack, case))?;
     let bystander = gateway.caller(BYSTANDER);
-    let (mut call, mut probe) = (0_f64, 0_f64);
-    let input = thread::scope(|scope| {
-        let input = scope.spawn(|| timed(|| (case.send)(&gateway.culprit())));
-        loop {
-            // The last round comes after the input, and while its connections are still open.
-            let is_last = input.is_finished();
-            call = call.max(timed(|| small_call(&bystander, case))?.1);
-            probe = probe.max(timed(|| bystander.probe())?.1);
-            if is_last {
-                return Ok::<_, anyhow::Error>(input.join().ok().context("it panicked")??.1);
-            }
-            thread::sleep(PAUSE);
-        }
-    })?;
+    let is_over = AtomicBool::new(false);
+    let (input, call, probe) = thread::scope(|scope| {
+        let call = scope.spawn(|| slowest(&is_over, || small_call(&bystander, case)));
+        let probe = scope.spawn(|| slowest(&is_over, || bystander.probe()));
+        let input = timed(|| (case.send)(&gateway.culprit()));
+        is_over.store(true, Ordering::Relaxed);
+        (input, call.join(), probe.join())
+    });
+    let call = call.ok().context("the bystander panicked")??;
+    let probe = probe.ok().context("the prober panicked")??;
+    let (_held, input) = input?;
     let peak = gateway.process.megabytes("VmHWM")?;
     let figures = [launch, input, call, probe, peak].map(rounded);
     Ok([case.input.to_owned()].into_iter().chain(figures).collect())
+}
+
+/// Repeats `work` until the input is over, and once more while its connections are still open.
+fn slowest(is_over: &AtomicBool, work: impl Fn() -> Result<()>) -> Result<f64> {
+    let mut slowest = 0_f64;
+    loop {
+        let is_last = is_over.load(Ordering::Relaxed);
+        slowest = slowest.max(timed(&work)?.1);
+        if is_last {
+            return Ok(slowest);
+        }
+        thread::sleep(PAUSE);
+    }
 }
 
 fn small_call(bystander: &Caller, case: &Case) -> Result<()> {

@@ -88,14 +88,13 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         };
         self.buffer.advance(ending);
         self.searched = 0;
-        if line.ends_with(b"\r") {
-            line.truncate(length - 1);
-        }
-        if self.skipped.is_some() || line.len() > self.max_bytes {
+        let length = length - usize::from(line.ends_with(b"\r"));
+        if self.skipped.is_some() || length > self.max_bytes {
             let mut outline = self.skipped.take().unwrap_or_default();
             outline.push(&line);
             return Some(Line::TooLong(outline.finish()));
         }
+        line.truncate(length);
         if line.starts_with("\u{feff}".as_bytes()) {
             line.advance(3);
         }

@@ -61,10 +61,10 @@ impl AsyncRead for Pipe {
 }
 
 pub(crate) fn check_lines(data: &[u8]) {
-    let expected = data.split(|&byte| byte == b'\n').filter_map(|line| {
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
+    let expected = data.split(|&byte| byte == b'\n').filter_map(|whole| {
+        let line = whole.strip_suffix(b"\r").unwrap_or(whole);
         if line.len() > cap(data) {
-            return Some(Line::TooLong(outline([line])));
+            return Some(Line::TooLong(outline([whole])));
         }
         let line = line.strip_prefix(BOM).unwrap_or(line);
         (!line.trim_ascii().is_empty()).then(|| Line::Complete(Bytes::copy_from_slice(line)))

@@ -21,7 +21,7 @@ pub(crate) const SCHEMA: &str = concat!(
 );
 
 /// The selector that denies some tools, so that permissions are on.
-pub(crate) const DENY: &str = "plugin:mcp_client/*__wipe";
+pub(crate) const DENY: &str = "*__wipe";
 
 pub(crate) const INITIALIZE: &str = concat!(
     r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,

@@ -33,7 +33,7 @@ pub enum ApprovalState {
 /// if those are known.
 #[derive(Debug, Clone)]
 pub struct StoredApproval {
-    pub(super) fields: Fields,
+    pub(super) fields: Box<Fields>,
     pub(super) revision: i64,
 }
 

@@ -26,7 +26,7 @@ const PLACES: [&str; 9] = [
     "dest", "dir", "file", "folder", "glob", "path", "source", "src", "target",
 ];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
     Prose,
     Path,

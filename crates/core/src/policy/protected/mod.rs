@@ -95,16 +95,23 @@ impl ProtectedFiles {
         }
         let mut paths = Vec::new();
         self.gather(arguments, Role::Other, &mut paths)?;
+        paths.sort_unstable();
+        paths.dedup();
         let here = [PathBuf::new()];
         let folders = tool.folders().unwrap_or(&here);
         if paths.len() <= LOOKUPS_ON_THE_SPOT {
-            paths.retain(|(path, _)| self.names.is_match(path) || paths::may_exist(path, folders));
+            paths.retain(|(path, _)| self.may_lead_there(path, folders));
         }
         Ok((!paths.is_empty()).then(|| Suspects {
             paths,
             folders: folders.to_vec(),
             sweeps: hints::sweeps(tool.name()),
         }))
+    }
+
+    /// One lookup for each folder rules out most strings.
+    fn may_lead_there(&self, path: &str, folders: &[PathBuf]) -> bool {
+        self.names.is_match(path) || paths::may_exist(path, folders)
     }
 
     fn gather(
@@ -123,7 +130,10 @@ impl ProtectedFiles {
                 if key.contains(['.', '/', '\\']) {
                     self.gather_text(key, Role::Other, paths)?;
                 }
-                self.gather(member, Role::of(key), paths)
+                match member {
+                    Value::String(_) | Value::Array(_) => self.gather(member, Role::of(key), paths),
+                    _ => self.gather(member, role, paths),
+                }
             }),
             _ => Ok(()),
         }
@@ -173,7 +183,11 @@ impl ProtectedFiles {
 
     fn follow(&self, suspects: &Suspects) -> Option<Decision> {
         let folders = Vec::from_iter(suspects.folders.iter().map(|it| paths::resolved(it)));
-        let file = suspects.paths.iter().find_map(|(path, role)| {
+        let mut paths = suspects
+            .paths
+            .iter()
+            .filter(|(path, _)| self.may_lead_there(path, &folders));
+        let file = paths.find_map(|(path, role)| {
             let reach = match role {
                 _ if suspects.sweeps => Reach::Tree,
                 Role::Path => Reach::Folder,

@@ -96,7 +96,7 @@ pub(super) const CASES: &[Case] = &[
         linger(many(1024, || culprit.call("hang", &with("0")))?, 1)
     }),
     Case {
-        config: || format!("[permissions]\nask = ['plugin:mcp_client/{PREFIX}wipe']"),
+        config: || format!("[permissions]\nask = ['{PREFIX}wipe']"),
         ..case(
             "5,000 idle connections with no key, then the store",
             |culprit| {
@@ -136,7 +136,7 @@ pub(super) const CASES: &[Case] = &[
         config: || {
             let names = (5..MANY_TOOLS).map(|index| format!("tool_{index}"));
             let names = names.chain(["small".to_owned()]);
-            let allowed = names.map(|name| format!("plugin:mcp_client/{PREFIX}{name}"));
+            let allowed = names.map(|name| format!("{PREFIX}{name}"));
             format!("[permissions]\nallow = {:?}", Vec::from_iter(allowed))
         },
         ..case("An `allow` entry for each of 10,000 tools", |culprit| {

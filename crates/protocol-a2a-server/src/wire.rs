@@ -97,10 +97,9 @@ fn of_task(message: Message, task: &Task) -> Message {
     }
 }
 
-/// JSON that the protocol's types cannot hold, such as `1e999`, goes as text.
+/// JSON that the protocol's types cannot hold, such as a number of 30 digits, goes as text.
 fn data_part(data: &Json) -> Part {
-    let part = data
-        .parse()
-        .map_or_else(|_| Part::text(data.as_str()), Part::data);
+    let held = data.parse().ok().filter(|_| !data.would_round());
+    let part = held.map_or_else(|| Part::text(data.as_str()), Part::data);
     part.with_media_type("application/json")
 }

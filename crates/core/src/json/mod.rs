@@ -133,6 +133,12 @@ impl Json {
         scan::value_count(self.0.as_bytes())
     }
 
+    /// Whether parsing this into 64-bit numbers, as a [`Value`] has, would change one of them.
+    pub fn would_round(&self) -> bool {
+        let tree = self.to_tree(Duplicates::KeepLast);
+        tree.is_ok_and(|tree| tree.is_rounded(&tree.value, &|_| true))
+    }
+
     /// Builds the tree that a schema is checked against.
     pub(crate) fn to_tree(&self, duplicates: Duplicates) -> Result<Tree> {
         tree::build(&self.0, duplicates)

@@ -181,3 +181,17 @@ async fn a_message_is_known_again_however_its_json_is_laid_out() {
     }
     assert_eq!(world.model.requests().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_whose_number_would_be_rounded_comes_as_json_text() {
+    let answer = r#"{"id":184467440737095516161}"#;
+    let world = World::new([Reply::text(answer)]);
+    let agent = world.agent().output_schema(json!({"type": "object"}));
+    let task = world
+        .replica_of(agent, server())
+        .await
+        .send("Go.", json!({}))
+        .await;
+    let expected = json!([{"text": answer, "mediaType": "application/json"}]);
+    assert_eq!(task["artifacts"][0]["parts"], expected);
+}

@@ -47,7 +47,7 @@ impl Guarded {
 
     async fn connect(&self, client: ClientCredentialsBuilder) -> Result<Connection> {
         Server::http("s", &self.url)
-            .signer(client.issuer("discover").build()?)
+            .signer(client.build()?)
             .connect()
             .await
     }
@@ -70,7 +70,7 @@ async fn every_kind_of_client_gets_in_with_only_the_servers_url() {
         clients.push(ClientCredentials::with_private_key(algorithm, pem).key_id(algorithm));
     }
     for client in clients {
-        let connection = server.connect(client).await.unwrap();
+        let connection = server.connect(client.issuer("discover")).await.unwrap();
         ping(&connection).await;
         connection.close().await;
     }
@@ -83,13 +83,12 @@ async fn refusals_name_their_cause() {
     let server = Guarded::start(&issuer).await;
     issuer.set_secret("agent", "right-secret").await;
     let right = ClientCredentials::with_secret("agent", "right-secret");
+    let wrong = ClientCredentials::with_secret("agent", "wrong-secret");
+    let at_issuer = right.clone().issuer(issuer.url());
     for (client, cause) in [
-        (
-            ClientCredentials::with_secret("agent", "wrong-secret"),
-            "invalid_client",
-        ),
-        (right.clone().resource("not a URL"), "invalid_target"),
-        (right.clone().scope("admin"), "403"),
+        (wrong.issuer(issuer.url()), "invalid_client"),
+        (at_issuer.clone().resource("not a URL"), "invalid_target"),
+        (at_issuer.scope("admin"), "403"),
         // With no `resource`, the token is for the issuer's default audience.
         (right.token_url(issuer.token_url()).scope("tools"), "401"),
     ] {
@@ -107,7 +106,7 @@ async fn a_live_connection_outlasts_its_tokens_and_its_secret() {
     let secrets = Arc::new(MemoryCredentials::new().with("secret", "first"));
     let source = SecretSource::provider(Arc::clone(&secrets), "secret");
     let connection = server
-        .connect(ClientCredentials::with_secret("agent", source))
+        .connect(ClientCredentials::with_secret("agent", source).issuer("discover"))
         .await
         .unwrap();
 

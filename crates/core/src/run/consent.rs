@@ -20,15 +20,17 @@ pub(super) async fn obtain(
 ) -> Result<Option<StoredApproval>> {
     let run = request.run();
     let (name, settings) = (run.id().name(), &run.services().settings);
-    let approvals = settings.approvals();
-    let binding = Binding::of(request, run.services().instance())?;
+    let approvals = match settings.approvals() {
+        Some(approvals) => Some((approvals, Binding::of(request, run.services().instance())?)),
+        None => None,
+    };
     let failed = |error: Error| match error.kind() {
         ErrorKind::LimitExceeded => error,
         _ => error.context(format_args!("`{name}` needs approval, and was not run")),
     };
     let claim = async |limits| match &approvals {
-        Some(approvals) => approvals
-            .claim(request, &binding, limits)
+        Some((approvals, binding)) => approvals
+            .claim(request, binding, limits)
             .await
             .map_err(failed),
         None => Ok(None),
@@ -49,7 +51,7 @@ pub(super) async fn obtain(
         stored = match ask_on_the_spot(request).await {
             Ok(Approval::Approved) => {
                 let denial = match approvals.as_ref().zip(stored.as_ref()) {
-                    Some((approvals, pending)) => approvals.withdraw(pending).await,
+                    Some(((approvals, _), pending)) => approvals.withdraw(pending).await,
                     None => Ok(None),
                 };
                 let Some(denial) = denial.map_err(failed)? else {

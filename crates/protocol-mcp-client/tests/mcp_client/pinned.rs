@@ -1,7 +1,7 @@
 //! A call under a lock or an approval never runs a tool that changed after it was judged.
 
 use serde_json::json;
-use toolrack_core::{Approvals, ErrorKind, Lock, MemoryStore, Permissions, ToolSet};
+use toolrack_core::{Approvals, ErrorKind, Lock, MemoryStore, ToolSet};
 use toolrack_testkit::mcp::{Fault, HttpReply, MockServer, MockTool, Step};
 
 use crate::rig::{Client, Way, fails};
@@ -51,13 +51,7 @@ async fn a_tool_that_changed_while_its_server_was_away_is_withheld_and_the_other
 async fn an_approval_does_not_run_the_tool_that_took_the_place_of_its_own() {
     let (mock, client) = Way::Json.connect(silent("Saves.")).await;
     let store = MemoryStore::new();
-    let tools = ToolSet::builder()
-        .feed(client.connection.feed())
-        .store(store.clone());
-    let tools = tools
-        .permissions(Permissions::new().ask("plugin:*"))
-        .build()
-        .unwrap();
+    let tools = client.asking(&store);
     let first = tools.call("s__note", json!({})).await.unwrap_err();
     Approvals::new(store)
         .approve(first.approval_id().unwrap())

@@ -113,13 +113,7 @@ async fn an_approval_outlasts_a_call_that_finds_its_server_down() {
     let url = mock.listen().await.unwrap();
     let client = Client::of(mcp::Server::http("s", url.as_str())).await;
     let store = MemoryStore::new();
-    let tools = ToolSet::builder()
-        .feed(client.connection.feed())
-        .store(store.clone());
-    let tools = tools
-        .permissions(Permissions::new().ask("plugin:*"))
-        .build()
-        .unwrap();
+    let tools = client.asking(&store);
     let write = || tools.call("s__write", json!({}));
     let waiting = write().await.unwrap_err();
     let approvals = Approvals::new(store);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use toolrack_core::{Error, ErrorKind, Output, Result, ToolSet};
+use toolrack_core::{Error, ErrorKind, MemoryStore, Output, Permissions, Result, ToolSet};
 use toolrack_protocol_mcp_client::{Connection, Server};
 use toolrack_testkit::mcp::{HttpMode, MockProgram, MockServer, Revision, RunningServer};
 
@@ -101,6 +101,16 @@ impl Client {
 
     pub(crate) async fn call(&self, tool: &str) -> Result<Output> {
         self.tools.call(&format!("s__{tool}"), json!({})).await
+    }
+
+    /// Its tools, each of which needs an approval in `store`.
+    pub(crate) fn asking(&self, store: &MemoryStore) -> ToolSet {
+        ToolSet::builder()
+            .feed(self.connection.feed())
+            .store(store.clone())
+            .permissions(Permissions::new().ask("plugin:*"))
+            .build()
+            .unwrap()
     }
 
     pub(crate) fn names(&self) -> Vec<String> {

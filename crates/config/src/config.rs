@@ -1,24 +1,18 @@
-//! A loaded file.
+//! A loaded file. `plan/`, `stored.rs` and `schema.rs` add the methods that use it.
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-#[cfg(feature = "store")]
-use toolrack_core::Approvals;
-use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
-#[cfg(feature = "serve")]
-use toolrack_http::Host;
+use toolrack_core::Result;
 use toolrack_protocol_mcp_client::Server;
 #[cfg(feature = "mcp-server")]
 use toolrack_protocol_mcp_server::McpServer;
 
 use crate::file::{Source, invalid, read_text};
-use crate::imports::{self, Imports};
+use crate::imports::{self, Imported, Imports};
 use crate::sections::Document;
-#[cfg(feature = "store")]
-use crate::store::StoreOnDemand;
 use crate::text::{Expander, Variables};
-use crate::{LockReview, Plan, Scope};
 
 /// A `toolrack.toml` whose keys and types have been checked.
 ///
@@ -73,9 +67,14 @@ impl Config {
         let document: Document = source.parse()?;
         document.validate(&source)?;
         let vault = document.vault.clone().map(|vault| vault.value);
+        let vault = Arc::new(vault.unwrap_or_default());
+        let expander = Expander::new(source, move |expand| {
+            let vault = vault.clone();
+            Box::pin(async move { vault.build(&expand).await })
+        });
         Ok(Self {
             document,
-            expander: Expander::new(source, vault.unwrap_or_default()),
+            expander,
             imports: Imports::default(),
             servers: Vec::new(),
             has_file: true,
@@ -93,50 +92,10 @@ impl Config {
         self
     }
 
-    /// Starts every server and agent. [`plan`](Self::plan) starts a part, or adds to it.
-    pub async fn start(&self) -> Result<Runtime> {
-        self.plan(&Scope::all()).await?.start().await
-    }
-
     /// Revokes the Vault tokens that `approle` made for this config and its clones. They cannot log
     /// in again, so call it once their runtimes have stopped. A failure is logged.
     pub async fn close(&self) {
         self.expander.close_vault().await;
-    }
-
-    /// Expands the references that `scope` needs and reads `toolrack.lock`, if there is one beside
-    /// the file. It starts nothing yet.
-    pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
-        crate::plan::plan(self, scope).await
-    }
-
-    /// Plans a server for one local caller, who gets the tools of `agent` and may run every agent
-    /// under `[serve] agents`. Serve the tools of [`Plan::served_agent`].
-    pub async fn plan_stdio(&self, agent: &str) -> Result<Plan> {
-        crate::plan::plan_stdio(self, agent).await
-    }
-
-    /// Plans a gateway: `host` with the settings and the auth of `[serve]`, and every agent that a
-    /// caller can select. `agent` is for callers who are given none, and has no servers if there
-    /// are no such callers.
-    ///
-    /// The plan has the routes of `ag_ui` and `a2a`. Add other plugins [`with`](Plan::with) it. The
-    /// MCP server takes [`Plan::served_agent`].
-    ///
-    /// ```
-    /// use toolrack_config::{Config, DEFAULT_AGENT};
-    /// use toolrack_http::Host;
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> toolrack_core::Result<()> {
-    /// let config = Config::parse("serve.max_in_flight = 64", "toolrack.toml")?;
-    /// let plan = config.plan_http(DEFAULT_AGENT, Host::bind("127.0.0.1:0")).await?;
-    /// plan.start().await?.stop().await
-    /// # }
-    /// ```
-    #[cfg(feature = "serve")]
-    pub async fn plan_http(&self, agent: &str, host: Host) -> Result<Plan> {
-        crate::plan::plan_http(self, agent, host).await
     }
 
     /// Gives `server` the caps of `[serve.mcp_limits]`.
@@ -154,81 +113,13 @@ impl Config {
         self.document.serve.mcp_limits.apply(server)
     }
 
-    /// Connects to every server, agents' own included, and sets their tools against
-    /// `toolrack.lock`, whatever the permissions. It writes nothing. `cancellation` ends it early.
-    pub async fn review_lock(&self, cancellation: &Cancellation) -> Result<LockReview> {
-        if !self.has_file {
-            let message = "only a config file has a lock file";
-            return Err(Error::new(ErrorKind::InvalidConfig, message));
-        }
-        LockReview::of(self, cancellation).await
-    }
-
-    /// The approvals in the config's store, for listing and deciding them. It starts no server,
-    /// and reading makes no file. Decisions go to the config's audit file.
-    ///
-    /// ```
-    /// use toolrack_config::Config;
-    ///
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> toolrack_core::Result<()> {
-    /// let approvals = Config::parse("", "toolrack.toml")?.approvals().await?;
-    /// for waiting in approvals.list().await? {
-    ///     println!("{} {} {}", waiting.id(), waiting.tool(), waiting.arguments());
-    /// }
-    /// # Ok(())
-    /// # }
-    /// ```
-    #[cfg(feature = "store")]
-    pub async fn approvals(&self) -> Result<Approvals> {
-        let approvals = Approvals::new(self.store().await?);
-        Ok(match &self.document.audit {
-            Some(audit) => approvals.audit(audit.on_demand(&self.expander).await),
-            None => approvals,
-        })
-    }
-
-    /// The run in the config's store that waits for this approval. It starts no server. To go on
-    /// with the run, plan [`Scope::run`] for its agent.
-    #[cfg(all(feature = "store", feature = "models"))]
-    pub async fn suspended_run(&self, approval_id: &str) -> Result<toolrack_agent::SuspendedRun> {
-        toolrack_agent::SuspendedRun::find(self.store().await?, approval_id).await
-    }
-
-    #[cfg(feature = "store")]
-    async fn store(&self) -> Result<std::sync::Arc<dyn toolrack_core::Store>> {
-        let none = || Error::new(ErrorKind::InvalidConfig, "only a config file has a store");
-        let store = StoreOnDemand::of(self).ok_or_else(none)?.build().await?;
-        crate::store::scoped(self, store).await
-    }
-
-    /// Whether the `api_keys`, `jwt` and `oauth2` of `[serve]` can be set up, or `None` if it has
-    /// none. It reads their secrets, and listens nowhere.
-    #[cfg(feature = "serve")]
-    pub async fn check_auth(&self) -> Option<Result<()>> {
-        if !self.authenticates_callers() {
-            return None;
-        }
-        let auth = async {
-            let mut offers = crate::offers::Offers::of(self, crate::DEFAULT_AGENT).await?;
-            crate::plan::selected_agents(self).await?;
-            self.document.serve.auth(&mut offers, &self.expander).await
-        };
-        Some(auth.await.map(drop))
-    }
-
-    /// Whether the store that `[store]` names can be read and written. Without that table it is
-    /// `None`, unless the default store exists and cannot be used.
-    #[cfg(feature = "store")]
-    pub async fn check_store(&self) -> Option<Result<()>> {
-        let store = StoreOnDemand::of(self)?;
-        let outcome = async { store.build().await?.check().await }.await;
-        (self.document.store.is_some() || outcome.is_err()).then_some(outcome)
-    }
-
     /// Whether `[serve]` asks callers for a credential. That holds over HTTP only.
     pub fn authenticates_callers(&self) -> bool {
         self.document.serve.has_auth()
+    }
+
+    pub(crate) async fn imported(&self) -> Result<&Imported> {
+        self.imports.read(&self.document, &self.expander).await
     }
 }
 

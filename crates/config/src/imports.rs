@@ -9,8 +9,8 @@ use toolrack_core::Result;
 use toolrack_protocol_mcp_client::import::{Entry, ServerList};
 use toolrack_protocol_mcp_client::{Server, clean_name};
 
-use crate::Config;
-use crate::file::{in_time, invalid, read_text};
+use crate::file::{Source, in_time, invalid, read_text};
+use crate::sections::Document;
 use crate::text::Expander;
 
 /// The lists of one config. Those under `import` are read when a plan first needs them.
@@ -45,13 +45,13 @@ impl Imports {
     }
 
     /// Each list's warnings are logged once, however many plans are made.
-    pub(crate) async fn read(&self, config: &Config) -> Result<&Imported> {
+    pub(crate) async fn read(&self, document: &Document, expand: &Expander) -> Result<&Imported> {
         let read = async || {
             let mut imported = Imported::default();
             let mut lists = Vec::from_iter(self.loaded.clone());
-            for text in &config.document.import {
-                let source = &config.expander.source;
-                let path = source.resolve(&config.expander.text(text).await?);
+            for text in &document.import {
+                let source = &expand.source;
+                let path = source.resolve(&expand.text(text).await?);
                 let file = path.clone();
                 let read = move || Ok(ServerList::parse(&read_text(&file)?, as_typed(&file)));
                 let list = in_time(read).await.map_err(|cause| {
@@ -62,7 +62,7 @@ impl Imports {
                 imported.paths.push(path);
             }
             for list in &lists {
-                imported.add(list, &lists, config)?;
+                imported.add(list, &lists, document, &expand.source)?;
             }
             Ok(imported)
         };
@@ -71,14 +71,19 @@ impl Imports {
 }
 
 impl Imported {
-    fn add(&mut self, list: &ServerList, all: &[ServerList], config: &Config) -> Result<()> {
+    fn add(
+        &mut self,
+        list: &ServerList,
+        all: &[ServerList],
+        document: &Document,
+        source: &Source,
+    ) -> Result<()> {
         for warning in list.warnings() {
             tracing::warn!("{warning}");
         }
-        let own: BTreeMap<_, _> = (config.document.servers.iter())
+        let own: BTreeMap<_, _> = (document.servers.iter())
             .map(|(key, server)| (clean_name(key), server.offset))
             .collect();
-        let source = &config.expander.source;
         for entry in list.entries() {
             let name = entry.name();
             if entry.serves(&source.path()) {

@@ -62,6 +62,8 @@ mod scope;
 mod sections;
 #[cfg(feature = "store")]
 mod store;
+#[cfg(feature = "store")]
+mod stored;
 mod text;
 
 pub use config::Config;
@@ -72,3 +74,6 @@ pub use scope::Scope;
 pub const DEFAULT_AGENT: &str = "default";
 
 const MCP_CLIENT: &str = "mcp_client";
+
+/// Agents, by name.
+type Names = std::collections::BTreeSet<String>;

@@ -3,63 +3,25 @@
 //! The MCP server shows a caller the tools of one agent, so each kind of caller gets a [`View`]:
 //! an agent with the tools of the caller's own, and the offered agents that it may run.
 
-use toolrack_core::Result;
+use crate::scope::View;
+use crate::{Names, Scope};
 
-use crate::sections::Names;
-use crate::{Config, Scope};
-
-#[derive(Debug, Clone)]
-pub(crate) struct View {
-    /// It depends on the order of the callers, so nothing may store it.
-    pub(crate) name: String,
-    /// Whose servers and permissions it has.
-    pub(crate) agent: String,
-    pub(crate) runs: Names,
-}
-
+#[derive(Default)]
 pub(crate) struct Offers {
     /// For callers who are given no agent.
     pub(crate) fallback: String,
-    offered: Names,
+    pub(crate) offered: Names,
     /// The agents that have routes of their own.
-    routed: Names,
+    pub(crate) routed: Names,
     /// Both of those, and the agents that they call.
-    running: Names,
+    pub(crate) running: Names,
     /// The agents that call others.
-    delegating: Names,
-    defined: Names,
-    views: Vec<View>,
+    pub(crate) delegating: Names,
+    pub(crate) defined: Names,
+    pub(crate) views: Vec<View>,
 }
 
 impl Offers {
-    pub(crate) async fn of(config: &Config, fallback: &str) -> Result<Self> {
-        let (document, expand) = (&config.document, &config.expander);
-        let offered = document.runnables(&document.serve.agents, expand).await?;
-        let agents = document.agents.iter();
-        let delegating = agents.filter(|(_, section)| !section.agents.is_empty());
-        Ok(Self {
-            routed: Names::new(),
-            delegating: delegating.map(|(name, _)| name.clone()).collect(),
-            fallback: fallback.to_owned(),
-            running: document.with_delegates(offered.clone(), expand).await?,
-            offered,
-            defined: document.agent_names().map(str::to_owned).collect(),
-            views: Vec::new(),
-        })
-    }
-
-    /// Adds the agents of `ag_ui` and `a2a`, before any caller is admitted.
-    #[cfg(feature = "serve")]
-    pub(crate) async fn with_routes(mut self, config: &Config) -> Result<Self> {
-        let (document, expand) = (&config.document, &config.expander);
-        self.routed = document
-            .runnables(&document.serve.routed_agents(), expand)
-            .await?;
-        self.running
-            .extend(document.with_delegates(self.routed.clone(), expand).await?);
-        Ok(self)
-    }
-
     /// The agent to show the one caller of a server without auth, who may run all that is offered.
     pub(crate) fn admit_local(&mut self) -> String {
         self.view(self.fallback.clone(), self.offered.clone())

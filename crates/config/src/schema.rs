@@ -1,10 +1,8 @@
 //! The JSON Schema of `toolrack.toml`, made from the types that read it.
 
-use std::borrow::Cow;
-
+use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 use toolrack_core::Json;
 
@@ -48,30 +46,5 @@ fn fit_to_toml(schema: &mut Schema) {
         let present = present.clone();
         keywords.remove("anyOf");
         keywords.extend(present);
-    }
-}
-
-/// One of `values`, or a reference that may give one.
-pub(crate) fn choice(
-    generator: &mut SchemaGenerator,
-    values: impl IntoIterator<Item: Into<Value>>,
-) -> Schema {
-    let values = Value::from_iter(values);
-    json_schema!({ "anyOf": [{ "enum": values }, generator.subschema_for::<Reference>()] })
-}
-
-struct Reference;
-
-impl JsonSchema for Reference {
-    fn schema_name() -> Cow<'static, str> {
-        "Reference".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "description": "`${NAME}`, `${NAME:-fallback}`, `${file:PATH}` or `${vault:PATH#KEY}`.",
-            "type": "string",
-            "pattern": r"\$\{",
-        })
     }
 }

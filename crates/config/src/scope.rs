@@ -3,9 +3,8 @@
 use toolrack_core::{Error, ErrorKind};
 use toolrack_protocol_mcp_client::clean_name;
 
+use crate::Names;
 use crate::file::suggestion;
-use crate::offers::View;
-use crate::sections::Names;
 
 /// The agents and servers that a job needs. Nothing else is started, and no reference outside
 /// it is expanded.
@@ -27,6 +26,16 @@ pub struct Scope {
     pub(crate) runs: Names,
     pub(crate) views: Vec<View>,
     only: Option<Only>,
+}
+
+/// An agent that is made for one kind of caller.
+#[derive(Debug, Clone)]
+pub(crate) struct View {
+    /// It depends on the order of the callers, so nothing may store it.
+    pub(crate) name: String,
+    /// Whose servers and permissions it has.
+    pub(crate) agent: String,
+    pub(crate) runs: Names,
 }
 
 #[derive(Debug, Clone)]

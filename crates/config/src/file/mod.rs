@@ -18,7 +18,7 @@ use toolrack_core::text::{self, MAX_BYTES, with_home, without_bom};
 use toolrack_core::{Error, ErrorKind, Result, Secret};
 use toolrack_protocol_mcp_client::import::split_command;
 
-pub(crate) use problem::suggestion;
+pub(crate) use problem::{require_feature, suggestion};
 pub(crate) use reader::Located;
 use reader::Reader;
 

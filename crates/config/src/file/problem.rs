@@ -121,3 +121,13 @@ pub(crate) fn suggestion<'a>(wanted: &str, known: impl IntoIterator<Item = &'a s
         _ => String::new(),
     }
 }
+
+/// Refuses a table that this build could only ignore.
+pub(crate) fn require_feature(feature: &str, is_built: bool) -> Result<(), String> {
+    if is_built {
+        return Ok(());
+    }
+    Err(format!(
+        "this needs the feature `{feature}` of toolrack-config, which this build lacks"
+    ))
+}

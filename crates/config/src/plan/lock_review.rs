@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures_util::future::join_all;
-use toolrack_core::{Cancellation, Lock, LockChange, Result};
+use toolrack_core::{Cancellation, Error, ErrorKind, Lock, LockChange, Result};
 use toolrack_protocol_mcp_client::Connection;
 
 use super::check::attempt_all;
@@ -41,11 +41,17 @@ pub struct LockReview {
     servers: Vec<ServerCheck>,
 }
 
-impl LockReview {
-    pub(crate) async fn of(config: &Config, cancellation: &Cancellation) -> Result<Self> {
+impl Config {
+    /// Connects to every server, agents' own included, and sets their tools against
+    /// `toolrack.lock`, whatever the permissions. It writes nothing. `cancellation` ends it early.
+    pub async fn review_lock(&self, cancellation: &Cancellation) -> Result<LockReview> {
+        if !self.has_file {
+            let message = "only a config file has a lock file";
+            return Err(Error::new(ErrorKind::InvalidConfig, message));
+        }
         let everything = Scope::all();
         let plan = tokio::select! {
-            plan = config.plan(&everything) => plan?,
+            plan = self.plan(&everything) => plan?,
             () = cancellation.cancelled() => return Err(cancelled()),
         };
         let (mut servers, connections) = attempt_all(plan.servers, None, cancellation).await;
@@ -62,20 +68,22 @@ impl LockReview {
         }
         let is_ours = |name: &str| servers.iter().any(|server| server.name() == name);
         if !locked.servers().all(is_ours) {
-            let others = servers_beside(config).await;
+            let others = servers_beside(self).await;
             for name in others.iter().filter(|name| !is_ours(name)) {
                 current.add_server_from(&locked, name);
             }
         }
-        Ok(Self {
-            file: LockFile::beside(&config.expander.source),
+        Ok(LockReview {
+            file: LockFile::beside(&self.expander.source),
             changes: locked.changes_to(&current),
             has_file,
             current,
             servers,
         })
     }
+}
 
+impl LockReview {
     /// The lock file as messages name it: in the folder of the path that the config was given.
     pub fn name(&self) -> &Path {
         &self.file.name

@@ -6,6 +6,8 @@ mod gateway;
 mod lock_review;
 mod optional;
 mod planner;
+#[cfg(feature = "serve")]
+mod routes;
 #[cfg(feature = "models")]
 mod runs;
 
@@ -17,11 +19,7 @@ use toolrack_core::{Cancellation, Error, ErrorKind, Lock, Result, Runtime, Runti
 use toolrack_protocol_mcp_client::{Connection, McpClient, Server, State, Transport};
 
 pub use check::ServerCheck;
-pub(crate) use gateway::plan_stdio;
-#[cfg(feature = "serve")]
-pub(crate) use gateway::{plan_http, selected_agents};
 pub use lock_review::LockReview;
-pub(crate) use planner::plan;
 
 use self::optional::FirstAttempts;
 use crate::sections::AuditSection;

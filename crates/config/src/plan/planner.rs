@@ -11,16 +11,29 @@ use super::{Plan, PlannedServer};
 use crate::file::suggestion;
 use crate::imports::{self, Imported};
 use crate::lock_file::LockFile;
-use crate::sections::{AgentSection, ExternalSection, Names};
+use crate::sections::{AgentSection, ExternalSection};
 use crate::text::VaultOnDemand;
-use crate::{Config, DEFAULT_AGENT, Scope};
+use crate::{Config, DEFAULT_AGENT, Names, Scope};
 
-pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
+impl Config {
+    /// Starts every server and agent. [`plan`](Self::plan) starts a part, or adds to it.
+    pub async fn start(&self) -> Result<Runtime> {
+        self.plan(&Scope::all()).await?.start().await
+    }
+
+    /// Expands the references that `scope` needs and reads `toolrack.lock`, if there is one beside
+    /// the file. It starts nothing yet.
+    pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
+        plan(self, scope).await
+    }
+}
+
+async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     let (document, expand) = (&config.document, &config.expander);
     let mut planner = Planner {
         config,
         scope,
-        imported: config.imports.read(config).await?,
+        imported: config.imported().await?,
         known: document
             .servers
             .keys()
@@ -113,7 +126,7 @@ pub(crate) async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
 
 /// Every server that the config names, even one that is switched off or an agent's own.
 pub(super) async fn declared_servers(config: &Config) -> Result<Vec<String>> {
-    let (document, imported) = (&config.document, config.imports.read(config).await?);
+    let (document, imported) = (&config.document, config.imported().await?);
     let mut names = Vec::from_iter(document.servers.keys().map(|key| clean_name(key)));
     names.extend(imported.entries.keys().chain(&imported.disabled).cloned());
     for section in document.agents.values().flat_map(AgentSection::external) {

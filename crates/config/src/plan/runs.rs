@@ -3,8 +3,8 @@
 use toolrack_agent::{AgentExt, Agents, Delegates};
 use toolrack_core::{Agent, Result, RuntimeBuilder};
 
-use crate::Config;
-use crate::sections::{AgentSection, Names};
+use crate::sections::AgentSection;
+use crate::{Config, Names};
 
 pub(super) fn enable(builder: RuntimeBuilder) -> RuntimeBuilder {
     builder.plugin(Agents::new())

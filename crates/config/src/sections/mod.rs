@@ -17,7 +17,7 @@ mod server;
 mod store;
 mod vault;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,15 +26,10 @@ use toolrack_protocol_mcp_client::clean_name;
 
 pub(crate) use agent::{AgentSection, ExternalSection};
 pub(crate) use audit::AuditSection;
-pub(crate) use server::ServerSection;
-pub(crate) use vault::{VaultProvider, VaultSection};
 
-use crate::DEFAULT_AGENT;
-use crate::file::{Located, Source, suggestion};
+use crate::file::{Located, Source, require_feature, suggestion};
 use crate::text::{Expander, Text};
-
-/// Agents, by name.
-pub(crate) type Names = BTreeSet<String>;
+use crate::{DEFAULT_AGENT, Names};
 
 /// Servers, their credentials, permissions and agents, for toolrack.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -44,9 +39,9 @@ pub(crate) struct Document {
     /// Other clients' server lists, read as they are, by path. Default: `[]`.
     pub(crate) import: Vec<Text>,
     /// MCP servers, by name. A server's name starts the name of each of its tools.
-    pub(crate) servers: BTreeMap<String, Located<ServerSection>>,
+    pub(crate) servers: BTreeMap<String, Located<server::ServerSection>>,
     /// Where `${vault:PATH#KEY}` is read. Default: from `VAULT_ADDR` and `VAULT_TOKEN`.
-    pub(crate) vault: Option<Located<VaultSection>>,
+    pub(crate) vault: Option<Located<vault::VaultSection>>,
     /// Which calls are allowed, asked about or denied, for every agent.
     pub(crate) permissions: permissions::PermissionsSection,
     /// Models for agents to run on, by name.
@@ -99,8 +94,7 @@ impl Document {
                 return Err(source.error_at(text.offset, problem));
             }
         }
-        let agentless = self.serve.key_without_agent();
-        if let Some(offset) = agentless.or(self.serve.jwt_without_agent())
+        if let Some(offset) = self.serve.credential_without_agent()
             && let Some(example) = self.agents.keys().next()
         {
             let mut problem = format!(
@@ -215,14 +209,4 @@ impl Document {
             None => Ok(()),
         }
     }
-}
-
-/// Refuses a table that this build could only ignore.
-fn require_feature(feature: &str, is_built: bool) -> Result<(), String> {
-    if is_built {
-        return Ok(());
-    }
-    Err(format!(
-        "this needs the feature `{feature}` of toolrack-config, which this build lacks"
-    ))
 }

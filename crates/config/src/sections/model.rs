@@ -15,8 +15,8 @@ use {
     toolrack_model_genai::{GenaiModel, Provider},
 };
 
-use crate::schema::choice;
-use crate::text::Text;
+use crate::file::require_feature;
+use crate::text::{Text, choice};
 
 /// A model for agents to run on.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -53,7 +53,7 @@ impl ModelSection {
         if let Some(Err(error)) = self.provider.as_literal().map(str::parse::<Provider>) {
             return Err(error.to_string());
         }
-        super::require_feature("models", cfg!(feature = "models"))
+        require_feature("models", cfg!(feature = "models"))
     }
 }
 

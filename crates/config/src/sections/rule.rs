@@ -5,8 +5,7 @@ use serde::Deserialize;
 use toolrack_core::{Result, Rule};
 
 use crate::file::Source;
-use crate::schema::choice;
-use crate::text::{Expander, Setting, SettingValue, Text, Tree};
+use crate::text::{Expander, Setting, SettingValue, Text, Tree, choice};
 
 /// Tightens the verdict for some calls, by their arguments. Give `when`, `unless` or both.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -12,8 +12,7 @@ use toolrack_protocol_mcp_client::import::env_variables;
 use toolrack_protocol_mcp_client::{Protocol, Server, Transport};
 
 use super::oauth2::OAuth2Section;
-use crate::schema::choice;
-use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text};
+use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text, choice};
 
 /// An MCP server, with either a `command` or a `url`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -9,10 +9,10 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::json;
-use toolrack_core::{CredentialProvider, Result, async_trait};
+use toolrack_core::Result;
 
-use crate::schema::choice;
-use crate::text::{Expander, MayBeZero, Setting, SettingValue, Text};
+use crate::file::require_feature;
+use crate::text::{Expander, MayBeZero, Setting, SettingValue, Text, VaultProvider, choice};
 
 /// How to reach Vault. Give one of `token`, `token_file` and `approle`, or none for a Vault Agent.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -54,20 +54,6 @@ pub(crate) struct VaultSection {
     max_response_bytes: Option<NonZeroUsize>,
 }
 
-/// Vault, in a form that a build without it can name.
-#[async_trait]
-pub(crate) trait VaultProvider: CredentialProvider {
-    async fn close(&self);
-}
-
-#[cfg(feature = "vault")]
-#[async_trait]
-impl VaultProvider for toolrack_provider_vault::Vault {
-    async fn close(&self) {
-        Self::close(self).await;
-    }
-}
-
 /// The credentials of an AppRole log-in.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -80,7 +66,7 @@ struct AppRole {
 
 impl VaultSection {
     pub(super) fn validate(&self) -> Result<(), String> {
-        super::require_feature("vault", cfg!(feature = "vault"))?;
+        require_feature("vault", cfg!(feature = "vault"))?;
         let ways = [
             self.token.is_some(),
             self.token_file.is_some(),

@@ -12,11 +12,11 @@ use toolrack_core::{CredentialProvider, Error, ErrorKind, Result, Secret, async_
 use super::template::Part;
 use super::{Setting, SettingValue, Text};
 use crate::file::{Source, in_time, read_text};
-use crate::sections::{VaultProvider, VaultSection};
 
 const MAX_EXPANDED_BYTES: usize = 16 * 1024 * 1024;
 
 type Lookup = dyn Fn(&str) -> Result<String, VarError> + Send + Sync;
+type VaultFuture = BoxFuture<'static, Result<Arc<dyn VaultProvider>>>;
 
 /// Where `${NAME}` is looked up.
 #[derive(Clone)]
@@ -39,8 +39,8 @@ impl Variables {
 pub(crate) struct Expander {
     pub(crate) source: Arc<Source>,
     variables: Variables,
-    /// `None` for the strings of that section itself.
-    vault_section: Option<Arc<VaultSection>>,
+    /// Builds Vault from `[vault]`. It is `None` while that table's own strings are expanded.
+    make_vault: Option<Arc<dyn Fn(Self) -> VaultFuture + Send + Sync>>,
     /// Made on first need, so that a job with no use for Vault needs no token for it.
     vault: Arc<OnceCell<Arc<dyn VaultProvider>>>,
     /// What references gave, where that is being recorded.
@@ -48,11 +48,14 @@ pub(crate) struct Expander {
 }
 
 impl Expander {
-    pub(crate) fn new(source: Source, vault: VaultSection) -> Self {
+    pub(crate) fn new(
+        source: Source,
+        make_vault: impl Fn(Self) -> VaultFuture + Send + Sync + 'static,
+    ) -> Self {
         Self {
             source: Arc::new(source),
             variables: Variables::environment(),
-            vault_section: Some(Arc::new(vault)),
+            make_vault: Some(Arc::new(make_vault)),
             vault: Arc::default(),
             given: None,
         }
@@ -126,20 +129,19 @@ impl Expander {
         value.map_err(|error| error.context(self.source.place(offset)))
     }
 
-    /// Boxed, since the section's own strings are expanded here too.
-    pub(super) fn vault(&self) -> BoxFuture<'_, Result<&Arc<dyn VaultProvider>>> {
-        Box::pin(async move {
-            let Some(section) = &self.vault_section else {
-                let problem = "`[vault]` cannot take its own settings from Vault";
-                return Err(Error::new(ErrorKind::InvalidConfig, problem));
-            };
-            let without_vault = Self {
-                vault_section: None,
-                vault: Arc::default(),
-                ..self.unrecorded()
-            };
-            (self.vault.get_or_try_init(|| section.build(&without_vault))).await
-        })
+    pub(super) async fn vault(&self) -> Result<&Arc<dyn VaultProvider>> {
+        let Some(make_vault) = &self.make_vault else {
+            let problem = "`[vault]` cannot take its own settings from Vault";
+            return Err(Error::new(ErrorKind::InvalidConfig, problem));
+        };
+        let without_vault = Self {
+            make_vault: None,
+            vault: Arc::default(),
+            ..self.unrecorded()
+        };
+        self.vault
+            .get_or_try_init(|| make_vault(without_vault))
+            .await
     }
 
     pub(crate) async fn close_vault(&self) {
@@ -226,6 +228,20 @@ impl Expander {
             Error::new(kind, format!("cannot read {name}: {cause}"))
         })?;
         Ok(self.record(text.trim_ascii_end()))
+    }
+}
+
+/// Vault, in a form that a build without it can name.
+#[async_trait]
+pub(crate) trait VaultProvider: CredentialProvider {
+    async fn close(&self);
+}
+
+#[cfg(feature = "vault")]
+#[async_trait]
+impl VaultProvider for toolrack_provider_vault::Vault {
+    async fn close(&self) {
+        Self::close(self).await;
     }
 }
 

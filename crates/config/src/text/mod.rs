@@ -9,8 +9,8 @@ mod setting;
 mod template;
 mod tree;
 
-pub(crate) use expander::{Expander, Variables, VaultOnDemand};
+pub(crate) use expander::{Expander, Variables, VaultOnDemand, VaultProvider};
 pub(crate) use rotating::{Rotating, RotatingHeader};
-pub(crate) use setting::{MayBeZero, Setting, SettingValue};
+pub(crate) use setting::{MayBeZero, Setting, SettingValue, choice};
 pub(crate) use template::Text;
 pub(crate) use tree::Tree;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 use super::Text;
 
@@ -102,5 +103,30 @@ impl SettingValue for MayBeZero {
 
     fn schema(generator: &mut SchemaGenerator) -> Schema {
         json_schema!({ "anyOf": [Duration::schema(generator), { "enum": [0, "0"] }] })
+    }
+}
+
+/// One of `values`, or a reference that may give one.
+pub(crate) fn choice(
+    generator: &mut SchemaGenerator,
+    values: impl IntoIterator<Item: Into<Value>>,
+) -> Schema {
+    let values = Value::from_iter(values);
+    json_schema!({ "anyOf": [{ "enum": values }, generator.subschema_for::<Reference>()] })
+}
+
+struct Reference;
+
+impl JsonSchema for Reference {
+    fn schema_name() -> Cow<'static, str> {
+        "Reference".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "`${NAME}`, `${NAME:-fallback}`, `${file:PATH}` or `${vault:PATH#KEY}`.",
+            "type": "string",
+            "pattern": r"\$\{",
+        })
     }
 }

@@ -11,8 +11,8 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
-use crate::schema::choice;
-use crate::text::{Setting, Text};
+use crate::file::require_feature;
+use crate::text::{Setting, Text, choice};
 
 /// How to get a server's access tokens, which are cached and renewed before they expire.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -74,7 +74,7 @@ const ONE_PROOF: &str =
 
 impl OAuth2Section {
     pub(super) fn validate(&self) -> Result<(), String> {
-        super::require_feature("oauth2", cfg!(feature = "oauth2"))?;
+        require_feature("oauth2", cfg!(feature = "oauth2"))?;
         match self.proofs().into_iter().flatten().count() {
             1 => Ok(()),
             _ => Err(ONE_PROOF.into()),

@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Access, ServeSection};
+use super::access::Access;
 use crate::text::Text;
 
 /// A key that a caller may send, and what it gives access to.
@@ -14,7 +14,7 @@ use crate::text::Text;
 #[schemars(rename = "ApiKey")]
 pub(super) struct ApiKeySection {
     /// The key: 16 random characters or more.
-    key: Text,
+    pub(super) key: Text,
     /// The caller's id. Default: a digest of the key.
     name: Option<Text>,
     /// The agent whose tools the caller sees. Required if the file defines agents.
@@ -24,14 +24,6 @@ pub(super) struct ApiKeySection {
     may_run: Vec<Text>,
     /// What the caller may do: `"mcp"`, `"ag_ui"`, `"a2a"`, `"approve"`. Default: any.
     actions: Option<Vec<Text>>,
-}
-
-impl ServeSection {
-    /// Where the first key that names no agent is.
-    pub(crate) fn key_without_agent(&self) -> Option<usize> {
-        let keys = &self.api_keys.as_ref()?.value;
-        Some(keys.iter().find(|key| key.agent.is_none())?.key.offset)
-    }
 }
 
 impl ApiKeySection {

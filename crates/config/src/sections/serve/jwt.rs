@@ -17,9 +17,9 @@ use {
     toolrack_core::{Error, Result},
 };
 
-use super::{Access, ServeSection, require_feature};
-use crate::schema::choice;
-use crate::text::{MayBeZero, Setting, Text};
+use super::access::Access;
+use crate::file::require_feature;
+use crate::text::{MayBeZero, Setting, Text, choice};
 
 const NO_KEYS: &str = "give a `jwks_url` or a shared `secret`, or both `issuer` and `audience` (or \
                        `client_ids`) to find the keys from the issuer";
@@ -79,14 +79,6 @@ fn algorithms(generator: &mut SchemaGenerator) -> Schema {
         "ES384", "EdDSA",
     ];
     json_schema!({ "type": "array", "items": choice(generator, names) })
-}
-
-impl ServeSection {
-    /// Where `jwt` is, if it names no agent.
-    pub(crate) fn jwt_without_agent(&self) -> Option<usize> {
-        let jwt = self.jwt.as_ref()?;
-        jwt.value.agent.is_none().then_some(jwt.offset)
-    }
 }
 
 impl JwtSection {

@@ -48,7 +48,7 @@ impl McpLimitsSection {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "A2aLimits")]
 #[cfg_attr(not(feature = "a2a"), allow(dead_code))]
-pub(super) struct A2aLimitsSection {
+pub(crate) struct A2aLimitsSection {
     /// The most tasks that run in one process. Default: `256`.
     max_running: Option<NonZeroUsize>,
     /// The most open subscriptions. Default: `1024`.
@@ -69,7 +69,7 @@ pub(super) struct A2aLimitsSection {
 
 #[cfg(feature = "a2a")]
 impl A2aLimitsSection {
-    pub(super) async fn apply(
+    pub(crate) async fn apply(
         &self,
         server: toolrack_protocol_a2a_server::A2aServer,
         expand: &crate::text::Expander,

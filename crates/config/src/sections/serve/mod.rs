@@ -3,10 +3,10 @@
 // One file serves programs with and without the feature, so the keys are always checked.
 #![cfg_attr(not(feature = "serve"), allow(dead_code))]
 
+mod access;
 mod api_keys;
 mod jwt;
 mod limits;
-mod protocols;
 mod resource;
 
 use std::num::NonZeroUsize;
@@ -16,12 +16,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toolrack_core::Result;
 
+use self::access::Access;
 use self::api_keys::ApiKeySection;
 use self::jwt::JwtSection;
 use self::limits::{A2aLimitsSection, McpLimitsSection};
 use self::resource::ResourceSection;
-use super::require_feature;
-use crate::file::{Located, Source};
+use crate::file::{Located, Source, require_feature};
 #[cfg(feature = "serve")]
 use crate::text::Expander;
 use crate::text::{MayBeZero, Setting, Text};
@@ -42,21 +42,21 @@ pub(crate) struct ServeSection {
     /// Agents to offer as tools. Each needs a `model`. Default: `[]`.
     pub(crate) agents: Vec<Text>,
     /// Agents to offer over AG-UI, each at `POST /ag-ui/NAME`. Each needs a `model`. Default: `[]`.
-    ag_ui: Vec<Text>,
+    pub(crate) ag_ui: Vec<Text>,
     /// The agent to offer over A2A, at `/a2a`. It needs a `model`. Default: none.
-    a2a: Option<Text>,
+    pub(crate) a2a: Option<Text>,
     /// The URL of `/a2a` that the agent card gives. Default: from each request's `Host`.
-    a2a_url: Option<Text>,
+    pub(crate) a2a_url: Option<Text>,
     /// Let anyone read the agent card, even with auth on. Default: `true`.
-    a2a_public_card: Option<bool>,
+    pub(crate) a2a_public_card: Option<bool>,
     /// The deadlines and caps of A2A tasks.
     #[cfg_attr(not(feature = "a2a"), allow(dead_code))]
-    a2a_limits: A2aLimitsSection,
+    pub(crate) a2a_limits: A2aLimitsSection,
     /// The caps on what MCP clients send, over HTTP and on stdio.
     #[cfg_attr(not(feature = "mcp-server"), allow(dead_code))]
     pub(crate) mcp_limits: McpLimitsSection,
     /// Let AG-UI and A2A callers approve the `ask` calls of their own runs. Default: `false`.
-    allow_self_approval: bool,
+    pub(crate) allow_self_approval: bool,
     /// How long the first listing waits for servers that are not `required`. Default: `"20s"`.
     pub(crate) optional_wait: Option<Setting<MayBeZero>>,
     /// `Host` headers to accept, beside loopback and the bound address. Default: `[]`.
@@ -79,29 +79,6 @@ pub(crate) struct ServeSection {
     body_timeout: Option<Setting<Duration>>,
     /// The time for responses to finish, once the calls have drained. Default: `"5s"`.
     drain_timeout: Option<Setting<Duration>>,
-}
-
-/// The agents that one kind of caller gets.
-struct Access<'a> {
-    agent: Option<&'a Text>,
-    may_run: &'a [Text],
-}
-
-#[cfg(any(feature = "api-key", feature = "jwt"))]
-impl Access<'_> {
-    /// The agent whose tools this caller sees, and the others that it may run.
-    async fn admit(
-        &self,
-        offers: &mut crate::offers::Offers,
-        expand: &Expander,
-    ) -> Result<(Option<String>, Vec<String>)> {
-        let own = expand.optional(&self.agent.cloned()).await?;
-        let mut may_run = expand.list(self.may_run).await?;
-        may_run.extend(own.clone());
-        let seen = offers.admit(own.as_deref(), &may_run);
-        may_run.retain(|name| Some(name) != seen.as_ref());
-        Ok((seen, may_run))
-    }
 }
 
 impl ServeSection {
@@ -173,8 +150,22 @@ impl ServeSection {
         named.collect()
     }
 
+    /// The agents that have routes of their own.
+    pub(crate) fn routed_agents(&self) -> Vec<Text> {
+        self.ag_ui.iter().chain(&self.a2a).cloned().collect()
+    }
+
+    /// The offset of the first API key or `jwt` that names no agent.
+    pub(super) fn credential_without_agent(&self) -> Option<usize> {
+        let keys = self.api_keys.iter().flat_map(|keys| &keys.value);
+        let keys = keys.map(|key| (key.key.offset, key.access()));
+        let jwt = self.jwt.iter().map(|jwt| (jwt.offset, jwt.value.access()));
+        let (offset, _) = keys.chain(jwt).find(|(_, access)| access.agent.is_none())?;
+        Some(offset)
+    }
+
     pub(crate) fn has_caller_without_agent(&self) -> bool {
-        !self.has_auth() || self.access().any(|to| to.agent.is_none())
+        !self.has_auth() || self.credential_without_agent().is_some()
     }
 }
 

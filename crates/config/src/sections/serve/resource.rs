@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::file::require_feature;
 use crate::text::Text;
 
 /// The gateway as an OAuth2 protected resource.
@@ -26,7 +27,7 @@ pub(super) struct ResourceSection {
 
 impl ResourceSection {
     pub(super) fn validate(&self) -> Result<(), String> {
-        super::require_feature("resource-server", cfg!(feature = "resource-server"))?;
+        require_feature("resource-server", cfg!(feature = "resource-server"))?;
         // Either would look like a restriction, and be none.
         match &self.roles {
             Some(roles) if roles.is_empty() => {

@@ -81,7 +81,9 @@ impl Imported {
         for warning in list.warnings() {
             tracing::warn!("{warning}");
         }
-        let own: BTreeMap<_, _> = (document.servers.iter())
+        let own: BTreeMap<_, _> = document
+            .servers
+            .iter()
             .map(|(key, server)| (clean_name(key), server.offset))
             .collect();
         for entry in list.entries() {
@@ -158,11 +160,15 @@ fn has_our_keys(text: &str) -> bool {
         || root
             .get("permissions")
             .is_some_and(|table| has(table, POLICY))
-        || (agents.into_iter().flatten()).any(|(_, agent)| has(agent, &["permissions", "plugins"]))
+        || agents
+            .into_iter()
+            .flatten()
+            .any(|(_, agent)| has(agent, &["permissions", "plugins"]))
 }
 
 /// Shortens `path` for messages, if it is below the current folder.
 fn as_typed(path: &Path) -> &Path {
     let here = std::env::current_dir().ok();
-    (here.and_then(|here| path.strip_prefix(here).ok())).unwrap_or(path)
+    here.and_then(|here| path.strip_prefix(here).ok())
+        .unwrap_or(path)
 }

@@ -16,7 +16,9 @@ impl Config {
     pub fn json_schema() -> Json {
         let mut settings = SchemaSettings::draft07();
         // First, since it uncovers `$ref`s that draft-07's own transforms must then see.
-        (settings.transforms).insert(0, Box::new(RecursiveTransform(fit_to_toml)));
+        settings
+            .transforms
+            .insert(0, Box::new(RecursiveTransform(fit_to_toml)));
         let schema = settings.into_generator().into_root_schema_for::<Document>();
         let mut schema = schema.to_value();
         // Any crate in the build may turn on serde_json's `preserve_order`.

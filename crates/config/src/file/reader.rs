@@ -1,15 +1,14 @@
 //! Feeds parsed TOML to serde.
 //!
-//! The `toml` crate's own deserializer fixes the error type, and its messages quote values.
+//! The `toml` crate's own deserializer will not do: its errors quote values, which may be secrets.
 
 use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor,
 };
+use serde_spanned::de::{SpannedDeserializer, is_spanned};
 use toml::Spanned;
 use toml::de::{DeString, DeValue};
 
@@ -19,10 +18,7 @@ use super::problem::Problem;
 pub(super) const MAX_DEPTH: usize = 80;
 pub(super) const TOO_DEEP: &str = "this is nested more than 80 levels deep";
 
-/// The name by which [`Located`] asks a [`Reader`] for a value's place.
-const LOCATED: &str = "toolrack::Located";
-
-/// A value, and the byte at which it starts in the file.
+/// A value, and the byte at which it starts in the file. Unlike `Spanned`, it has a JSON Schema.
 #[derive(Debug, Clone)]
 pub(crate) struct Located<T> {
     pub(crate) offset: usize,
@@ -31,23 +27,10 @@ pub(crate) struct Located<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entry<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Entry<T> {
-            type Value = Located<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a value and its place")
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Located<T>, A::Error> {
-                let entry = map.next_entry()?;
-                let (offset, value) = entry.ok_or_else(|| A::Error::invalid_length(0, &self))?;
-                Ok(Located { offset, value })
-            }
-        }
-
-        deserializer.deserialize_newtype_struct(LOCATED, Entry(PhantomData))
+        Spanned::deserialize(deserializer).map(|spanned| Self {
+            offset: spanned.span().start,
+            value: spanned.into_inner(),
+        })
     }
 }
 
@@ -140,14 +123,17 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         }
     }
 
-    /// A derived struct would also fill its fields from a list, by position.
     fn deserialize_struct<V: Visitor<'a>>(
         self,
-        _: &'static str,
+        name: &'static str,
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Problem> {
         match self.node.get_ref() {
+            _ if is_spanned(name) => {
+                visitor.visit_map(SpannedDeserializer::new(self, self.node.span()))
+            }
+            // A derived struct would also fill its fields from a list, by position.
             DeValue::Array(_) => Err(Problem::invalid_type(de::Unexpected::Seq, &visitor)),
             _ => self.deserialize_any(visitor),
         }
@@ -157,23 +143,10 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'a>>(
-        self,
-        name: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Problem> {
-        if name == LOCATED {
-            let entry = std::iter::once((self.node.span().start, self));
-            visitor.visit_map(de::value::MapDeserializer::new(entry))
-        } else {
-            visitor.visit_newtype_struct(self)
-        }
-    }
-
     serde::forward_to_deserialize_any! {
         <W: Visitor<'a>>
         bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct seq
-        tuple tuple_struct map enum identifier ignored_any
+        tuple tuple_struct newtype_struct map enum identifier ignored_any
     }
 }
 
@@ -219,7 +192,10 @@ impl<'a> de::MapAccess<'a> for Entries<'a> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        let (key, node) = (self.0.pop()).ok_or_else(|| Problem::custom("a value has no key"))?;
+        let (key, node) = self
+            .0
+            .pop()
+            .ok_or_else(|| Problem::custom("a value has no key"))?;
         let read = self.1.read_child(node, seed);
         read.map_err(|problem| problem.under(key.get_ref()))
     }

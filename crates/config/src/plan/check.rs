@@ -69,7 +69,10 @@ impl Plan {
             grants: self.grants,
         };
         let builder = self.builder.plugin(stand_in.clone());
-        let builder = (self.additions.into_iter()).fold(builder, |builder, add| add(builder));
+        let builder = self
+            .additions
+            .into_iter()
+            .fold(builder, |builder, add| add(builder));
         let checked = if self.cancellation.is_cancelled() {
             Err(cancelled())
         } else {
@@ -88,7 +91,9 @@ pub(super) async fn attempt_all(
     lock: Option<&Lock>,
     cancellation: &Cancellation,
 ) -> (Vec<ServerCheck>, Vec<Option<Connection>>) {
-    let attempts = (servers.into_iter()).map(|planned| attempt(planned, lock, cancellation));
+    let attempts = servers
+        .into_iter()
+        .map(|planned| attempt(planned, lock, cancellation));
     join_all(attempts).await.into_iter().unzip()
 }
 

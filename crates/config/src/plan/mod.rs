@@ -147,7 +147,10 @@ impl Plan {
                 () = self.cancellation.cancelled() => return Err(cancelled()),
             };
         }
-        let builder = (self.additions.into_iter()).fold(builder, |builder, add| add(builder));
+        let builder = self
+            .additions
+            .into_iter()
+            .fold(builder, |builder, add| add(builder));
 
         // Kept alive past a cancellation: dropping it would kill the children outright.
         let mut starting = std::pin::pin!(builder.start());

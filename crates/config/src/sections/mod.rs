@@ -81,7 +81,9 @@ impl Document {
 
     pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
         let defined = self.agents.keys().map(String::as_str);
-        (defined.filter(|name| *name != DEFAULT_AGENT)).chain([DEFAULT_AGENT])
+        defined
+            .filter(|name| *name != DEFAULT_AGENT)
+            .chain([DEFAULT_AGENT])
     }
 
     fn validate_callers(&self, source: &Source) -> Result<()> {
@@ -128,7 +130,8 @@ impl Document {
         let routed = self.serve.routed_agents();
         for text in called.chain(&self.serve.agents).chain(&routed) {
             if let Some(name) = text.as_literal() {
-                (self.runnable(name)).map_err(|error| source.error_at(text.offset, error))?;
+                self.runnable(name)
+                    .map_err(|error| source.error_at(text.offset, error))?;
             }
         }
         Ok(())

@@ -78,8 +78,15 @@ impl ModelSection {
     async fn assemble(&self, expand: &Expander) -> Result<GenaiModel> {
         let offset = self.provider.offset;
         // The parser's own error would quote what a mistaken reference brought in.
-        let provider = (expand.text(&self.provider).await?.parse::<Provider>())
-            .map_err(|_| (expand.source).error_at(offset, "this expands to no provider's name"))?;
+        let provider = expand
+            .text(&self.provider)
+            .await?
+            .parse::<Provider>()
+            .map_err(|_| {
+                expand
+                    .source
+                    .error_at(offset, "this expands to no provider's name")
+            })?;
         let mut model = GenaiModel::builder(provider, expand.text(&self.model).await?);
         if let Some(url) = expand.optional(&self.base_url).await? {
             model = model.base_url(url);
@@ -101,7 +108,9 @@ impl ModelSection {
         if let Some(send) = self.send_output_schema {
             model = model.send_output_schema(send);
         }
-        (model.build()).map_err(|error: Error| error.context(expand.source.place(offset)))
+        model
+            .build()
+            .map_err(|error: Error| error.context(expand.source.place(offset)))
     }
 }
 

@@ -31,7 +31,9 @@ impl PermissionsSection {
             let message = format!("{}: {problem}", source.place(allow.offset));
             return Err(Error::new(ErrorKind::InvalidPermission, message));
         }
-        (self.rules.iter()).try_for_each(|rule| rule.value.validate(source))
+        self.rules
+            .iter()
+            .try_for_each(|rule| rule.value.validate(source))
     }
 
     /// Whether a tool has to be named in `allow` to be called.
@@ -62,7 +64,10 @@ impl PermissionsSection {
         for rule in &self.rules {
             rules.push(rule.value.build(expand).await?);
         }
-        let all = (rules.iter().cloned()).fold(Permissions::new(), Permissions::rule);
+        let all = rules
+            .iter()
+            .cloned()
+            .fold(Permissions::new(), Permissions::rule);
         if !rules.is_empty()
             && let Err(error) = compile(agent, all.clone()).await
         {

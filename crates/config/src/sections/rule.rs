@@ -78,11 +78,11 @@ fn check_references(key: Option<&str>, tree: &Tree, source: &Source) -> Result<(
             Err(source.error_at(text.offset, problem))
         }
         Tree::Text(_) | Tree::Scalar(_) => Ok(()),
-        Tree::List(items) => {
-            (items.iter()).try_for_each(|item| check_references(None, item, source))
-        }
-        Tree::Table(entries) => {
-            (entries.iter()).try_for_each(|(key, value)| check_references(Some(key), value, source))
-        }
+        Tree::List(items) => items
+            .iter()
+            .try_for_each(|item| check_references(None, item, source)),
+        Tree::Table(entries) => entries
+            .iter()
+            .try_for_each(|(key, value)| check_references(Some(key), value, source)),
     }
 }

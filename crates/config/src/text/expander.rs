@@ -69,7 +69,7 @@ impl Expander {
         }
     }
 
-    /// A copy for later use, whose values are not to pile up.
+    /// A copy that records nothing, so that a long-lived one does not grow.
     pub(super) fn unrecorded(&self) -> Self {
         Self {
             given: None,
@@ -103,7 +103,9 @@ impl Expander {
         for part in &text.parts {
             expanded += &self.part(part, text.offset).await?;
             if expanded.len() > MAX_EXPANDED_BYTES {
-                return Err((self.source).error_at(text.offset, "the value grows past 16 MiB"));
+                return Err(self
+                    .source
+                    .error_at(text.offset, "the value grows past 16 MiB"));
             }
         }
         Ok(expanded)

@@ -82,7 +82,9 @@ impl Text {
 
     /// Whether it reads a file or Vault, and so may give another value later.
     pub(crate) fn can_change(&self) -> bool {
-        (self.parts.iter()).any(|part| matches!(part, Part::File(_) | Part::Vault(_)))
+        self.parts
+            .iter()
+            .any(|part| matches!(part, Part::File(_) | Part::Vault(_)))
     }
 }
 

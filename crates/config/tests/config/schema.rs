@@ -104,7 +104,8 @@ fn the_committed_schema_is_current() {
 fn every_key_has_a_description_of_one_line() {
     let schema = schema();
     let tables = nested(&schema).into_iter();
-    let keys: Vec<_> = (tables.filter_map(|table| table["properties"].as_object()))
+    let keys: Vec<_> = tables
+        .filter_map(|table| table["properties"].as_object())
         .flatten()
         .collect();
     assert!(!keys.is_empty());

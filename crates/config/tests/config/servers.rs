@@ -195,7 +195,8 @@ async fn check_reports_each_servers_transport_and_revision() {
         .unwrap();
     let report = plan.check().await.unwrap();
 
-    let found: Vec<_> = (report.iter())
+    let found: Vec<_> = report
+        .iter()
         .map(|check| {
             let outcome = check.outcome().map(|status| status.protocol().unwrap());
             (

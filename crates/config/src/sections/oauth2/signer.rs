@@ -87,9 +87,13 @@ impl OAuth2Section {
                 Ok(b.auth_method(name.trim().to_lowercase().parse()?))
             }),
         ];
-        let settings = (settings.into_iter())
+        let settings = settings
+            .into_iter()
             .filter_map(|(text, set)| Some((Key::Setting(set), text.as_ref()?)));
-        let fields = (self.fields.iter()).map(|(name, text)| (Key::Field(name.clone()), text));
+        let fields = self
+            .fields
+            .iter()
+            .map(|(name, text)| (Key::Field(name.clone()), text));
         settings.chain(fields).collect()
     }
 }
@@ -121,7 +125,10 @@ struct Values {
 
 impl Values {
     fn iter(&self) -> impl Iterator<Item = &str> {
-        (self.strings.iter().chain([&self.client_id])).map(Secret::expose)
+        self.strings
+            .iter()
+            .chain([&self.client_id])
+            .map(Secret::expose)
     }
 }
 
@@ -138,7 +145,9 @@ impl Rebuilding {
         {
             return Ok(Arc::clone(signer));
         }
-        let signer = (self.assemble(&values)).map_err(|error| error.context(&self.place))?;
+        let signer = self
+            .assemble(&values)
+            .map_err(|error| error.context(&self.place))?;
         Ok(Arc::clone(&built.insert((values, Arc::new(signer))).1))
     }
 

@@ -139,7 +139,8 @@ impl ServeSection {
 
     fn access(&self) -> impl Iterator<Item = Access<'_>> {
         let keys = self.api_keys.iter().flat_map(|keys| &keys.value);
-        (keys.map(ApiKeySection::access)).chain(self.jwt.iter().map(|jwt| jwt.value.access()))
+        keys.map(ApiKeySection::access)
+            .chain(self.jwt.iter().map(|jwt| jwt.value.access()))
     }
 
     /// Every agent that a caller is given by name.

@@ -12,18 +12,20 @@ use toolrack_agent::RuntimeExt;
 use toolrack_core::{Json, Result};
 use toolrack_http::{Auth, Body, respond};
 
-use crate::plugin::Server;
-use crate::rpc;
+use crate::server::Server;
 
 pub(crate) fn answer(server: &Server, request: &Request<Body>) -> Response<Body> {
-    if let Some(refusal) = rpc::refusal(server, request.extensions().get()) {
+    if let Some(refusal) = server.refusal(request.extensions().get()) {
         return refusal;
     }
     if !matches!(*request.method(), Method::GET | Method::HEAD) {
         return respond::only(Method::GET);
     }
-    let url =
-        (server.settings.url.clone()).unwrap_or_else(|| origin(request) + &server.settings.path);
+    let url = server
+        .settings
+        .url
+        .clone()
+        .unwrap_or_else(|| origin(request) + &server.settings.path);
     let Ok(card) = card(server, url) else {
         return respond::text(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping");
     };
@@ -52,8 +54,9 @@ fn origin(request: &Request<Body>) -> String {
 fn card(server: &Server, url: String) -> Result<Json> {
     let name = &server.settings.agent;
     let profile = server.runtime.profile(name)?;
-    let description =
-        (profile.description()).map_or_else(|| format!("The agent `{name}`."), str::to_owned);
+    let description = profile
+        .description()
+        .map_or_else(|| format!("The agent `{name}`."), str::to_owned);
     let (text, data) = ("text/plain".to_owned(), "application/json".to_owned());
     let schemes: Vec<_> = Auth::credential_headers(&server.runtime)
         .iter()
@@ -75,7 +78,7 @@ fn card(server: &Server, url: String) -> Result<Json> {
         },
         default_output_modes: vec![profile.output_schema().map_or(&text, |_| &data).clone()],
         default_input_modes: vec![text, data],
-        // Its tools and skills are its own affair, and the card may be public.
+        // The card may be public, so it lists none of the agent's tools and skills.
         skills: vec![AgentSkill {
             id: name.clone(),
             name: name.clone(),

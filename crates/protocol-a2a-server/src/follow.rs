@@ -1,6 +1,6 @@
 //! Watching a task: live where it runs, and through the store elsewhere.
 //!
-//! A follower remembers only how much it has told. So a slow one holds nothing up, needs no queue,
+//! A follower remembers only how much it has sent. So a slow one holds nothing up, needs no queue,
 //! and loses no text.
 
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use toolrack_core::Result;
 use toolrack_http::Share;
 
-use crate::plugin::Server;
+use crate::server::Server;
 use crate::store::Tasks;
 use crate::task::{State, Task};
 use crate::wire;
@@ -30,7 +30,8 @@ pub(crate) struct Follower {
     _bytes: Option<Share>,
 }
 
-struct Told {
+/// How much of a task the client has been sent.
+struct Sent {
     changes: u32,
     draft: u32,
     bytes: usize,
@@ -95,22 +96,22 @@ impl Follower {
         history_length: Option<usize>,
         past_a_wait: bool,
     ) -> impl Stream<Item = Result<StreamResponse>> + Send {
-        let (first, told, goes_on) = {
+        let (first, sent, goes_on) = {
             let task = self.task.borrow_and_update();
             let goes_on = task.state == State::Working || past_a_wait && !task.state.is_terminal();
-            (wire::task(&task, history_length), Told::of(&task), goes_on)
+            (wire::task(&task, history_length), Sent::of(&task), goes_on)
         };
-        let rest = stream::unfold(goes_on.then_some((self, told)), |state| async {
-            let (mut follower, mut told) = state?;
+        let rest = stream::unfold(goes_on.then_some((self, sent)), |state| async {
+            let (mut follower, mut sent) = state?;
             match follower.advance().await {
                 Ok(true) => {}
                 Ok(false) => return None,
                 Err(error) => return Some((vec![Err(error)], None)),
             }
-            let (updates, is_over) = told.catch_up(&follower.task.borrow_and_update());
+            let (updates, is_over) = sent.catch_up(&follower.task.borrow_and_update());
             Some((
                 updates.into_iter().map(Ok).collect(),
-                (!is_over).then_some((follower, told)),
+                (!is_over).then_some((follower, sent)),
             ))
         });
         stream::iter([Ok(StreamResponse::Task(first))]).chain(rest.flat_map(stream::iter))
@@ -133,7 +134,7 @@ impl Follower {
     }
 }
 
-impl Told {
+impl Sent {
     fn of(task: &Task) -> Self {
         Self {
             changes: task.changes,
@@ -144,14 +145,14 @@ impl Told {
 
     /// The updates that bring a client to `task`, and whether they are the last.
     fn catch_up(&mut self, task: &Task) -> (Vec<StreamResponse>, bool) {
-        let sent = if task.answer.draft == self.draft {
+        let from = if task.answer.draft == self.draft {
             self.bytes
         } else {
             0
         };
         let has_changed = task.changes != self.changes;
-        let has_more = task.answer.text.len() > sent || task.state == State::Completed;
-        let mut updates = Vec::from_iter(has_more.then(|| wire::artifact_update(task, sent)));
+        let has_more = task.answer.text.len() > from || task.state == State::Completed;
+        let mut updates = Vec::from_iter(has_more.then(|| wire::artifact_update(task, from)));
         match task.state {
             _ if !has_changed => {}
             State::Working => updates.insert(0, wire::status_update(task)),

@@ -32,6 +32,8 @@ mod message;
 mod operations;
 mod plugin;
 mod rpc;
+mod running;
+mod server;
 mod store;
 mod task;
 mod wire;

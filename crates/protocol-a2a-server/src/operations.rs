@@ -9,10 +9,11 @@ use toolrack_http::{Identity, Share};
 
 use crate::follow::Follower;
 use crate::message::{Incoming, canonical};
-use crate::plugin::Server;
+use crate::running::Slot;
+use crate::server::Server;
 use crate::store::Tasks;
 use crate::task::{State, Task, ms_from_now};
-use crate::worker::{Slot, Worker};
+use crate::worker::Worker;
 
 pub(crate) type Answer<T> = Result<T, A2AError>;
 
@@ -37,11 +38,13 @@ impl Caller {
         // On a task of its own, so that a client that leaves cannot strand a stored task.
         let sending = tokio::spawn(async move {
             match &message.task_id {
-                Some(id) => self.go_on(id, &message).await,
+                Some(id) => self.resume(id, &message).await,
                 None => self.begin(&message).await,
             }
         });
-        (sending.await).unwrap_or_else(|_| Err(A2AError::internal("the server failed")))
+        sending
+            .await
+            .unwrap_or_else(|_| Err(A2AError::internal("the server failed")))
     }
 
     async fn begin(&self, message: &Incoming) -> Answer<Follower> {
@@ -83,7 +86,7 @@ impl Caller {
         Ok(Follower::live(&self.server, &self.tasks, live))
     }
 
-    async fn go_on(&self, id: &str, message: &Incoming) -> Answer<Follower> {
+    async fn resume(&self, id: &str, message: &Incoming) -> Answer<Follower> {
         let task = self.get(id).await?;
         if message
             .context_id

@@ -1,21 +1,18 @@
-//! The plugin, and its settings.
+//! The plugin: its builder, its routes, and its start and stop.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use toolrack_agent::RuntimeExt;
-use toolrack_core::{Error, ErrorKind, Handle, Plugin, Result, Setup, async_trait};
-use toolrack_http::{Quota, Route, require_host};
+use toolrack_core::{Error, ErrorKind, Plugin, Result, Setup, async_trait};
+use toolrack_http::{Route, require_host};
 
-use crate::worker::Workers;
+use crate::server::{Server, Settings};
 use crate::{card, rpc};
 
 const CARD_PATH: &str = "/.well-known/agent-card.json";
 const ACTION: &str = "a2a";
-
-/// The tasks in memory may together be this many times `max_message_bytes`.
-const MESSAGES_HELD: usize = 16;
 
 /// How long runs that the stop has ended get to write their tasks.
 const LAST_WRITES_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,34 +26,6 @@ const LAST_WRITES_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct A2aServer {
     settings: Settings,
     server: Option<Arc<Server>>,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Settings {
-    pub(crate) agent: String,
-    pub(crate) path: String,
-    pub(crate) url: Option<String>,
-    pub(crate) version: String,
-    pub(crate) public_card: bool,
-    pub(crate) allow_self_approval: bool,
-    pub(crate) max_running: usize,
-    pub(crate) max_followers: usize,
-    pub(crate) max_tasks: u32,
-    pub(crate) max_message_bytes: usize,
-    pub(crate) max_values: usize,
-    pub(crate) task_lifetime: Duration,
-    pub(crate) sync_interval: Duration,
-    pub(crate) lease: Duration,
-}
-
-/// What the routes and the runs share.
-pub(crate) struct Server {
-    pub(crate) settings: Settings,
-    pub(crate) runtime: Handle,
-    pub(crate) workers: Workers,
-    pub(crate) followers: Quota,
-    /// For the copies of tasks that workers and followers hold.
-    pub(crate) task_bytes: Quota,
 }
 
 macro_rules! setters {
@@ -120,8 +89,8 @@ impl A2aServer {
         /// Lets a caller approve the calls of its own tasks. One whose identity is limited to some
         /// actions also needs the action `approve`. By default only the operator can approve.
         allow_self_approval: bool,
-        /// The most tasks that run in this process at once, which callers share as a [`Quota`].
-        /// The default is 256.
+        /// The most tasks that run in this process at once, which callers share as a
+        /// [`Quota`](toolrack_http::Quota). The default is 256.
         max_running: usize,
         /// The most subscriptions that are open at once, shared likewise. The default is 1,024.
         max_followers: usize,
@@ -168,18 +137,9 @@ impl Plugin for A2aServer {
     }
 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
-        (self.check()).map_err(|problem| Error::new(ErrorKind::InvalidConfig, problem))?;
-        let server = Arc::new(Server {
-            workers: Workers::new(self.settings.max_running),
-            followers: Quota::new(self.settings.max_followers),
-            task_bytes: Quota::new(
-                self.settings
-                    .max_message_bytes
-                    .saturating_mul(MESSAGES_HELD),
-            ),
-            settings: self.settings.clone(),
-            runtime: setup.handle(),
-        });
+        self.check()
+            .map_err(|problem| Error::new(ErrorKind::InvalidConfig, problem))?;
+        let server = Arc::new(Server::new(self.settings.clone(), setup.handle()));
         let shared = Arc::clone(&server);
         let card = Route::from_fn(CARD_PATH, move |request| {
             std::future::ready(card::answer(&shared, &request))

@@ -8,28 +8,23 @@ use a2a::{
 };
 use futures_util::{Stream, StreamExt};
 use http::request::Parts;
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toolrack_core::{Json, JsonObject};
-use toolrack_http::{Body, Identity, LongLived, respond};
+use toolrack_http::{Body, LongLived, respond};
 
 use crate::message::Incoming;
 use crate::operations::{Answer, Caller, internal};
-use crate::plugin::Server;
+use crate::server::Server;
 use crate::wire;
 
 /// Leaves room for the levels that the store and our answers put around a message.
 const MAX_DEPTH: usize = 100;
 
-pub(crate) fn refusal(server: &Server, identity: Option<&Identity>) -> Option<Response<Body>> {
-    let is_barred = identity.is_some_and(|identity| !identity.may_run(&server.settings.agent));
-    is_barred.then(|| respond::text(StatusCode::FORBIDDEN, "this caller may not run this agent"))
-}
-
 pub(crate) async fn answer(server: Arc<Server>, request: Request<Body>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    if let Some(refusal) = refusal(&server, head.extensions.get()) {
+    if let Some(refusal) = server.refusal(head.extensions.get()) {
         return refusal;
     }
     if head.method != Method::POST {
@@ -51,7 +46,9 @@ pub(crate) async fn answer(server: Arc<Server>, request: Request<Body>) -> Respo
         let problem = "a request needs an `id`: an integer, or a string of at most 1 KiB";
         return failure(&JsonRpcId::Null, &A2AError::invalid_request(problem));
     };
-    (dispatch(server, &head, &id, &request).await).unwrap_or_else(|error| failure(&id, &error))
+    dispatch(server, &head, &id, &request)
+        .await
+        .unwrap_or_else(|error| failure(&id, &error))
 }
 
 async fn dispatch(
@@ -152,7 +149,10 @@ async fn dispatch(
 
 /// The specification reads a missing version as 0.3.
 fn check_version(head: &Parts) -> Answer<()> {
-    let in_header = (head.headers.get("a2a-version")).and_then(|version| version.to_str().ok());
+    let in_header = head
+        .headers
+        .get("a2a-version")
+        .and_then(|version| version.to_str().ok());
     let pairs = head
         .uri
         .query()

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use toolrack_agent::SuspendedRun;
 use toolrack_core::{Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store};
 
-use crate::plugin::Server;
+use crate::server::Server;
 use crate::task::{State, Task, VERSION};
 
 const COLLECTION: &str = "a2a_tasks";
@@ -25,7 +25,7 @@ pub(crate) struct Tasks {
     runtime: Handle,
     owner: String,
     lifetime: Duration,
-    most: u32,
+    max_tasks: u32,
 }
 
 pub(crate) fn of(runtime: &Handle) -> Result<Arc<dyn Store>> {
@@ -42,7 +42,7 @@ impl Tasks {
             runtime: server.runtime.clone(),
             owner: digest(&[Some(&server.settings.agent), caller]),
             lifetime: server.settings.task_lifetime,
-            most: server.settings.max_tasks,
+            max_tasks: server.settings.max_tasks,
         })
     }
 
@@ -68,13 +68,13 @@ impl Tasks {
         let record = self.record(task)?;
         match self
             .store
-            .insert(COLLECTION, &record, Some(self.most))
+            .insert(COLLECTION, &record, Some(self.max_tasks))
             .await?
         {
             Insertion::GroupFull => {
                 let message = format!(
                     "this caller is at `max_tasks` ({}) until some expire; nothing ran",
-                    self.most
+                    self.max_tasks
                 );
                 Err(Error::new(ErrorKind::LimitExceeded, message))
             }
@@ -118,7 +118,7 @@ impl Tasks {
     }
 
     /// Why nobody will ever end `task`, if that is so. A task leaves its wait before its worker
-    /// takes the run, so a verdict on a stale task loses its swap.
+    /// takes the run, so failing a stale copy loses the compare and swap.
     async fn loss_of(&self, task: &Task) -> Result<Option<&'static str>> {
         Ok(match task.state {
             State::Working if task.is_lost() => {

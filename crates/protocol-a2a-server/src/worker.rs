@@ -1,70 +1,16 @@
-//! Drives a task's run, whoever is listening, and keeps the store in step with it.
+//! Drives a task's run, whoever is listening, and writes its progress to the store.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt};
 use toolrack_core::{Cancellation, Error, ErrorKind, Output, Result, StoredApproval};
-use toolrack_http::{Identity, Quota, Share};
 
-use crate::plugin::Server;
+use crate::running::{Running, Slot};
+use crate::server::Server;
 use crate::store::Tasks;
 use crate::task::{Notice, State, Task, ms_from_now};
-
-/// The tasks that run in this process.
-pub(crate) struct Workers {
-    running: Mutex<HashMap<String, Running>>,
-    slots: Quota,
-    /// Has a receiver for each slot that is taken.
-    in_use: watch::Sender<()>,
-}
-
-/// The room for one task to run.
-pub(crate) struct Slot {
-    _shares: [Share; 2],
-    _in_use: watch::Receiver<()>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Running {
-    pub(crate) task: watch::Receiver<Task>,
-    pub(crate) cancellation: Cancellation,
-}
-
-impl Workers {
-    pub(crate) fn new(most: usize) -> Self {
-        Self {
-            running: Mutex::default(),
-            slots: Quota::new(most),
-            in_use: watch::Sender::new(()),
-        }
-    }
-
-    pub(crate) fn reserve(&self, caller: Option<&Identity>, bytes: Share) -> Result<Slot> {
-        let share = self.slots.take(caller).ok_or_else(|| {
-            let message = "this caller has its share of the server's `max_running`; nothing ran, \
-                           so try again later";
-            Error::new(ErrorKind::LimitExceeded, message)
-        })?;
-        Ok(Slot {
-            _shares: [share, bytes],
-            _in_use: self.in_use.subscribe(),
-        })
-    }
-
-    pub(crate) fn find(&self, key: &str) -> Option<Running> {
-        self.running.lock().get(key).cloned()
-    }
-
-    /// Returns once every task has been written.
-    pub(crate) async fn end_all(&self) {
-        (self.running.lock().values()).for_each(|running| running.cancellation.cancel());
-        self.in_use.closed().await;
-    }
-}
 
 pub(crate) struct Worker {
     server: Arc<Server>,
@@ -115,11 +61,12 @@ impl Worker {
             task: task.clone(),
             cancellation,
         };
-        (self.server.workers.running.lock()).insert(self.tasks.key(&self.id), running);
+        let key = self.tasks.key(&self.id);
+        self.server.workers.insert(key, running);
         self.server.runtime.clone().spawn(async move {
             let ending = tokio::select! {
                 ending = self.drive(run) => ending,
-                never = self.keep_in_step() => match never {},
+                never = self.sync_forever() => match never {},
             };
             self.finish(ending).await;
         });
@@ -146,7 +93,7 @@ impl Worker {
                     self.task.send_modify(|task| task.answer.restart());
                     self.sync().await;
                 }
-                // A resumed run announces no call, so one that is queued starts on this alone.
+                // A resumed run sends no `ToolCall`, so look for a cancel before its next call.
                 RunEventKind::ToolResult { .. } if ending.is_resumed => self.sync().await,
                 RunEventKind::ApprovalRequired(approval) => ending.approvals.push(approval),
                 RunEventKind::RunEnd { result, .. } => ending.result = result,
@@ -156,7 +103,7 @@ impl Worker {
         ending
     }
 
-    async fn keep_in_step(&self) -> std::convert::Infallible {
+    async fn sync_forever(&self) -> std::convert::Infallible {
         loop {
             tokio::time::sleep(self.server.settings.sync_interval).await;
             self.sync().await;
@@ -200,7 +147,7 @@ impl Worker {
             }
             is_ours
         };
-        // The result is worth a wait, for as long as nobody takes the task for lost.
+        // Retries until the lease runs out, after which other replicas count the task as failed.
         let stored = loop {
             match self.tasks.change(&self.id, write).await {
                 Ok(stored) => break stored.map(|(task, _)| task),
@@ -250,14 +197,14 @@ impl Worker {
         let is_first_run = task.approval_ids.is_empty();
         match error.kind() {
             ErrorKind::ApprovalRequired if !approvals.is_empty() => {
-                // Without `Resumed` it is the same wait, of which only the undecided were named.
+                // Without `Resumed` it is the same wait, and `approvals` has only the undecided.
                 if is_first_run || is_resumed {
                     task.approval_ids = approvals.iter().map(|one| one.id().to_owned()).collect();
                     task.heard_in_wait = 0;
                 }
                 task.enter(
                     State::InputRequired,
-                    Some(asking(&approvals, self.may_approve)),
+                    Some(approval_notice(&approvals, self.may_approve)),
                 );
             }
             ErrorKind::ApprovalNotFound => task.end_with(State::Failed, &error),
@@ -277,18 +224,12 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let (key, mut running) = (self.tasks.key(&self.id), self.server.workers.running.lock());
-        // The task may have its next worker already.
-        if running
-            .get(&key)
-            .is_some_and(|one| one.task.same_channel(&self.task.subscribe()))
-        {
-            running.remove(&key);
-        }
+        let key = self.tasks.key(&self.id);
+        self.server.workers.remove(&key, &self.task.subscribe());
     }
 }
 
-fn asking(approvals: &[StoredApproval], may_approve: bool) -> Notice {
+fn approval_notice(approvals: &[StoredApproval], may_approve: bool) -> Notice {
     let entry = |approval: &StoredApproval| {
         let expiry = humantime::format_rfc3339_seconds(approval.expires_at()).to_string();
         let mut entry =

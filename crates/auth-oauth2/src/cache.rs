@@ -10,7 +10,8 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 use toolrack_core::{Backoff, Error, ErrorKind, Result};
 
-use crate::fetcher::{Fetcher, Token};
+use crate::exchange::Token;
+use crate::fetcher::Fetcher;
 
 const MAX_RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
@@ -79,10 +80,13 @@ impl Cache {
             self.join_fetch(&mut state)?
         };
         let outcome = fetch.wait_for(Option::is_some).await;
-        (outcome.ok().and_then(|outcome| outcome.clone())).unwrap_or_else(|| {
-            let message = "the task that fetches the OAuth2 token panicked or was stopped";
-            Err(Error::new(ErrorKind::ServerUnavailable, message))
-        })
+        outcome
+            .ok()
+            .and_then(|outcome| outcome.clone())
+            .unwrap_or_else(|| {
+                let message = "the task that fetches the OAuth2 token panicked or was stopped";
+                Err(Error::new(ErrorKind::ServerUnavailable, message))
+            })
     }
 
     /// Gives up the held token if it is the one in `header`.
@@ -139,7 +143,11 @@ impl Cache {
         match outcome {
             Ok(token) => {
                 (state.failure, state.failures_in_a_row) = (None, 0);
-                if (state.held.as_ref()).is_some_and(|old| !old.refused_while_fresh) {
+                if state
+                    .held
+                    .as_ref()
+                    .is_some_and(|old| !old.refused_while_fresh)
+                {
                     state.refusals_in_a_row = 0;
                 }
                 state.held = Some(self.hold(token, awaited, state.refusals_in_a_row));
@@ -189,7 +197,8 @@ impl Cache {
 /// No pause after no setback, up to a second after one, and doubling to half a minute.
 fn pause(setbacks: u32) -> Duration {
     const BACKOFF: Backoff = Backoff::new(u32::MAX).first_delay(Duration::from_secs(1));
-    (setbacks.checked_sub(1))
+    setbacks
+        .checked_sub(1)
         .and_then(|retries| BACKOFF.delay(retries))
         .unwrap_or_default()
 }

@@ -1,4 +1,7 @@
 //! Reading `WWW-Authenticate`.
+//!
+//! It accepts a URL without quotes. That breaks the grammar, so a strict parser such as
+//! `http-auth` would drop the whole challenge.
 
 use http::HeaderMap;
 use http::header::WWW_AUTHENTICATE;

@@ -6,7 +6,7 @@ use toolrack_net::shown;
 use url::Url;
 
 use crate::challenge::Challenge;
-use crate::transport::{Miss, Target, Transport};
+use crate::transport::{FetchError, Target, Transport};
 
 const MAX_QUOTED_BYTES: usize = 300;
 
@@ -62,7 +62,7 @@ impl Issuer {
             format!("{path}/.well-known/openid-configuration"),
         ];
         paths.dedup();
-        let (origin, mut misses) = (transport.target(self.url.clone())?, Vec::new());
+        let (origin, mut failures) = (transport.target(self.url.clone())?, Vec::new());
         let mut lacking = None;
         for path in paths {
             let place = origin.sibling(at(&self.url, &path)).public();
@@ -73,12 +73,13 @@ impl Issuer {
                     }
                     lacking = Some(metadata);
                 }
-                Ok(metadata) => misses.push(another_issuer(&place, metadata.issuer)),
-                Err(miss) => misses.push(miss),
+                Ok(metadata) => failures.push(another_issuer(&place, metadata.issuer)),
+                Err(failure) => failures.push(failure),
             }
         }
-        (lacking.filter(|_| !is_unavailable(&misses)))
-            .ok_or_else(|| not_found("the OAuth2 issuer", &misses, "check `issuer`"))
+        lacking
+            .filter(|_| !is_unavailable(&failures))
+            .ok_or_else(|| not_found("the OAuth2 issuer", &failures, "check `issuer`"))
     }
 
     pub(crate) async fn token_endpoint(
@@ -168,12 +169,12 @@ impl Resource {
         transport: &Transport,
     ) -> Result<Option<(Issuer, Self)>> {
         let mut places = vec![resource_metadata_url(server), at(server, RESOURCE_METADATA)];
-        let mut misses = Vec::new();
+        let mut failures = Vec::new();
         let named = challenge.and_then(|challenge| challenge.metadata_url.as_deref());
         match named.map(|url| transport.discovered("resource_metadata", url, server)) {
             Some(Ok(url)) => places.insert(0, url),
             // Behind TLS termination, a server may name its plain address by mistake.
-            Some(Err(error)) => misses.push(Miss::Absent(error.to_string())),
+            Some(Err(error)) => failures.push(FetchError::Absent(error.to_string())),
             None => {}
         }
         places.dedup();
@@ -181,35 +182,39 @@ impl Resource {
             let place = transport.target(place)?;
             let metadata = match place.get::<ResourceMetadata>().await {
                 Ok(metadata) => metadata,
-                Err(miss) => {
-                    misses.push(miss);
+                Err(failure) => {
+                    failures.push(failure);
                     continue;
                 }
             };
             // Otherwise a server could have us fetch, and hand it, a token for another.
             let url = Url::parse(&metadata.resource).ok();
             let Some(url) = url.filter(|resource| covers(resource, server)) else {
-                misses.push(another_resource(&place, &metadata.resource));
+                failures.push(another_resource(&place, &metadata.resource));
                 continue;
             };
             let Some(name) = metadata.authorization_servers.into_iter().flatten().next() else {
-                misses.push(Miss::Absent(format!("{} names no issuer", place.name)));
+                failures.push(FetchError::Absent(format!(
+                    "{} names no issuer",
+                    place.name
+                )));
                 continue;
             };
             let issuer = Issuer {
                 url: transport.discovered("authorization_servers", &name, server)?,
                 name,
             };
-            let scope = (challenge.and_then(|challenge| challenge.scope.clone()))
+            let scope = challenge
+                .and_then(|challenge| challenge.scope.clone())
                 .or_else(|| Some(metadata.scopes_supported?.join(" ")));
             let name = metadata.resource;
             return Ok(Some((issuer, Self { name, url, scope })));
         }
-        if challenge.is_none() && !is_unavailable(&misses) {
+        if challenge.is_none() && !is_unavailable(&failures) {
             return Ok(None);
         }
         let way_out = "check the server's URL, or set `issuer` or `token_url`";
-        Err(not_found("the server's OAuth2 issuer", &misses, way_out))
+        Err(not_found("the server's OAuth2 issuer", &failures, way_out))
     }
 }
 
@@ -220,7 +225,9 @@ pub(crate) fn resource_metadata_url(resource: &Url) -> Url {
 
 /// Whether `url` is `resource` or lies under it.
 pub(crate) fn covers(resource: &Url, url: &Url) -> bool {
-    let rest = (url.path()).strip_prefix(resource.path().trim_end_matches('/'));
+    let rest = url
+        .path()
+        .strip_prefix(resource.path().trim_end_matches('/'));
     resource.origin() == url.origin()
         && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
@@ -241,7 +248,7 @@ fn line(key: &str, value: &str) -> String {
 }
 
 /// An issuer's name is public: it is in each of its tokens. It has no log-in, query or fragment.
-fn another_issuer(place: &Target, named: Option<String>) -> Miss {
+fn another_issuer(place: &Target, named: Option<String>) -> FetchError {
     let is_name = |name: &String| {
         name.len() <= MAX_QUOTED_BYTES
             && !name.contains(['@', '?', '#'])
@@ -251,26 +258,30 @@ fn another_issuer(place: &Target, named: Option<String>) -> Miss {
         Some(name) => format!("which {} would name", line("issuer", &name)),
         None => "without a valid name".to_owned(),
     };
-    Miss::Absent(format!("{} describes another issuer, {named}", place.name))
+    FetchError::Absent(format!("{} describes another issuer, {named}", place.name))
 }
 
-fn another_resource(place: &Target, named: &str) -> Miss {
+fn another_resource(place: &Target, named: &str) -> FetchError {
     let named = Url::parse(named).map_or_else(|_| "without a URL".to_owned(), |url| shown(&url));
-    Miss::Absent(format!(
+    FetchError::Absent(format!(
         "{} describes another resource, {named}",
         place.name
     ))
 }
 
-fn is_unavailable(misses: &[Miss]) -> bool {
-    misses
+fn is_unavailable(failures: &[FetchError]) -> bool {
+    failures
         .iter()
-        .any(|miss| matches!(miss, Miss::Unavailable(_)))
+        .any(|failure| matches!(failure, FetchError::Unavailable(_)))
 }
 
-fn not_found(what: &str, misses: &[Miss], way_out: &str) -> Error {
-    let tried = misses.iter().map(Miss::text).collect::<Vec<_>>().join("; ");
-    let kind = if is_unavailable(misses) {
+fn not_found(what: &str, failures: &[FetchError], way_out: &str) -> Error {
+    let tried = failures
+        .iter()
+        .map(FetchError::text)
+        .collect::<Vec<_>>()
+        .join("; ");
+    let kind = if is_unavailable(failures) {
         ErrorKind::ServerUnavailable
     } else {
         ErrorKind::InvalidConfig

@@ -16,14 +16,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 use toolrack_core::{Error, ErrorKind, Result, Secret};
 use toolrack_net::Request;
-use url::form_urlencoded;
+use url::{Url, form_urlencoded};
 
-use crate::AuthMethod;
 use crate::assertion::{PrivateKey, thumbprint};
-use crate::builder::{Proof, Settings};
 use crate::discovery::{IssuerMetadata, Resource};
-use crate::fetcher::Token;
 use crate::refusal::Attempt;
+use crate::settings::{AuthMethod, Proof, Settings};
 use crate::transport::Target;
 
 const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -48,6 +46,15 @@ pub(crate) struct Endpoint {
     pub(crate) target: Target,
     pub(crate) metadata: IssuerMetadata,
     pub(crate) resource: Option<Resource>,
+}
+
+pub(crate) struct Token {
+    /// `None` while only a 401 can tell where the server's metadata is.
+    pub(crate) header: Option<HeaderValue>,
+    /// The one resource that it may go to, unless the settings name the resource.
+    pub(crate) resource: Option<Url>,
+    pub(crate) requested_at: Instant,
+    pub(crate) lifetime: Duration,
 }
 
 pub(crate) async fn exchange(
@@ -88,7 +95,8 @@ pub(crate) async fn exchange(
         return Err(endpoint.malformed("a `token_type` other than Bearer"));
     }
     let token = answer.access_token().secret().trim();
-    let mut header = (HeaderValue::try_from(format!("Bearer {token}")).ok())
+    let mut header = HeaderValue::try_from(format!("Bearer {token}"))
+        .ok()
         .filter(|_| !token.is_empty())
         .ok_or_else(|| endpoint.malformed("an `access_token` that no header can carry"))?;
     header.set_sensitive(true);
@@ -103,15 +111,19 @@ pub(crate) async fn exchange(
 impl Endpoint {
     fn fields<'a>(&'a self, settings: &'a Settings) -> Vec<(&'a str, &'a str)> {
         let found = self.resource.as_ref();
-        let scope = (settings.scope.as_deref()).or_else(|| found?.scope.as_deref());
-        let resource = (settings.resource.as_deref()).or_else(|| Some(&found?.name));
+        let scope = settings
+            .scope
+            .as_deref()
+            .or_else(|| found?.scope.as_deref());
+        let resource = settings.resource.as_deref().or_else(|| Some(&found?.name));
         let named = [
             ("scope", scope),
             ("audience", settings.audience.as_deref()),
             ("resource", resource),
         ];
         let extra = settings.fields.iter();
-        (named.into_iter())
+        named
+            .into_iter()
             .filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?)))
             .chain(extra.map(|(name, value)| (name.as_str(), value.expose())))
             .collect()
@@ -192,7 +204,9 @@ impl Endpoint {
             (CONTENT_TYPE, "application/x-www-form-urlencoded"),
         ];
         let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
-        let form = (form_urlencoded::Serializer::new(String::new()).extend_pairs(fields)).finish();
+        let form = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
         let body = self
             .post(
                 HeaderMap::from_iter(headers),
@@ -228,8 +242,8 @@ impl Endpoint {
         };
         Box::pin(async move {
             let answer = attempt.target.send(attempt.request.clone()).await;
-            let (status, body) = answer.map_err(|miss| {
-                let message = format!("the OAuth2 token endpoint {}", miss.text());
+            let (status, body) = answer.map_err(|failure| {
+                let message = format!("the OAuth2 token endpoint {}", failure.text());
                 Error::new(ErrorKind::ServerUnavailable, message)
             })?;
             attempt.check(status, &body)?;

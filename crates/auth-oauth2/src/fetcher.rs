@@ -3,16 +3,15 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use toolrack_core::{Error, ErrorKind, Result};
 use url::Url;
 
-use crate::builder::Settings;
 use crate::challenge::Challenge;
 use crate::discovery::{Issuer, IssuerMetadata, Resource, covers};
-use crate::exchange::{Endpoint, exchange};
+use crate::exchange::{Endpoint, Token, exchange};
+use crate::settings::Settings;
 use crate::transport::Transport;
 
 /// How long a server that publishes no metadata, and asks for no token, is taken at its word.
@@ -26,15 +25,6 @@ pub(crate) enum Start {
     Server {
         is_trusted: bool,
     },
-}
-
-pub(crate) struct Token {
-    /// `None` while only a 401 can tell where the server's metadata is.
-    pub(crate) header: Option<HeaderValue>,
-    /// The one resource that it may go to, unless the settings name the resource.
-    pub(crate) resource: Option<Url>,
-    pub(crate) requested_at: Instant,
-    pub(crate) lifetime: Duration,
 }
 
 pub(crate) struct Fetcher {
@@ -95,7 +85,7 @@ impl Fetcher {
             .unwrap_or_else(|_| {
                 let message = format!(
                     "no OAuth2 token came within {limit:?}: the issuer or the credential provider \
-                 does not answer"
+                     does not answer"
                 );
                 Err(Error::new(ErrorKind::ServerUnavailable, message))
             });

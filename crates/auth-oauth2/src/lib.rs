@@ -28,11 +28,13 @@ mod refusal;
 #[cfg(feature = "resource-server")]
 mod resource_server;
 mod secret_source;
+mod settings;
 mod signer;
 mod transport;
 
-pub use builder::{AuthMethod, ClientCredentialsBuilder};
+pub use builder::ClientCredentialsBuilder;
 #[cfg(feature = "resource-server")]
 pub use resource_server::{BearerTokens, JwtIssuer};
 pub use secret_source::SecretSource;
+pub use settings::AuthMethod;
 pub use signer::ClientCredentials;

@@ -7,8 +7,8 @@ use toolrack_core::{Error, ErrorKind, Result, Secret};
 use toolrack_net::{Request, url_secrets};
 use url::form_urlencoded;
 
-use crate::builder::Proof;
-use crate::transport::{Target, may_pass};
+use crate::settings::Proof;
+use crate::transport::{Target, is_transient};
 
 const MAX_QUOTED_CHARS: usize = 300;
 
@@ -56,9 +56,9 @@ impl Attempt {
             }
         }
 
-        let passing =
-            may_pass(status) || matches!(code, Some("server_error" | "temporarily_unavailable"));
-        let (kind, verb, advice) = if passing {
+        let transient = is_transient(status)
+            || matches!(code, Some("server_error" | "temporarily_unavailable"));
+        let (kind, verb, advice) = if transient {
             (ErrorKind::ServerUnavailable, "is failing", "")
         } else if code.is_some() || matches!(status.as_u16(), 400 | 401 | 403) {
             let advice = self.advice(code, description.unwrap_or_default());

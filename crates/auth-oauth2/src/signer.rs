@@ -12,12 +12,10 @@ use toolrack_http::{OutgoingRequest, Signer};
 use toolrack_net::shown;
 use url::Url;
 
-use crate::builder::Proof;
 use crate::cache::Cache;
 use crate::challenge::Challenge;
 use crate::discovery::covers;
 use crate::fetcher::Fetcher;
-use crate::{ClientCredentialsBuilder, SecretSource};
 
 /// Signs requests with an OAuth2 access token that the client gets in its own name.
 ///
@@ -47,41 +45,6 @@ pub struct ClientCredentials {
 }
 
 impl ClientCredentials {
-    /// For a client that has a secret.
-    pub fn with_secret(
-        client_id: impl Into<String>,
-        secret: impl Into<SecretSource>,
-    ) -> ClientCredentialsBuilder {
-        ClientCredentialsBuilder::new(client_id.into(), Proof::Secret, secret.into())
-    }
-
-    /// For a client that signs a JWT with its private key (`private_key_jwt`). The key is RSA,
-    /// P-256, P-384 or Ed25519, as unencrypted PEM.
-    pub fn with_private_key(
-        client_id: impl Into<String>,
-        pem: impl Into<SecretSource>,
-    ) -> ClientCredentialsBuilder {
-        ClientCredentialsBuilder::new(client_id.into(), Proof::PrivateKey, pem.into())
-    }
-
-    /// For a workload that is given a JWT by its platform, and shows it in place of a secret
-    /// (RFC 7523, section 2.2), as Entra's federated credentials need.
-    pub fn with_client_assertion(
-        client_id: impl Into<String>,
-        jwt: impl Into<SecretSource>,
-    ) -> ClientCredentialsBuilder {
-        ClientCredentialsBuilder::new(client_id.into(), Proof::ClientAssertion, jwt.into())
-    }
-
-    /// For a workload that is given a JWT by its platform, and trades it for a token with the
-    /// JWT-bearer grant (RFC 7523, section 2.1).
-    pub fn with_assertion(
-        client_id: impl Into<String>,
-        jwt: impl Into<SecretSource>,
-    ) -> ClientCredentialsBuilder {
-        ClientCredentialsBuilder::new(client_id.into(), Proof::Assertion, jwt.into())
-    }
-
     pub(crate) fn new(fetcher: Fetcher) -> Self {
         Self {
             cache: Cache::new(fetcher),

@@ -101,9 +101,10 @@ impl Transport {
     }
 }
 
-/// The two sorts of "no": one that says nothing is there, and one that may pass.
-pub(crate) enum Miss {
+pub(crate) enum FetchError {
+    /// Nothing usable is at the URL.
     Absent(String),
+    /// A later try may succeed.
     Unavailable(String),
 }
 
@@ -124,7 +125,7 @@ impl Target {
     }
 
     /// Gets the JSON document.
-    pub(crate) async fn get<T: serde::de::DeserializeOwned>(&self) -> Result<T, Miss> {
+    pub(crate) async fn get<T: serde::de::DeserializeOwned>(&self) -> Result<T, FetchError> {
         let request = Request {
             method: Method::GET,
             url: self.url.clone(),
@@ -132,31 +133,33 @@ impl Target {
             body: Bytes::new(),
         };
         let (name, (status, body)) = (&self.name, self.send(request).await?);
-        if may_pass(status) {
+        if is_transient(status) {
             let pause = self.throttle.note();
-            return Err(Miss::Unavailable(format!("{name} answers {status}{pause}")));
+            return Err(FetchError::Unavailable(format!(
+                "{name} answers {status}{pause}"
+            )));
         }
         if !status.is_success() {
-            return Err(Miss::Absent(format!("{name} answers {status}")));
+            return Err(FetchError::Absent(format!("{name} answers {status}")));
         }
         serde_json::from_slice(&body)
-            .map_err(|_| Miss::Absent(format!("{name} does not answer with metadata")))
+            .map_err(|_| FetchError::Absent(format!("{name} does not answer with metadata")))
     }
 
     /// Sends `request` and reads the whole answer. The deadline is the caller's.
-    pub(crate) async fn send(&self, request: Request) -> Result<(StatusCode, Bytes), Miss> {
+    pub(crate) async fn send(&self, request: Request) -> Result<(StatusCode, Bytes), FetchError> {
         let url = &self.name;
         if self.throttle.holds(&self.url) {
             let text = format!("{url} is not asked during that origin's `Retry-After`");
-            return Err(Miss::Unavailable(text));
+            return Err(FetchError::Unavailable(text));
         }
         let response = self
             .client
             .send(request)
             .await
             .map_err(|error| match error {
-                SendError::Redirected(why) => Miss::Absent(format!("{url}: {why}")),
-                error => Miss::Unavailable(format!("{url} does not answer: {error}")),
+                SendError::Redirected(why) => FetchError::Absent(format!("{url}: {why}")),
+                error => FetchError::Unavailable(format!("{url} does not answer: {error}")),
             })?;
         let status = response.status();
         if let Some(pause) = retry_after(response.headers()).filter(|_| !status.is_success()) {
@@ -167,24 +170,24 @@ impl Target {
                 Ok(text) => Ok((status, text.into_owned().into())),
                 Err(_) => Ok((status, body)),
             },
-            Err(BodyError::TooLarge) => Err(Miss::Absent(format!(
+            Err(BodyError::TooLarge) => Err(FetchError::Absent(format!(
                 "{url} answers with more than {MAX_BODY_BYTES} bytes"
             ))),
-            Err(BodyError::Interrupted(why)) => Err(Miss::Unavailable(format!(
+            Err(BodyError::Interrupted(why)) => Err(FetchError::Unavailable(format!(
                 "{url} broke off its answer: {why}"
             ))),
         }
     }
 }
 
-impl Miss {
+impl FetchError {
     pub(crate) fn text(&self) -> &str {
         let (Self::Absent(text) | Self::Unavailable(text)) = self;
         text
     }
 }
 
-pub(crate) fn may_pass(status: StatusCode) -> bool {
+pub(crate) fn is_transient(status: StatusCode) -> bool {
     status.is_server_error()
         || matches!(
             status,

@@ -52,7 +52,7 @@ impl BearerTokens {
         let is_bare = |url: &Url| {
             matches!(url.scheme(), "http" | "https")
                 && url.username().is_empty()
-                && (url.password().or(url.query()).or(url.fragment())).is_none()
+                && url.password().or(url.query()).or(url.fragment()).is_none()
         };
         let url = Url::parse(&resource).ok().filter(is_bare).ok_or_else(|| {
             invalid(

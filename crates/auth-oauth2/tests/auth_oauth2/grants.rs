@@ -65,7 +65,10 @@ async fn the_method_follows_the_metadata_unless_it_is_set() {
 #[tokio::test]
 async fn fields_are_sent_as_written() {
     let issuer = Mock::start().await;
-    let client = (issuer.client().scope("a  b/.default").audience("api://x"))
+    let client = issuer
+        .client()
+        .scope("a  b/.default")
+        .audience("api://x")
         .resource("https://MCP.test:443")
         .field("tenant", "é&=");
     let request = request_of(&issuer, client).await;

@@ -11,9 +11,9 @@ use toolrack_core::{
     ToolCall, ToolDefinition,
 };
 
-use crate::plugin::{NAME, Registry};
 use crate::run::{Handover, Launch, Opening, Start};
-use crate::{AgentSkills, Profile, RuntimeExt, Task};
+use crate::task::Registry;
+use crate::{AgentSkills, PLUGIN_NAME, Profile, RuntimeExt, Task};
 
 /// The agents and tasks that an agent may call as tools. It needs the plugin
 /// [`Agents`](crate::Agents), which has an example.
@@ -105,7 +105,7 @@ impl Delegates {
 
 impl PluginConfig for Delegates {
     fn plugin(&self) -> &str {
-        NAME
+        PLUGIN_NAME
     }
 
     fn to_json(&self) -> Json {
@@ -218,7 +218,8 @@ fn wrapped(schema: &Json) -> Json {
         Json::from(tree)
     });
     let properties = JsonObject::new().with("input", moved.as_ref().unwrap_or(schema));
-    (JsonObject::new().with("type", json!("object")))
+    JsonObject::new()
+        .with("type", json!("object"))
         .with("properties", properties)
         .with("required", json!(["input"]))
         .into()

@@ -59,3 +59,6 @@ pub use runner::{AgentRun, Input, PendingRun, RuntimeExt};
 pub use skills::{AgentSkills, ListedSkill, SkippedSkill};
 pub use stored::SuspendedRun;
 pub use task::Task;
+
+/// The name of the plugin, and of its settings in an agent.
+const PLUGIN_NAME: &str = "agents";

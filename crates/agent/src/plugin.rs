@@ -1,14 +1,12 @@
 //! The plugin that gives agents this crate's tools.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use toolrack_core::{AgentView, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolFeed};
 
-use crate::{Delegates, Profile, Task, skills};
-
-pub(crate) const NAME: &str = "agents";
+use crate::task::Registry;
+use crate::{Delegates, PLUGIN_NAME, Profile, Task, skills};
 
 /// The plugin that gives agents their skill tools and their [`Delegates`], and that finds a bad
 /// schema at the start. Runs that use neither work without it.
@@ -27,15 +25,6 @@ pub(crate) const NAME: &str = "agents";
 pub struct Agents {
     tasks: Vec<Task>,
     handle: Option<Handle>,
-}
-
-/// The plugin's tasks, by name. Its presence says that the plugin is there.
-pub(crate) struct Registry(pub(crate) BTreeMap<String, Task>);
-
-impl Registry {
-    pub(crate) fn of(handle: &Handle) -> Option<Arc<Self>> {
-        handle.contributions().pop()
-    }
 }
 
 impl Agents {
@@ -59,7 +48,7 @@ impl Agents {
 #[async_trait]
 impl Plugin for Agents {
     fn name(&self) -> &str {
-        NAME
+        PLUGIN_NAME
     }
 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
@@ -81,7 +70,7 @@ impl Plugin for Agents {
         let handle = self.handle()?;
         for agent in handle.agents() {
             Profile::of_agent(handle, &agent).check()?;
-            if let Some(delegates) = agent.plugin_config::<Delegates>(NAME)? {
+            if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {
                 let place = format!("the delegates of agent `{}`", agent.name());
                 delegates
                     .check(handle)
@@ -96,7 +85,7 @@ impl Plugin for Agents {
         if !handle.skill_sources(agent.name())?.is_empty() {
             feeds.push(skills::tools(handle));
         }
-        if let Some(delegates) = agent.plugin_config::<Delegates>(NAME)? {
+        if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {
             feeds.push(delegates.tools(handle).await?.into_iter().collect());
         }
         Ok(feeds)

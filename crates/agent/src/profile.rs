@@ -168,8 +168,12 @@ pub struct Profile {
 
 impl Profile {
     pub(crate) fn of_agent(handle: &Handle, agent: &AgentView) -> Self {
-        let model = (agent.extension::<ChosenModel>()).or_else(|| handle.extension());
-        let limits = (agent.extension::<RunLimits>()).or_else(|| handle.extension());
+        let model = agent
+            .extension::<ChosenModel>()
+            .or_else(|| handle.extension());
+        let limits = agent
+            .extension::<RunLimits>()
+            .or_else(|| handle.extension());
         let mut limits = limits.map(Arc::unwrap_or_clone).unwrap_or_default();
         if let Some(steps) = agent.extension::<MaxSteps>() {
             limits.max_steps = steps.0;

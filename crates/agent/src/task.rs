@@ -1,9 +1,10 @@
 //! One model call with a fixed shape.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use toolrack_core::{Hook, Json};
+use toolrack_core::{Handle, Hook, Json};
 
 use crate::profile::{Shape, schema_of};
 use crate::{Model, Profile, RunLimits};
@@ -87,5 +88,14 @@ impl Task {
             limits: agent.limits,
             ..self.0.clone()
         }
+    }
+}
+
+/// The tasks of the plugin `Agents`, by name. A runtime has one only if it has that plugin.
+pub(crate) struct Registry(pub(crate) BTreeMap<String, Task>);
+
+impl Registry {
+    pub(crate) fn of(handle: &Handle) -> Option<Arc<Self>> {
+        handle.contributions().pop()
     }
 }

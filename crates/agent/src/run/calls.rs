@@ -7,28 +7,29 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde_json::Value;
 use toolrack_core::{
-    Approval, ApprovalRequest, ApprovalState, Approvals, CallContext, Error, ErrorKind, Output,
-    Result, StoredApproval, Verdict,
+    Approval, ApprovalRequest, ApprovalState, Approvals, CallContext, Error, ErrorKind, Handle,
+    Output, Result, StoredApproval, ToolSet, Verdict,
 };
 
-use super::steps::Job;
+use super::reporter::Reporter;
 use super::toolbox::{Routed, Toolbox};
 use super::{Handover, Slot, State};
 use crate::{RunEventKind, ToolUse};
 
 pub(super) struct Calls<'a> {
-    pub(super) job: &'a Job<'a>,
+    pub(super) handle: &'a Handle,
+    pub(super) tools: &'a ToolSet,
+    pub(super) reporter: &'a Reporter,
     pub(super) toolbox: &'a Toolbox,
     pub(super) context: &'a CallContext,
 }
 
 impl Calls<'_> {
     /// Takes each call as far as it goes: to its result, or to an approval that it waits for.
-    pub(super) async fn make(&self, calls: &mut [(ToolUse, Slot)]) {
-        let limit = self.job.profile.limits.max_concurrent_calls.max(1);
+    pub(super) async fn make(&self, calls: &mut [(ToolUse, Slot)], max_concurrent: usize) {
         let mut running = FuturesUnordered::new();
         for (call, slot) in calls {
-            if running.len() >= limit {
+            if running.len() >= max_concurrent.max(1) {
                 running.next().await;
             }
             running.push(async move {
@@ -50,7 +51,7 @@ impl Calls<'_> {
                     tool: tool.clone(),
                     arguments: arguments.clone().unwrap_or_else(as_written),
                 };
-                self.job.reporter.tell(event).await;
+                self.reporter.tell(event).await;
             }
             Slot::Waiting { approval: None, .. } => {
                 let message =
@@ -83,7 +84,7 @@ impl Calls<'_> {
         let tool_id = self.id_of(&tool).unwrap_or_default();
         let (context, handover) = self.context_for(call, resumed);
         let result = match arguments {
-            Ok(arguments) => self.job.tools.call_with(&tool, arguments, context).await,
+            Ok(arguments) => self.tools.call_with(&tool, arguments, context).await,
             Err(error) => Err(error),
         };
         // A call that was approved and could not be sent has kept its approval, and waits again.
@@ -114,13 +115,13 @@ impl Calls<'_> {
     /// The call path looks for a decision only where the policy asks for one, and the policy may
     /// have changed while the run waited.
     fn would_pass_denial(&self, tool: &str, approval: &StoredApproval) -> bool {
-        let explained = || self.job.tools.explain(tool, approval.arguments().clone());
+        let explained = || self.tools.explain(tool, approval.arguments().clone());
         approval.state() == ApprovalState::Denied
             && explained().is_ok_and(|now| now.verdict() == Verdict::Allow)
     }
 
     fn id_of(&self, tool: &str) -> Option<String> {
-        Some(self.job.tools.list().get(tool)?.id().to_string())
+        Some(self.tools.list().get(tool)?.id().to_string())
     }
 
     fn context_for(&self, call: &ToolUse, resumed: Option<State>) -> (CallContext, Arc<Handover>) {
@@ -148,7 +149,7 @@ impl Calls<'_> {
     /// The approval that stopped this very call. One that stopped something inside the tool does
     /// not count: the tool has begun, and calling it again would repeat its work.
     async fn own_approval(&self, call: &ToolUse, error: &Error) -> Option<StoredApproval> {
-        let approvals = Approvals::new(self.job.handle.store()?);
+        let approvals = Approvals::new(self.handle.store()?);
         let approval = approvals.get(error.approval_id()?).await.ok()?;
         let is_ours =
             approval.run_id() == self.context.run_id() && approval.call_id() == Some(call.id());
@@ -163,8 +164,7 @@ impl Calls<'_> {
         };
         let seen = self.toolbox.show(call, &result);
         let call_id = call.id().to_owned();
-        self.job
-            .reporter
+        self.reporter
             .tell(RunEventKind::ToolResult {
                 call_id,
                 tool,

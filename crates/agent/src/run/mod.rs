@@ -2,6 +2,7 @@
 
 mod answer;
 mod calls;
+mod events;
 mod frame;
 mod reporter;
 mod schemas;
@@ -19,8 +20,8 @@ use toolrack_core::{
 use tracing::Instrument;
 use tracing::field::Empty;
 
+pub use self::events::RunEvents;
 pub(crate) use self::frame::{Frame, Handover};
-pub use self::reporter::RunEvents;
 use self::reporter::{Queue, Reporter};
 pub(crate) use self::state::{Opening, Slot, State};
 use self::steps::Job;
@@ -96,7 +97,7 @@ impl Launch {
             if let Some(task) = task {
                 profile = task.on_behalf_of(profile);
             }
-            // Before the hooks, which have heard of this wait already.
+            // Before the hooks run, since they were told of this wait when it began.
             let approvals = suspended.iter().flat_map(SuspendedRun::approvals);
             let pending = approvals.filter(|approval| approval.state() == ApprovalState::Pending);
             if let Some(waiting) = reporter.announce(&profile, &Vec::from_iter(pending)) {
@@ -159,7 +160,10 @@ async fn check_approved_tools(handle: &Handle, run: &SuspendedRun) -> Result<()>
             continue;
         }
         let (agent, tool, id) = (approval.agent(), approval.tool(), approval.id());
-        let verdict = (handle.tools(agent).await?).explain(tool, approval.arguments().clone());
+        let verdict = handle
+            .tools(agent)
+            .await?
+            .explain(tool, approval.arguments().clone());
         if verdict.is_err_and(|error| error.kind() == ErrorKind::ToolNotFound) {
             let message = format!(
                 "`{tool}` is approved, but agent `{agent}` does not have it now, so the run is \

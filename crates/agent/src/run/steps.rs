@@ -150,11 +150,14 @@ impl Attempt<'_> {
                 // Should the run die among its calls, the thread still knows that they were made.
                 self.record(state, UNFINISHED).await?;
                 let calls = Calls {
-                    job: self.job,
+                    handle: self.job.handle,
+                    tools,
+                    reporter,
                     toolbox: &toolbox,
                     context: &self.context,
                 };
-                calls.make(&mut state.calls).await;
+                let max_concurrent = profile.limits.max_concurrent_calls;
+                calls.make(&mut state.calls, max_concurrent).await;
                 if !state
                     .calls
                     .iter()

@@ -10,7 +10,9 @@ use toolrack_core::{Error, ErrorKind, Handle, Result, Skill, SkillSource, ToolSe
 
 pub(crate) use self::tools::tools;
 use crate::Profile;
-use crate::plugin::Registry;
+use crate::task::Registry;
+
+const LOAD_TOOL: &str = "load_skill";
 
 /// The skills of one agent, from [`RuntimeExt::skills`](crate::RuntimeExt::skills).
 #[derive(Debug, Clone, Default)]
@@ -112,7 +114,7 @@ impl AgentSkills {
         }
     }
 
-    /// The skills that a run may use. A server that is down takes its skills along, as it does its
+    /// The skills that a run may use. Those of a server that is down are left out, like its
     /// tools. Any other failure fails the run.
     pub(crate) async fn for_run(
         handle: &Handle,
@@ -128,7 +130,7 @@ impl AgentSkills {
                 format!("agent `{agent}` has skills, which need the plugin `Agents`; add it");
             return Err(Error::new(ErrorKind::InvalidConfig, message));
         }
-        if tools.list().get(tools::LOAD).is_none() {
+        if tools.list().get(LOAD_TOOL).is_none() {
             let message = format!("agent `{agent}` may not load a skill; allow `core:load_skill`");
             let denied = Error::new(ErrorKind::PermissionDenied, message);
             return only.map_or_else(|| Ok(Self::default()), |_| Err(denied));

@@ -9,10 +9,8 @@ use toolrack_core::{
     ToolFeed,
 };
 
-use super::{AgentSkills, ListedSkill};
+use super::{AgentSkills, LOAD_TOOL, ListedSkill};
 use crate::run::Frame;
-
-pub(super) const LOAD: &str = "load_skill";
 
 #[derive(Deserialize)]
 struct Named {
@@ -35,7 +33,7 @@ pub(crate) fn tools(handle: &Handle) -> ToolFeed {
     let skill_name = text("The name of the skill.");
 
     let load = json!({"properties": {"skill_name": skill_name}, "required": ["skill_name"]});
-    let load = definition(LOAD, "Gives a skill's instructions.", load).with_retry_safe(true);
+    let load = definition(LOAD_TOOL, "Gives a skill's instructions.", load).with_retry_safe(true);
     let load = tool(handle, load, |skill, _call| async move {
         Ok(Output::from_text(skill.source().load(skill.name()).await?))
     });

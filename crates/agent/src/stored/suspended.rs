@@ -146,7 +146,10 @@ impl SuspendedRun {
 
     /// Whether `approval_id` is one of its step's, even one that has expired.
     pub fn waits_for(&self, approval_id: &str) -> bool {
-        (self.state().waits().iter()).any(|(id, _)| *id == approval_id)
+        self.state()
+            .waits()
+            .iter()
+            .any(|(id, _)| *id == approval_id)
     }
 
     /// Records what the run's own caller says of one of its approvals. A refusal always holds. A

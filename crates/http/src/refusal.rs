@@ -8,7 +8,9 @@ pub(crate) use crate::respond::text as plain;
 
 pub(crate) fn try_later(status: StatusCode, message: &str) -> Response<Body> {
     let mut response = plain(status, message);
-    (response.headers_mut()).insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    response
+        .headers_mut()
+        .insert(RETRY_AFTER, HeaderValue::from_static("1"));
     response
 }
 

@@ -90,7 +90,9 @@ pub fn only(method: http::Method) -> Response<Body> {
         &format!("this route takes {method}"),
     );
     let allowed = HeaderValue::from_str(method.as_str()).ok();
-    (response.headers_mut()).extend(allowed.map(|value| (http::header::ALLOW, value)));
+    response
+        .headers_mut()
+        .extend(allowed.map(|value| (http::header::ALLOW, value)));
     response
 }
 

@@ -7,9 +7,11 @@ use http::header::WWW_AUTHENTICATE;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
-use super::{AuthStrategy, Authentication, Authorize, Challenge, Identity};
+use super::{AuthStrategy, Authentication, Challenge, Identity};
 use crate::refusal::{no_route, plain, try_later};
 use crate::{Body, Route};
+
+pub(super) type Authorize = dyn Fn(&Identity, &str) -> bool + Send + Sync;
 
 /// What [`Auth`](super::Auth) contributes. The type is private, so only that plugin can tell the
 /// host that it is guarded.
@@ -54,7 +56,10 @@ impl Gate {
     }
 
     async fn identify(&self, head: &Parts) -> Result<Identity, Denial> {
-        let presented = (self.headers.iter()).any(|name| head.headers.contains_key(name));
+        let presented = self
+            .headers
+            .iter()
+            .any(|name| head.headers.contains_key(name));
         let mut worst = match presented {
             true => Denial::Unknown,
             false => Denial::Anonymous,
@@ -104,10 +109,15 @@ impl Gate {
         };
         tracing::debug!(%status, reason, "refused a request");
         let mut response = plain(status, reason);
-        let challenges = (self.strategies.iter()).map(|strategy| strategy.challenge(head));
+        let challenges = self
+            .strategies
+            .iter()
+            .map(|strategy| strategy.challenge(head));
         for mut challenge in Challenge::merge(challenges) {
             if let Some(error) = error {
-                challenge = (challenge.param("error", error)).param("error_description", reason);
+                challenge = challenge
+                    .param("error", error)
+                    .param("error_description", reason);
             }
             if let Ok(value) = HeaderValue::try_from(challenge.to_string()) {
                 response.headers_mut().append(WWW_AUTHENTICATE, value);

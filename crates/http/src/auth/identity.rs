@@ -99,7 +99,11 @@ impl Identity {
 
     /// Every agent that the caller may run: its own, then the others.
     pub fn agents(&self) -> impl Iterator<Item = &str> {
-        (self.0.agent.iter().chain(&self.0.may_run)).map(String::as_str)
+        self.0
+            .agent
+            .iter()
+            .chain(&self.0.may_run)
+            .map(String::as_str)
     }
 
     /// Whether the caller may run `agent`, where a route offers it.
@@ -109,7 +113,10 @@ impl Identity {
 
     /// Whether `action` is within the caller's [limits](Self::with_actions).
     pub fn may_perform(&self, action: &str) -> bool {
-        (self.0.actions.as_ref()).is_none_or(|actions| actions.iter().any(|own| own == action))
+        self.0
+            .actions
+            .as_ref()
+            .is_none_or(|actions| actions.iter().any(|own| own == action))
     }
 
     /// What the credential says about the caller.
@@ -125,7 +132,9 @@ impl Identity {
     /// A context for calls in this caller's name. Hooks and tools find the identity as its
     /// [extension](CallContext::extension).
     pub fn call_context(&self) -> CallContext {
-        (CallContext::new().with_caller(Arc::clone(&self.0.caller))).with_extension(self.clone())
+        CallContext::new()
+            .with_caller(Arc::clone(&self.0.caller))
+            .with_extension(self.clone())
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Fields)) -> Self {

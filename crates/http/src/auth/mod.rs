@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use challenge::Challenge;
+use gate::Authorize;
 pub(crate) use gate::Gate;
 use http::header::{AUTHORIZATION, HeaderName, PROXY_AUTHORIZATION};
 pub use identity::Identity;
@@ -17,8 +18,6 @@ pub use strategy::{AuthStrategy, Authentication, StrategyProfile, bearer_token};
 use toolrack_core::{Error, ErrorKind, Handle, Plugin, Result, Setup, async_trait};
 
 use crate::Route;
-
-type Authorize = dyn Fn(&Identity, &str) -> bool + Send + Sync;
 
 /// The plugin `auth`, which makes the host ask who is calling.
 ///
@@ -114,7 +113,10 @@ impl Plugin for Auth {
             }
             headers.extend(profile.headers);
             self.agents.extend(profile.agents);
-            (profile.routes.into_iter()).for_each(|route| setup.contribute(route));
+            profile
+                .routes
+                .into_iter()
+                .for_each(|route| setup.contribute(route));
         }
         self.runtime = Some(setup.handle());
         setup.contribute(OfferedHeaders(offered));
@@ -134,7 +136,10 @@ impl Plugin for Auth {
         let is_unknown = |name: &&String| known.iter().all(|agent| agent.name() != *name);
         if let Some(name) = self.agents.iter().find(is_unknown) {
             // For an unknown agent, this gives the error that suggests a name.
-            (runtime.tools(name).await).map_err(|error| error.context("a caller's agent"))?;
+            runtime
+                .tools(name)
+                .await
+                .map_err(|error| error.context("a caller's agent"))?;
         }
         for route in runtime.contributions::<Route>() {
             if !route.public && route.action.is_none() {

@@ -1,8 +1,9 @@
 //! What every request passes before it reaches middleware.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -13,15 +14,22 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use toolrack_core::Handle;
 use tower_service::Service;
 
+use super::origins::Origins;
 use super::request_body::{self, Bounded};
+use super::router::{HEALTH, READINESS, Router};
+use super::settings::Limits;
 use super::ticket::Quotas;
-use super::{Limits, Origins, Router, Shared, cors, response_body};
+use super::{cors, response_body};
 use crate::quota::Holder;
 use crate::refusal::{plain, try_later};
 use crate::{Body, BoxError, Identity};
 
-pub(super) const HEALTH: &str = "/healthz";
-pub(super) const READINESS: &str = "/readyz";
+/// Set when the host starts, for the handles and services that were taken before then.
+#[derive(Debug, Default)]
+pub(super) struct Shared {
+    pub(super) address: OnceLock<SocketAddr>,
+    pub(super) serving: OnceLock<Serving>,
+}
 
 /// A [`Host`](crate::Host) as a tower service, with its checks, middleware and routes.
 #[derive(Debug, Clone)]
@@ -47,7 +55,10 @@ where
 }
 
 async fn answer(shared: &Shared, request: Request<Body>) -> Response<Body> {
-    let serving = (shared.serving.get()).filter(|serving| !serving.runtime.is_stopping());
+    let serving = shared
+        .serving
+        .get()
+        .filter(|serving| !serving.runtime.is_stopping());
     // Probes come with whatever `Host` the orchestrator picks, and must get through under load.
     match (request.uri().path(), serving) {
         (HEALTH, _) | (READINESS, Some(_)) => plain(StatusCode::OK, "ok"),
@@ -56,7 +67,9 @@ async fn answer(shared: &Shared, request: Request<Body>) -> Response<Body> {
             let message = "the server is starting or stopping";
             let mut response = try_later(StatusCode::SERVICE_UNAVAILABLE, message);
             if request.version() == Version::HTTP_11 {
-                (response.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
             }
             response
         }
@@ -106,7 +119,7 @@ impl Serving {
         })
     }
 
-    /// Auth comes first, so that a request without a key holds nothing that others need.
+    /// Auth comes first, so that a request without a credential takes no share of the limits.
     async fn serve_within_limits(&self, request: Request<Body>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         if let Some(refusal) = self.router.route(&mut head).await {

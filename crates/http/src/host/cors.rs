@@ -25,7 +25,7 @@ pub(super) fn preflight(request: &Request<Body>) -> Option<Response<Body>> {
     Some(response)
 }
 
-/// Cookies are not allowed for, so a page has to hold a credential itself.
+/// It sends no `Access-Control-Allow-Credentials`, so a page cannot authenticate with cookies.
 pub(super) fn share(mut response: Response<Body>, origin: HeaderValue) -> Response<Body> {
     let headers = response.headers_mut();
     headers.entry(ACCESS_CONTROL_ALLOW_ORIGIN).or_insert(origin);

@@ -1,4 +1,7 @@
 //! Accepts connections, and lets them finish at the end.
+//!
+//! `axum::serve` will not do: it has no header timeout or size cap to set, and cannot close an idle
+//! connection to make room for a new one.
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,9 +21,10 @@ use tokio_util::task::TaskTracker;
 use toolrack_core::{Handle, Result};
 use tower_service::Service;
 
+use super::admission::HostService;
 use super::connections::{Connection, Connections};
+use super::settings::{Limits, invalid};
 use super::socket::Socket;
-use super::{HostService, Limits, invalid};
 
 /// The cap on a request's line and headers; past it, 431. Every connection can make us hold twice
 /// this much without showing a key.
@@ -90,7 +94,10 @@ impl Listener {
             closing: self.closing.clone(),
             tasks: self.tasks.clone(),
         };
-        let accepting = (self.closing.clone()).run_until_cancelled_owned(acceptor.run(socket));
+        let accepting = self
+            .closing
+            .clone()
+            .run_until_cancelled_owned(acceptor.run(socket));
         runtime.spawn(self.tasks.track_future(async {
             accepting.await;
         }));
@@ -137,7 +144,7 @@ impl Acceptor {
                 Ok((stream, _)) => {
                     if connections.is_full() {
                         connections.evict();
-                        // Lets it close, and lets the connections just before this one be read.
+                        // Lets the evicted connection close, and the newest ones be read.
                         tokio::task::yield_now().await;
                     }
                     self.spawn(stream, &connections);
@@ -193,6 +200,8 @@ async fn serve(
     if let Err(error) = ended {
         tracing::debug!(%error, "a connection ended early");
     }
-    let last_words = if slow { SLOW_HEADERS } else { &[] };
-    (closing.run_until_cancelled(parts.io.into_inner().close(last_words))).await;
+    let response = if slow { SLOW_HEADERS } else { &[] };
+    closing
+        .run_until_cancelled(parts.io.into_inner().close(response))
+        .await;
 }

@@ -8,6 +8,7 @@ mod origins;
 mod request_body;
 mod response_body;
 mod router;
+mod settings;
 mod socket;
 mod ticket;
 
@@ -16,11 +17,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use admission::HostService;
-use admission::Serving;
+use admission::{Serving, Shared};
 use listener::Listener;
 use origins::Origins;
 use router::Router;
-use toolrack_core::{Error, ErrorKind, Handle, Plugin, Result, Setup, async_trait};
+use settings::Limits;
+use toolrack_core::{Handle, Plugin, Result, Setup, async_trait};
 
 use crate::auth::Gate;
 use crate::route::Hosted;
@@ -57,24 +59,6 @@ pub struct Host {
     limits: Limits,
     shared: Arc<Shared>,
     started: Option<Started>,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Limits {
-    max_body_bytes: usize,
-    max_buffered_bytes: usize,
-    max_in_flight: usize,
-    max_connections: usize,
-    header_timeout: Duration,
-    body_timeout: Duration,
-    drain_timeout: Duration,
-}
-
-/// What handles and services, which are taken before the start, learn from it.
-#[derive(Debug, Default)]
-struct Shared {
-    address: OnceLock<SocketAddr>,
-    serving: OnceLock<Serving>,
 }
 
 #[derive(Debug)]
@@ -125,7 +109,8 @@ impl Host {
     /// Adds values of the `Origin` header to accept, beside the host's own: `scheme://name[:port]`,
     /// or `*` for any. A request without the header, as from anything but a browser, always passes.
     pub fn allowed_origins(mut self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        (self.allowed_origins).extend(origins.into_iter().map(Into::into));
+        self.allowed_origins
+            .extend(origins.into_iter().map(Into::into));
         self
     }
 
@@ -235,7 +220,7 @@ impl Plugin for Host {
         let runtime = &started.runtime;
         let gate = runtime.contributions::<Gate>().pop();
         let beyond_loopback = gate.is_some() || self.allow_unauthenticated;
-        // A program with a host for each tenant may tell them apart by nothing that we can see.
+        // The program may have a host for each tenant, and we cannot tell their callers apart.
         if gate.is_none() && self.address.is_none() {
             runtime.isolate_anonymous_approvals();
         }
@@ -247,7 +232,8 @@ impl Plugin for Host {
             self.shared.address.get_or_init(|| bound.address());
             started.listener.get_or_init(|| bound);
         }
-        (self.shared.serving)
+        self.shared
+            .serving
             .get_or_init(|| Serving::new(runtime.clone(), origins, router, self.limits));
         if let Some(listener) = started.listener.get() {
             listener.start(runtime, self.service(), self.limits);
@@ -263,24 +249,6 @@ impl Plugin for Host {
     }
 }
 
-impl Limits {
-    fn check(&self) -> Result<()> {
-        let zeroes = [
-            ("max_buffered_bytes", self.max_buffered_bytes == 0),
-            ("max_in_flight", self.max_in_flight == 0),
-            ("max_connections", self.max_connections == 0),
-            ("header_timeout", self.header_timeout.is_zero()),
-            ("body_timeout", self.body_timeout.is_zero()),
-        ];
-        match zeroes.iter().find(|(_, is_zero)| *is_zero) {
-            Some((name, _)) => Err(invalid(format!(
-                "`{name}` is zero, so nothing could be served; raise it"
-            ))),
-            None => Ok(()),
-        }
-    }
-}
-
 /// Tells where a [`Host`] listens. Take it before the start, and read it after.
 #[derive(Debug, Clone)]
 pub struct HostHandle(Arc<Shared>);
@@ -291,8 +259,4 @@ impl HostHandle {
     pub fn address(&self) -> Option<SocketAddr> {
         self.0.address.get().copied()
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidConfig, message)
 }

@@ -6,7 +6,7 @@ use http::header::{HOST, ORIGIN};
 use http::{HeaderValue, Request};
 use toolrack_core::Result;
 
-use super::invalid;
+use super::settings::invalid;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Origins {
@@ -44,7 +44,9 @@ impl Origins {
             }
         }
         let loopback = ["127.0.0.1", "localhost", "[::1]"];
-        (allowed.hosts).extend(loopback.map(|name| (name.to_owned(), None)));
+        allowed
+            .hosts
+            .extend(loopback.map(|name| (name.to_owned(), None)));
         Ok(allowed)
     }
 
@@ -83,7 +85,9 @@ impl Origins {
         for origin in headers.get_all(ORIGIN).iter().map(text) {
             // A rebound page is always its own origin, so that counts only for a listed host.
             let own = listed
-                && (origin.split_once("://")).is_some_and(|(_, at)| at.eq_ignore_ascii_case(host));
+                && origin
+                    .split_once("://")
+                    .is_some_and(|(_, at)| at.eq_ignore_ascii_case(host));
             let known = || normalise(origin).is_some_and(|origin| self.origins.contains(&origin));
             if !(own || self.any_origin || known()) {
                 tracing::warn!(
@@ -113,7 +117,9 @@ fn split(authority: &str) -> Option<(&str, Option<u16>)> {
     };
     let well_formed = match name.strip_prefix('[').and_then(|n| n.strip_suffix(']')) {
         Some(address) => address.parse::<IpAddr>().is_ok(),
-        None => (name.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)),
+        None => name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)),
     };
     (well_formed && !name.is_empty()).then_some((name, port))
 }

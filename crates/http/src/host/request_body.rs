@@ -11,7 +11,7 @@ use http_body::{Frame, SizeHint};
 use tokio::time::Sleep;
 use toolrack_core::{Error, ErrorKind, Result};
 
-use super::Limits;
+use super::settings::Limits;
 use super::ticket::Ticket;
 use crate::Body;
 use crate::refusal::{plain, try_later};
@@ -73,7 +73,9 @@ impl http_body::Body for Bounded {
             return Poll::Ready(frame.map(Ok));
         }
         let timeout = self.timeout;
-        let deadline = (self.deadline).get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
+        let deadline = self
+            .deadline
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
         ready!(deadline.as_mut().poll(cx));
         let message = "the body did not arrive within the server's `body_timeout`";
         Poll::Ready(Some(Err(Error::new(ErrorKind::Timeout, message))))

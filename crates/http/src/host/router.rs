@@ -9,11 +9,14 @@ use http::uri::PathAndQuery;
 use http::{Request, Response, Uri};
 use toolrack_core::Result;
 
-use super::admission::{HEALTH, READINESS};
-use super::{invalid, request_body};
+use super::request_body;
+use super::settings::invalid;
 use crate::auth::Gate;
 use crate::refusal::no_route;
 use crate::{Body, MatchedRoute, Middleware, Next, Route};
+
+pub(super) const HEALTH: &str = "/healthz";
+pub(super) const READINESS: &str = "/readyz";
 
 #[derive(Debug)]
 pub(super) struct Router {
@@ -45,7 +48,9 @@ impl Router {
             }
         }
         routes.sort_by_key(|route| (route.nested, Reverse(stem(route).len())));
-        let stack = (layers.iter()).rfold(Next::from_fn(dispatch), |next, layer| layer.wrap(next));
+        let stack = layers
+            .iter()
+            .rfold(Next::from_fn(dispatch), |next, layer| layer.wrap(next));
         Ok(Self {
             routes,
             gate,
@@ -59,10 +64,13 @@ impl Router {
 
     /// Puts the request's route and its caller in `head`, or gives the answer that refuses it.
     pub(super) async fn route(&self, head: &mut Parts) -> Option<Response<Body>> {
-        let route = (self.routes.iter()).find(|route| remainder(route, head.uri.path()).is_some());
+        let route = self
+            .routes
+            .iter()
+            .find(|route| remainder(route, head.uri.path()).is_some());
         match route {
             Some(route) => head.extensions.insert(MatchedRoute(Arc::clone(route))),
-            // An outer host's choice must not count in one that is mounted in it.
+            // If this host is mounted in another, the request still has that host's route.
             None => head.extensions.remove(),
         };
         let gate = self.gate.as_ref()?;
@@ -88,7 +96,12 @@ async fn dispatch(request: Request<Body>) -> Response<Body> {
         head.uri = inner;
     }
     match body.bytes().await {
-        Ok(bytes) => (route.service.run(Request::from_parts(head, bytes.into()))).await,
+        Ok(bytes) => {
+            route
+                .service
+                .run(Request::from_parts(head, bytes.into()))
+                .await
+        }
         Err(error) => request_body::refusal(&error),
     }
 }
@@ -107,7 +120,9 @@ fn remainder<'a>(route: &Route, path: &'a str) -> Option<&'a str> {
 
 fn without_prefix(route: &Route, uri: &Uri) -> Option<Uri> {
     let path = remainder(route, uri.path())?;
-    let target = (uri.query()).map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+    let target = uri
+        .query()
+        .map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
     let mut parts = uri.clone().into_parts();
     parts.path_and_query = Some(target.parse().ok()?);
     Uri::from_parts(parts).ok()

@@ -14,27 +14,27 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Socket {
     stream: TcpStream,
-    patience: Duration,
+    write_timeout: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, patience: Duration) -> Self {
+    pub(super) fn new(stream: TcpStream, write_timeout: Duration) -> Self {
         // Otherwise the second event of a stream waits for the client's delayed ACK. It fails only
         // on a connection that is already gone.
         let _ = stream.set_nodelay(true);
         Self {
             stream,
-            patience,
+            write_timeout,
             stalled: None,
         }
     }
 
     /// Closing with input unread resets the connection, and a client that is still sending would
     /// then never see why it was refused.
-    pub(super) async fn close(mut self, last_words: &[u8]) {
+    pub(super) async fn close(mut self, response: &[u8]) {
         let linger = async {
-            self.stream.write_all(last_words).await?;
+            self.stream.write_all(response).await?;
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
@@ -50,7 +50,9 @@ impl Socket {
             self.stalled = None;
             return written;
         }
-        let stalled = (self.stalled).get_or_insert_with(|| Box::pin(sleep(self.patience)));
+        let stalled = self
+            .stalled
+            .get_or_insert_with(|| Box::pin(sleep(self.write_timeout)));
         ready!(stalled.as_mut().poll(cx));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use toolrack_core::{Error, ErrorKind, Result};
 
-use super::Limits;
 use super::connections::{Busy, Connection};
+use super::settings::Limits;
 use crate::quota::Holder;
 use crate::{Quota, Share};
 

@@ -105,7 +105,9 @@ async fn no_identity_gets_one_challenge_for_each_scheme_and_reaches_no_middlewar
     for path in ["/read", "/unnamed", "/nowhere"] {
         let answer = get(address, path).await;
         assert_eq!(answer.status, 401);
-        let challenges: Vec<_> = (answer.head.lines())
+        let challenges: Vec<_> = answer
+            .head
+            .lines()
             .filter_map(|line| line.strip_prefix("www-authenticate: "))
             .collect();
         assert_eq!(

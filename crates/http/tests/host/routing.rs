@@ -53,7 +53,9 @@ async fn all_middleware_wraps_all_routes_whatever_the_plugin_order() {
         response
     });
     let inner = Middleware::new(MapResponseLayer::new(|mut response: Response<Body>| {
-        (response.headers_mut()).append("x-seen", HeaderValue::from_static("inner"));
+        response
+            .headers_mut()
+            .append("x-seen", HeaderValue::from_static("inner"));
         response
     }));
     let host = loopback();

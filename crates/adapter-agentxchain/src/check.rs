@@ -130,7 +130,10 @@ async fn probe(
     runtime: &McpRuntime,
     deadline: Duration,
 ) -> Result<Option<String>, (CheckStep, Error)> {
-    let server = (runtime.target.server(name)).map_err(|error| (CheckStep::Command, error))?;
+    let server = runtime
+        .target
+        .server(name)
+        .map_err(|error| (CheckStep::Command, error))?;
     let error = match TurnTool::connect(server, &runtime.tool, deadline).await {
         Ok(tool) => {
             let protocol = tool.protocol();

@@ -22,7 +22,8 @@ impl TurnTool {
             let problem = "the deadline must be more than zero";
             return Err(Error::new(ErrorKind::InvalidConfig, problem));
         }
-        let server = (server.reconnect(false))
+        let server = server
+            .reconnect(false)
             .startup_timeout(deadline.min(STARTUP))
             .timeout(deadline)
             .max_duration(deadline);
@@ -75,6 +76,8 @@ fn find(connection: &Connection, original: &str) -> Result<Option<(ToolSet, Stri
     let tools = ToolSet::builder().validate_output(false);
     let tools = tools.feed(connection.feed()).build()?;
     let listed = tools.list();
-    let found = (listed.iter()).find(|tool| tool.definition().original_name() == Some(original));
+    let found = listed
+        .iter()
+        .find(|tool| tool.definition().original_name() == Some(original));
     Ok(found.map(|tool| (tools, tool.name().to_owned())))
 }

@@ -46,7 +46,9 @@ impl Document {
     pub(crate) fn parse(&self) -> Result<Value<'_>> {
         let parsed = parse_to_ast(&self.text, &CollectOptions::default(), &SYNTAX)
             .map_err(|error| self.syntax_error(error.range().start, error.kind()))?;
-        (parsed.value).ok_or_else(|| self.error_at(0, "it is empty; it must hold a JSON object"))
+        parsed
+            .value
+            .ok_or_else(|| self.error_at(0, "it is empty; it must hold a JSON object"))
     }
 
     /// The parser says only "Unexpected token" of what comes with text that was pasted.
@@ -118,6 +120,8 @@ impl<'a> Members<'a> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&'a str, &'a Value<'a>)> {
-        (self.0.iter()).map(|&member| (member.name.as_str(), &member.value))
+        self.0
+            .iter()
+            .map(|&member| (member.name.as_str(), &member.value))
     }
 }

@@ -52,7 +52,8 @@ impl Project {
         let missing =
             || document.error(&tree, "there is no `runtimes`; is this AgentXchain's file?");
         let runtimes = document.members(top.get("runtimes").ok_or_else(missing)?, "`runtimes`")?;
-        let runtimes = (runtimes.iter())
+        let runtimes = runtimes
+            .iter()
             .map(|(name, entry)| (name.to_owned(), Runtime::read(&document, entry, &root)))
             .collect();
         let mut roles = Vec::new();

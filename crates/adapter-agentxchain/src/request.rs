@@ -69,9 +69,13 @@ impl TurnRequest {
         let mut request = Self(BTreeMap::new());
         for (key, value) in document.members(&tree, "a turn request")?.iter() {
             let key = argument(key).map_err(|error| document.error(value, error))?;
-            (request.0).insert(key, document.string(value, &format!("`{key}`"))?);
+            request
+                .0
+                .insert(key, document.string(value, &format!("`{key}`"))?);
         }
-        (request.check()).map_err(|error| document.error(&tree, error))?;
+        request
+            .check()
+            .map_err(|error| document.error(&tree, error))?;
         Ok(request)
     }
 

@@ -19,7 +19,9 @@ pub(crate) fn extract(output: Output, sent: &JsonObject) -> Result<JsonObject> {
     let inner = inner.transpose().map_err(failed)?;
     let structured = [
         output.as_object().get_object("structuredContent"),
-        (wrapped.as_ref()).and_then(|wrapped| wrapped.get_object("structuredContent")),
+        wrapped
+            .as_ref()
+            .and_then(|wrapped| wrapped.get_object("structuredContent")),
         wrapped,
     ];
     let in_text = output
@@ -28,7 +30,10 @@ pub(crate) fn extract(output: Output, sent: &JsonObject) -> Result<JsonObject> {
         .filter(|block| block.kind() == ContentKind::Text)
         .filter_map(|block| in_text(&block.text()?));
     let structured = structured.into_iter().flatten().filter(looks_like_result);
-    let result = (structured.chain(in_text).next()).ok_or_else(|| no_result(&output))?;
+    let result = structured
+        .chain(in_text)
+        .next()
+        .ok_or_else(|| no_result(&output))?;
     check_owner(&result, sent)?;
     Ok(result)
 }

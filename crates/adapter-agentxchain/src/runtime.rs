@@ -143,7 +143,9 @@ impl Target {
                 let server = Server::stdio(name, program).args(args);
                 server.cwd(&command.cwd).inherit_env(true)
             }
-            Self::Http { url, headers } => (headers.iter().cloned())
+            Self::Http { url, headers } => headers
+                .iter()
+                .cloned()
                 .fold(Server::http(name, url.clone()), |server, (name, value)| {
                     server.header(name, value)
                 }),
@@ -154,7 +156,9 @@ impl Target {
         match self {
             // In an argument it may be meant for a shell.
             Self::Stdio(command) => command.program.contains("${"),
-            Self::Http { url, headers } => (headers.iter().map(|(_, value)| value))
+            Self::Http { url, headers } => headers
+                .iter()
+                .map(|(_, value)| value)
                 .chain([url])
                 .any(|value| value.expose().contains("${")),
         }
@@ -208,8 +212,10 @@ impl Command {
         }
         let exists = cwd.join(expand_home(&self.program)).is_file();
         let words = split_command(&self.program).filter(|_| self.args.is_empty() && !exists);
-        let (program, args) =
-            (words.as_deref().and_then(<[_]>::split_first)).unwrap_or((&self.program, &self.args));
+        let (program, args) = words
+            .as_deref()
+            .and_then(<[_]>::split_first)
+            .unwrap_or((&self.program, &self.args));
         if let Some(program) = find(program) {
             return Ok((program, expand(args)));
         }

@@ -67,7 +67,9 @@ enum Force {
 
 impl Facet {
     fn requires(&self, key: &str) -> bool {
-        (self.keywords.get("required")).is_some_and(|list| strings(list).any(|name| name == key))
+        self.keywords
+            .get("required")
+            .is_some_and(|list| strings(list).any(|name| name == key))
     }
 
     fn mentions(&self, key: &str) -> bool {
@@ -75,7 +77,8 @@ impl Facet {
         let rules = rules.iter().filter_map(|rule| self.keywords.get(*rule));
         self.properties.contains_key(key)
             || self.requires(key)
-            || (rules.flat_map(members))
+            || rules
+                .flat_map(members)
                 .any(|(name, others)| name == key || strings(&others).any(|other| other == key))
     }
 
@@ -264,14 +267,15 @@ impl Mender<'_> {
                 .iter()
                 .any(|(key, value)| match (&**key, value.items()) {
                     ("type", Some(_)) => strings(value).all(|name| name != "null"),
-                    ("type", None) => (value.as_string()).is_some_and(|name| name != "null"),
+                    ("type", None) => value.as_string().is_some_and(|name| name != "null"),
                     ("const", _) => !value.is_null(),
                     ("enum", Some(mut options)) => options.all(|option| !option.is_null()),
                     ("allOf", Some(mut branches)) => branches.any(&mut refuses),
                     ("anyOf" | "oneOf", Some(mut branches)) => branches.all(&mut refuses),
-                    ("$ref", _) => {
-                        (self.document.resolve(value)).is_some_and(|(_, to)| refuses(to))
-                    }
+                    ("$ref", _) => self
+                        .document
+                        .resolve(value)
+                        .is_some_and(|(_, to)| refuses(to)),
                     _ => false,
                 })
     }

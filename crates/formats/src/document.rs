@@ -17,7 +17,10 @@ const MAX_SEGMENTS: usize = 128;
 /// The members of `json`; none, if it is not an object.
 pub(crate) fn members(json: &Json) -> Members {
     let object = json.as_object().unwrap_or_default();
-    (object.iter().map(|(key, value)| (key.into_owned(), value))).collect()
+    object
+        .iter()
+        .map(|(key, value)| (key.into_owned(), value))
+        .collect()
 }
 
 /// `pointer` with one more segment.
@@ -57,10 +60,17 @@ impl Document {
     /// The members or the numbered items of `json`, which is at `pointer`.
     pub(crate) fn open(&self, pointer: &str, json: &Json) -> Rc<Members> {
         let index = || match json.items() {
-            Some(items) => (items.enumerate().map(|(at, item)| (at.to_string(), item))).collect(),
+            Some(items) => items
+                .enumerate()
+                .map(|(at, item)| (at.to_string(), item))
+                .collect(),
             None => members(json),
         };
         let mut opened = self.opened.borrow_mut();
-        Rc::clone((opened.entry(pointer.to_owned())).or_insert_with(|| Rc::new(index())))
+        Rc::clone(
+            opened
+                .entry(pointer.to_owned())
+                .or_insert_with(|| Rc::new(index())),
+        )
     }
 }

@@ -59,11 +59,17 @@ impl ToolTable {
     fn build(list: &ToolList, target: Option<Target>) -> Self {
         let mut short = names::stand_ins(&list.iter().map(|tool| tool.name().into()).collect());
         let tools = list.iter().map(|tool| {
-            let name = (short.remove(tool.name())).unwrap_or_else(|| tool.name().to_owned());
+            let name = short
+                .remove(tool.name())
+                .unwrap_or_else(|| tool.name().to_owned());
             OfferedTool::new(tool, name, target)
         });
         let tools: Vec<_> = tools.collect();
-        let by_name = (tools.iter().map(|tool| tool.name.clone()).zip(0..)).collect();
+        let by_name = tools
+            .iter()
+            .map(|tool| tool.name.clone())
+            .zip(0..)
+            .collect();
         Self(Arc::new(Entries { tools, by_name }))
     }
 

@@ -17,7 +17,10 @@ pub(crate) fn object<K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json)>
 
 /// The strings in `list`, if it is an array.
 pub(crate) fn strings(list: &Json) -> impl Iterator<Item = String> + use<> {
-    (list.items().into_iter().flatten()).filter_map(|item| Some(item.as_string()?.into_owned()))
+    list.items()
+        .into_iter()
+        .flatten()
+        .filter_map(|item| Some(item.as_string()?.into_owned()))
 }
 
 /// The first `max` bytes of `text` at most, with an ellipsis if there were more.

@@ -7,7 +7,8 @@ use crate::rig::{Rig, STAGED, TURN, assert_mentions, dispatched, full_result, re
 #[tokio::test]
 async fn the_documented_layout_sends_relative_paths() {
     let rig = Rig::working().await;
-    (rig.folder).write(&format!("{TURN}/prompt.md"), "\u{feff}Fix é.\r\n");
+    rig.folder
+        .write(&format!("{TURN}/prompt.md"), "\u{feff}Fix é.\r\n");
     rig.folder.write(&format!("{TURN}/context.json"), "{}");
 
     let report = rig.project.turn("dev", &dispatched()).await.unwrap();
@@ -69,11 +70,13 @@ async fn the_request_wins_over_the_defaults() {
     let rig = Rig::working().await;
     rig.folder.write("elsewhere/prompt.md", "Unread.");
     rig.folder.write("elsewhere/context.json", "[1]");
-    let request = (request().with("dispatch_dir", "elsewhere")).and_then(|request| {
-        request
-            .with("prompt", "")?
-            .with("staging_path", "out/r.json")
-    });
+    let request = request()
+        .with("dispatch_dir", "elsewhere")
+        .and_then(|request| {
+            request
+                .with("prompt", "")?
+                .with("staging_path", "out/r.json")
+        });
 
     rig.project.turn("dev", &request.unwrap()).await.unwrap();
 

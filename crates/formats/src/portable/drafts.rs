@@ -53,8 +53,9 @@ impl Rewriter<'_> {
             self.report(at, "turned the list under `items` into `prefixItems`");
         }
         if let Some(dependencies) = schema.shift_remove("dependencies") {
-            let (names, schemas): (Members, Members) =
-                (members(&dependencies).into_iter()).partition(|(_, rule)| is_array(rule));
+            let (names, schemas): (Members, Members) = members(&dependencies)
+                .into_iter()
+                .partition(|(_, rule)| is_array(rule));
             for (key, rules) in [("dependentRequired", names), ("dependentSchemas", schemas)] {
                 if rules.is_empty() {
                     continue;
@@ -95,7 +96,9 @@ fn is_well_formed(key: &str, value: &Json) -> bool {
             let named = |name: &&&str| strings(value).any(|listed| listed == **name);
             length() > 0 && TYPES.iter().filter(named).count() == length()
         }
-        "type" => (value.as_string()).is_some_and(|name| TYPES.contains(&&*name)),
+        "type" => value
+            .as_string()
+            .is_some_and(|name| TYPES.contains(&&*name)),
         "required" | "enum" | "examples" => is_array(value),
         "allOf" | "anyOf" | "oneOf" | "prefixItems" => length() > 0,
         "properties" | "patternProperties" | "dependentRequired" | "dependentSchemas" | "$defs" => {

@@ -180,7 +180,10 @@ fn join_required(schema: &mut Members, branches: &[Members], all: bool) {
             .flat_map(strings)
             .collect()
     };
-    let shared = (branches.iter().map(required)).reduce(|a, b| if all { &a | &b } else { &a & &b });
+    let shared = branches
+        .iter()
+        .map(required)
+        .reduce(|a, b| if all { &a | &b } else { &a & &b });
     let names = &required(schema) | &shared.unwrap_or_default();
     if !names.is_empty() {
         schema.insert(

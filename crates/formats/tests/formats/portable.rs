@@ -182,7 +182,10 @@ fn keys_are_renamed_without_collisions_whatever_their_order() {
         );
         let shown = tree(tool.input_schema());
         assert_eq!(shown["required"], json!(["_top"]));
-        let call: Map<_, _> = (shown["properties"].as_object().unwrap().iter())
+        let call: Map<_, _> = shown["properties"]
+            .as_object()
+            .unwrap()
+            .iter()
             .map(|(key, schema)| (key.clone(), schema["const"].clone()))
             .collect();
         let sent = tree(&tool.arguments(&json!(call).to_string()).unwrap());

@@ -24,6 +24,8 @@ use crate::{Delegates, PLUGIN_NAME, Profile, Task, skills};
 #[must_use]
 pub struct Agents {
     tasks: Vec<Task>,
+    /// The agents that callers get as tools, and the feed that has them once the plugin is ready.
+    offer: Option<(Delegates, ToolFeed)>,
     handle: Option<Handle>,
 }
 
@@ -36,6 +38,14 @@ impl Agents {
     /// Adds a task that [`Delegates::task`] can name.
     pub fn task(mut self, task: Task) -> Self {
         self.tasks.push(task);
+        self
+    }
+
+    /// Offers these agents as tools to the MCP server's callers, each of whom gets those that it
+    /// may run. With an offer, even an empty one, no caller gets an agent's own [`Delegates`].
+    pub fn offer(mut self, agents: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let (offered, feed) = self.offer.take().unwrap_or_default();
+        self.offer = Some((agents.into_iter().fold(offered, Delegates::agent), feed));
         self
     }
 
@@ -62,14 +72,20 @@ impl Plugin for Agents {
         }
         setup.contribute(Registry(tasks));
         setup.announce_feed(skills::tools(&setup.handle()));
+        if let Some((_, feed)) = &self.offer {
+            setup.offer_agents(feed.clone());
+        }
         self.handle = Some(setup.handle());
         Ok(())
+    }
+
+    fn check_agent(&self, agent: &AgentView) -> Result<()> {
+        Profile::of_agent(self.handle()?, agent).check()
     }
 
     async fn ready(&self) -> Result<()> {
         let handle = self.handle()?;
         for agent in handle.agents() {
-            Profile::of_agent(handle, &agent).check()?;
             if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {
                 let place = format!("the delegates of agent `{}`", agent.name());
                 delegates
@@ -77,12 +93,15 @@ impl Plugin for Agents {
                     .map_err(|error| error.context(place))?;
             }
         }
+        if let Some((offered, feed)) = &self.offer {
+            feed.replace(offered.tools(handle).await?);
+        }
         Ok(())
     }
 
     async fn resolve_agent_tools(&self, agent: &AgentView) -> Result<Vec<ToolFeed>> {
         let (handle, mut feeds) = (self.handle()?, Vec::new());
-        if !handle.skill_sources(agent.name())?.is_empty() {
+        if !handle.skill_sources_of(agent)?.is_empty() {
             feeds.push(skills::tools(handle));
         }
         if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {

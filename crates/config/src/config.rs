@@ -109,7 +109,7 @@ impl Config {
     /// # Ok::<(), toolrack_core::Error>(())
     /// ```
     #[cfg(feature = "mcp-server")]
-    pub fn limit_mcp_server(&self, server: McpServer) -> McpServer {
+    pub fn limit_mcp_server<S>(&self, server: McpServer<S>) -> McpServer<S> {
         self.document.serve.mcp_limits.apply(server)
     }
 

@@ -55,7 +55,6 @@ mod config;
 mod file;
 mod imports;
 mod lock_file;
-mod offers;
 mod plan;
 mod schema;
 mod scope;

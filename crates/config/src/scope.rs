@@ -24,18 +24,9 @@ pub struct Scope {
     pub(crate) is_idle: bool,
     /// The agents that are to run, and so need their models.
     pub(crate) runs: Names,
-    pub(crate) views: Vec<View>,
+    /// For a gateway, those of them that its callers get as tools.
+    pub(crate) offered: Option<Names>,
     only: Option<Only>,
-}
-
-/// An agent that is made for one kind of caller.
-#[derive(Debug, Clone)]
-pub(crate) struct View {
-    /// It depends on the order of the callers, so nothing may store it.
-    pub(crate) name: String,
-    /// Whose servers and permissions it has.
-    pub(crate) agent: String,
-    pub(crate) runs: Names,
 }
 
 #[derive(Debug, Clone)]
@@ -52,7 +43,7 @@ impl Scope {
             others: Vec::new(),
             is_idle: false,
             runs: Names::new(),
-            views: Vec::new(),
+            offered: None,
             only: None,
         }
     }

@@ -15,13 +15,13 @@ use tokio::sync::broadcast;
 use tokio_stream::wrappers::BroadcastStream;
 use tokio_stream::wrappers::errors::BroadcastStreamRecvError;
 
-use crate::{Error, Json, Output, Progress, Run};
+use crate::{Error, Json, Output, Progress, Run, RunKind};
 
 /// Something that happened.
 ///
 /// It serialises as one flat object with a `type`, a `seq` and a `time`, then `agent`, `tool`,
-/// `call`, `run_id` and `call_id` where they apply, then the field that its [`EventKind`] names. The JSON
-/// that it carries is written without line breaks, so that an event fits on one line.
+/// `call`, `kind`, `caller`, `run_id` and `call_id` where they apply, then the field that its
+/// [`EventKind`] names. The JSON that it carries has no line breaks, so an event fits on one line.
 #[derive(Debug, Clone)]
 pub struct Event {
     seq: u64,
@@ -35,6 +35,8 @@ struct Subject {
     agent: Arc<str>,
     tool: Arc<str>,
     call: u64,
+    kind: RunKind,
+    caller: Option<Arc<str>>,
     run_id: Option<Arc<str>>,
     call_id: Option<Arc<str>>,
 }
@@ -88,6 +90,16 @@ impl Event {
         self.subject.as_ref().map(|subject| subject.call)
     }
 
+    /// What sort of thing was running.
+    pub fn run_kind(&self) -> Option<RunKind> {
+        self.subject.as_ref().map(|subject| subject.kind)
+    }
+
+    /// [Who made the call](crate::CallContext::with_caller).
+    pub fn caller(&self) -> Option<&str> {
+        self.subject.as_ref()?.caller.as_deref()
+    }
+
     /// The caller's [run id](crate::CallContext::with_run_id).
     pub fn run_id(&self) -> Option<&str> {
         self.subject.as_ref()?.run_id.as_deref()
@@ -125,11 +137,14 @@ impl Serialize for Event {
             map.serialize_entry("tool", &subject.tool)?;
             map.serialize_entry("call", &subject.call)?;
         }
-        if let Some(run_id) = self.run_id() {
-            map.serialize_entry("run_id", run_id)?;
-        }
-        if let Some(call_id) = self.call_id() {
-            map.serialize_entry("call_id", call_id)?;
+        let optional = [
+            ("kind", self.run_kind().and_then(RunKind::label)),
+            ("caller", self.caller()),
+            ("run_id", self.run_id()),
+            ("call_id", self.call_id()),
+        ];
+        for (key, value) in optional.into_iter().filter(|(_, value)| value.is_some()) {
+            map.serialize_entry(key, &value)?;
         }
         match &self.kind {
             EventKind::ToolCall(arguments) => {
@@ -209,7 +224,9 @@ impl Bus {
         if state.closed {
             return Self::ended();
         }
-        let sender = (state.sender).get_or_insert_with(|| broadcast::Sender::new(state.capacity));
+        let sender = state
+            .sender
+            .get_or_insert_with(|| broadcast::Sender::new(state.capacity));
         Events(sender.subscribe().into())
     }
 
@@ -230,6 +247,8 @@ impl Bus {
                 agent: run.agent().into(),
                 tool: run.id().name().into(),
                 call: run.serial(),
+                kind: run.kind(),
+                caller: run.context().caller().map(Arc::from),
                 run_id: run.context().run_id().map(Arc::from),
                 call_id: run.context().call_id().map(Arc::from),
             }),

@@ -74,8 +74,8 @@ pub use policy::{
 pub use propagation::Propagator;
 pub use registry::{ListedTool, ToolFeed, ToolList, ToolSet, ToolSetBuilder};
 pub use run::{
-    Backoff, BeforeRun, CallContext, Cancellation, Hook, OnError, Progress, Redact, Run, RunKind,
-    RunSpec,
+    Answer, Answerer, Backoff, BeforeRun, CallContext, Cancellation, Hook, OnError, Progress,
+    Question, Redact, Run, RunSpec,
 };
 pub use runtime::{Agent, AgentView, Handle, Plugin, PluginConfig, Runtime, RuntimeBuilder, Setup};
 pub use schema::Schema;
@@ -83,6 +83,6 @@ pub use secret::Secret;
 pub use skill::{Skill, SkillListing, SkillSource};
 pub use store::{Insertion, MemoryStore, Record, ScopedStore, Store};
 pub use tool::{
-    Content, ContentKind, FnTool, IntoOutput, Origin, Output, Tool, ToolCall, ToolDefinition,
-    ToolId,
+    Content, ContentKind, FnTool, IntoOutput, Origin, Output, RunKind, Tool, ToolCall,
+    ToolDefinition, ToolId,
 };

@@ -137,6 +137,8 @@ impl SkillListing {
 
     /// The name of each entry that was left out, and why it was.
     pub fn skipped(&self) -> impl Iterator<Item = (&str, &str)> {
-        (self.skipped.iter()).map(|(name, reason)| (name.as_str(), reason.as_str()))
+        self.skipped
+            .iter()
+            .map(|(name, reason)| (name.as_str(), reason.as_str()))
     }
 }

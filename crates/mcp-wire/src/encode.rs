@@ -1,13 +1,13 @@
 //! Writes JSON-RPC envelopes around payloads that are already JSON text.
 //!
-//! Each function appends one message to `out`. A `method` is always one of our own literals, so
-//! it needs no escaping.
+//! A `method` is always one of our own literals, so it needs no escaping.
 
 use std::io::Write;
 
-use toolrack_core::Json;
+use toolrack_core::{Json, Progress};
 
 use crate::RpcError;
+use crate::names::meta;
 
 /// A request. `params` appends one JSON object.
 pub fn request(out: &mut Vec<u8>, id: u64, method: &str, params: impl FnOnce(&mut Vec<u8>)) {
@@ -19,9 +19,28 @@ pub fn request(out: &mut Vec<u8>, id: u64, method: &str, params: impl FnOnce(&mu
 }
 
 /// A notification.
-pub fn notification(out: &mut Vec<u8>, method: &str, params: &Json) {
-    let head = r#"{"jsonrpc":"2.0","method":""#;
-    raw(out, &[head, method, r#"","params":"#, params.as_str(), "}"]);
+pub fn notification(method: &str, params: impl Into<Json>) -> Vec<u8> {
+    let params = params.into();
+    format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{params}}}"#).into()
+}
+
+/// The notification that gives up our request `id`.
+pub(crate) fn cancellation(id: u64) -> Vec<u8> {
+    let params = serde_json::json!({"requestId": id, "reason": "the caller gave up"});
+    notification("notifications/cancelled", params)
+}
+
+/// The notification of `progress` under `token`, unless it has a number that JSON lacks.
+pub fn progress(token: &Json, progress: &Progress) -> Option<Vec<u8>> {
+    let is_finite = progress.done().is_finite() && progress.total().is_none_or(f64::is_finite);
+    let params = Json::new(progress)
+        .ok()
+        .filter(|_| is_finite)?
+        .as_object()?;
+    Some(notification(
+        "notifications/progress",
+        params.with(meta::PROGRESS_TOKEN, token),
+    ))
 }
 
 /// A successful response. `result` appends one JSON object.

@@ -113,10 +113,13 @@ impl ParamHeaders {
 
     fn add(&mut self, mark: &Value, kind: &Value, path: Option<&[&str]>) -> Result<(), String> {
         let broken = |rule: &str| format!("its `{MARK}` of {mark} {rule}");
-        let header = (mark.as_str().filter(|name| !name.is_empty()))
+        let header = mark
+            .as_str()
+            .filter(|name| !name.is_empty())
             .and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok())
             .ok_or_else(|| broken("is not a header name"))?;
-        let path = (path.filter(|path| !path.is_empty()))
+        let path = path
+            .filter(|path| !path.is_empty())
             .ok_or_else(|| broken("is not on a property that `properties` alone leads to"))?;
         let kinds = kind
             .as_array()

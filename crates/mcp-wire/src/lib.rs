@@ -1,4 +1,4 @@
-//! Internal to toolrack: the MCP framing that its client and server share.
+//! Internal to toolrack: the JSON-RPC peer and the MCP framing that its client and server share.
 //!
 //! Nothing here is covered by semantic versioning. Use `toolrack-protocol-mcp-client` or
 //! `toolrack-protocol-mcp-server`.
@@ -12,12 +12,16 @@ pub mod names;
 mod outbox;
 mod outline;
 mod pace;
+mod peer;
+mod span;
 
 pub use lines::{Line, LineReader};
-pub use message::{Message, RpcError, Undecodable};
+pub use message::{Message, Received, Request, RpcError, Undecodable};
 pub use outbox::Outbox;
 pub use outline::Outline;
 pub use pace::Pace;
+pub use peer::{Accepted, Peer, Pending};
+pub use span::RequestSpan;
 
 /// The default cap on one message.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -5,11 +5,35 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use toolrack_core::{Error, ErrorKind, Json, JsonObject};
 
-use crate::names::code;
+use crate::names::{code, meta};
 
 /// One JSON-RPC request, notification or response.
 #[derive(Debug, Clone)]
 pub struct Message(JsonObject);
+
+/// A message, by what it asks of its receiver.
+#[derive(Debug)]
+pub enum Received {
+    /// It needs an answer.
+    Request(Request),
+    /// It has a method and no usable id.
+    Notification(Message),
+    /// It has no method. From a [`Peer`](crate::Peer), it answers no request that waits.
+    Stray(Message),
+}
+
+/// A message with a method, and an id that is a string or a number.
+#[derive(Debug)]
+pub struct Request {
+    /// Its `id`.
+    pub id: Json,
+    /// Its `params`, which are empty unless they are an object.
+    pub params: JsonObject,
+    /// The `_meta` of those.
+    pub meta: Option<JsonObject>,
+    /// All of it.
+    pub message: Message,
+}
 
 /// Why bytes are not a [`Message`].
 #[derive(Debug)]
@@ -54,7 +78,7 @@ impl Message {
 
     fn from_object(object: JsonObject) -> Result<Self, Undecodable> {
         let message = Self(object);
-        let versioned = (message.0.get_string("jsonrpc")).is_some_and(|version| version == "2.0");
+        let versioned = message.0.get_string("jsonrpc").as_deref() == Some("2.0");
         let has = |key| message.has(key);
         if versioned && (message.method().is_some() || has("result") || has("error") || has("id")) {
             Ok(message)
@@ -71,6 +95,16 @@ impl Message {
     /// The `id`, unless it is absent or null.
     pub fn id(&self) -> Option<Json> {
         self.0.get("id").filter(|id| !id.is_null())
+    }
+
+    /// The `id`, if a request may have it.
+    pub fn request_id(&self) -> Option<Json> {
+        self.id().filter(is_string_or_number)
+    }
+
+    /// The `id`, if a request of ours may have it.
+    pub fn our_id(&self) -> Option<u64> {
+        our_id(&self.id()?)
     }
 
     /// The `method` of a request or notification.
@@ -104,6 +138,47 @@ impl Message {
     /// The whole message.
     pub fn as_json(&self) -> &Json {
         self.0.as_json()
+    }
+}
+
+/// Our ids are numbers, which some peers echo in quotes, or as `7.0`.
+pub(crate) fn our_id(id: &Json) -> Option<u64> {
+    let text = id.as_str().trim_matches('"');
+    text.strip_suffix(".0").unwrap_or(text).parse().ok()
+}
+
+fn is_string_or_number(json: &Json) -> bool {
+    matches!(json.as_str().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..])
+}
+
+impl From<Message> for Received {
+    fn from(message: Message) -> Self {
+        let id = match (message.method(), message.request_id()) {
+            (Some(_), Some(id)) => id,
+            (Some(_), None) => return Self::Notification(message),
+            (None, _) => return Self::Stray(message),
+        };
+        let params = message.params().unwrap_or_default();
+        let meta = params.get_object("_meta");
+        Self::Request(Request {
+            id,
+            params,
+            meta,
+            message,
+        })
+    }
+}
+
+impl Request {
+    /// Its `method`.
+    pub fn method(&self) -> Cow<'_, str> {
+        self.message.method().unwrap_or_default()
+    }
+
+    /// The token under which it wants progress. Each report repeats it, so a long one gets none.
+    pub fn progress_token(&self) -> Option<Json> {
+        let token = self.meta.as_ref()?.get(meta::PROGRESS_TOKEN);
+        token.filter(|token| is_string_or_number(token) && token.as_str().len() <= 1024)
     }
 }
 

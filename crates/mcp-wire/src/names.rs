@@ -1,5 +1,25 @@
 //! The specification's fixed names and numbers.
 
+/// The two families of revisions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Era {
+    /// Up to 2025-11-25, which start with `initialize`.
+    Legacy,
+    /// From 2026-07-28, where each request describes itself.
+    Modern,
+}
+
+impl Era {
+    /// The family of `revision`.
+    pub fn of(revision: &str) -> Self {
+        if revision >= revision::MODERN {
+            Self::Modern
+        } else {
+            Self::Legacy
+        }
+    }
+}
+
 /// Protocol revisions. They are dates, so they compare as text.
 pub mod revision {
     /// The revision without a handshake.
@@ -8,6 +28,12 @@ pub mod revision {
     pub const LEGACY: &str = "2025-11-25";
     /// Every revision that we speak, newest first.
     pub const ALL: [&str; 5] = [MODERN, LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
+
+    /// The revision called `name`, if we speak it.
+    pub fn known(name: impl AsRef<[u8]>) -> Option<&'static str> {
+        ALL.into_iter()
+            .find(|known| known.as_bytes() == name.as_ref())
+    }
 }
 
 /// JSON-RPC error codes.
@@ -42,6 +68,8 @@ pub mod meta {
     pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
     /// The server's name and version.
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    /// The request that a subscription's messages belong to.
+    pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     /// The log messages that the client wants.
     pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 

@@ -34,11 +34,6 @@ struct Queue {
 }
 
 impl Outbox {
-    /// An empty, open outbox.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Waits until the queue is short, or closed. Call it before [`push`](Self::push), so that a
     /// peer that does not read costs bounded memory.
     pub async fn room(&self) {
@@ -91,13 +86,10 @@ impl Outbox {
 
     /// Writes messages as they come, until the outbox is closed and empty. A failure closes it, so
     /// that nobody waits for room that will never come.
-    pub async fn write_to(&self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        self.write_gathering(writer, || false).await
-    }
-
-    /// As [`write_to`](Self::write_to), but while `is_busy` it lets the other ready tasks queue
-    /// their messages first. tokio runs a woken task next, so each would get a write of its own.
-    pub async fn write_gathering(
+    ///
+    /// While `is_busy`, the other ready tasks get to queue their messages first. tokio runs a woken
+    /// task next, so each would get a write of its own.
+    pub async fn write_to(
         &self,
         writer: &mut (impl AsyncWrite + Unpin),
         is_busy: impl Fn() -> bool,

@@ -1,13 +1,13 @@
 //! Which servers one agent gets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use toolrack_core::{Json, PluginConfig, Secret};
+use toolrack_core::{AgentView, Json, PluginConfig, Secret};
 
 use crate::{PLUGIN, Server, clean_name};
 
@@ -43,6 +43,22 @@ impl AgentServers {
     pub fn external(mut self, server: External) -> Self {
         self.external.push(server);
         self
+    }
+
+    pub(crate) fn of(agent: &AgentView) -> toolrack_core::Result<Self> {
+        Ok(agent.plugin_config(PLUGIN)?.unwrap_or_default())
+    }
+
+    /// The clean names of the configured servers, each once.
+    pub(crate) fn named(&self) -> BTreeSet<String> {
+        self.servers.iter().map(|name| clean_name(name)).collect()
+    }
+
+    pub(crate) fn inline_names(&self) -> Vec<String> {
+        self.external
+            .iter()
+            .map(|it| clean_name(&it.name))
+            .collect()
     }
 }
 
@@ -83,7 +99,8 @@ impl External {
 
     /// Sends a header with every request.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
-        (self.headers).insert(name.into().to_ascii_lowercase(), value.into());
+        self.headers
+            .insert(name.into().to_ascii_lowercase(), value.into());
         self
     }
 
@@ -96,8 +113,12 @@ impl External {
 
     pub(crate) fn server(&self) -> Server {
         let server = Server::http(&self.name, self.url.clone());
-        let server = (self.other_secrets.iter().cloned()).fold(server, Server::redact);
-        (self.headers.iter()).fold(server, |server, (name, value)| {
+        let server = self
+            .other_secrets
+            .iter()
+            .cloned()
+            .fold(server, Server::redact);
+        self.headers.iter().fold(server, |server, (name, value)| {
             server.header(name, value.clone())
         })
     }
@@ -116,7 +137,9 @@ impl External {
     }
 
     fn exposed_headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        (self.headers.iter()).map(|(name, value)| (name.as_str(), value.expose()))
+        self.headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.expose()))
     }
 }
 
@@ -170,6 +193,8 @@ impl<'de> Visitor<'de> for ExternalVisitor {
             url.ok_or_else(|| de::Error::missing_field("url"))?,
         );
         server.other_secrets = other_secrets;
-        Ok((headers.into_iter()).fold(server, |server, (name, value)| server.header(name, value)))
+        Ok(headers
+            .into_iter()
+            .fold(server, |server, (name, value)| server.header(name, value)))
     }
 }

@@ -42,6 +42,7 @@ pub mod import;
 mod link;
 mod names;
 mod plugin;
+mod pool;
 mod protocol;
 mod redact;
 mod secrets;
@@ -54,7 +55,8 @@ mod span;
 pub use agent_servers::{AgentServers, External, servers};
 pub use connection::{Connection, State, Status};
 pub use names::clean_name;
-pub use plugin::{Connections, McpClient};
+pub use plugin::McpClient;
+pub use pool::Connections;
 pub use protocol::{Protocol, Transport};
 pub use server::Server;
 

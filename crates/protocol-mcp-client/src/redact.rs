@@ -52,7 +52,9 @@ impl Redactor {
         // Longest first, so that a secret which holds another goes whole.
         spellings.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         spellings.dedup();
-        (spellings.iter()).fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        spellings
+            .iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 
     /// The start of `text`, redacted and on one line.
@@ -60,7 +62,11 @@ impl Redactor {
         let text = self.redact(&String::from_utf8_lossy(text));
         let mut letters = text.trim().chars();
         let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
-        let mut start: String = (letters.by_ref().take(EXCERPT_CHARS).map(printable)).collect();
+        let mut start: String = letters
+            .by_ref()
+            .take(EXCERPT_CHARS)
+            .map(printable)
+            .collect();
         start.extend(letters.next().map(|_| '…'));
         start
     }

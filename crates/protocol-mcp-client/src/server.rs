@@ -9,12 +9,12 @@ use std::{fmt, io};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use toolrack_core::{Result, Secret};
 use toolrack_http::Signer;
 
 use crate::filter::{Effect, FilterOptions, Restriction};
-use crate::{Connection, Protocol, Transport, clean_name};
+use crate::{Protocol, Transport, clean_name};
 
 /// An MCP server: one source, and the settings for it.
 ///
@@ -42,7 +42,7 @@ pub struct Server {
     pub(crate) process: ProcessOptions,
     pub(crate) http: HttpOptions,
     pub(crate) filter: FilterOptions,
-    pub(crate) conduct: Conduct,
+    pub(crate) common: CommonOptions,
     pub(crate) other_secrets: Vec<Secret>,
 }
 
@@ -77,7 +77,7 @@ pub(crate) struct HttpOptions {
 
 /// The settings that apply to every source.
 #[derive(Debug, Clone)]
-pub(crate) struct Conduct {
+pub(crate) struct CommonOptions {
     pub(crate) protocol: Protocol,
     pub(crate) required: bool,
     pub(crate) reconnect: bool,
@@ -125,6 +125,38 @@ impl Server {
         Self::new(name.into(), Source::Streams { open, reopens })
     }
 
+    /// A server in this process, such as an rmcp `ServerHandler`. For each connection, `serve` gets
+    /// the server's end of a stream, and runs as a task until that is closed.
+    ///
+    /// ```
+    /// use rmcp::{ServerHandler, ServiceExt};
+    /// use toolrack_protocol_mcp_client::Server;
+    ///
+    /// struct Shop;
+    /// impl ServerHandler for Shop {}
+    ///
+    /// let shop = Server::in_process("shop", |stream| async {
+    ///     Ok(Shop.serve(stream).await?.waiting().await?)
+    /// });
+    /// ```
+    pub fn in_process<F, T>(
+        name: impl Into<String>,
+        serve: impl Fn(DuplexStream) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<T, Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+    {
+        Self::streams(name, move || {
+            let (ours, theirs) = tokio::io::duplex(64 << 10);
+            tokio::spawn(serve(theirs).map(|served| {
+                if let Err(error) = served {
+                    tracing::warn!(?error, "a server in this process failed");
+                }
+            }));
+            std::future::ready(Ok(ours))
+        })
+    }
+
     /// A server behind one open byte stream. Once that ends, the server stays down.
     pub fn stream(
         name: impl Into<String>,
@@ -148,7 +180,7 @@ impl Server {
             http: HttpOptions::default(),
             filter: FilterOptions::default(),
             other_secrets: Vec::new(),
-            conduct: Conduct {
+            common: CommonOptions {
                 protocol: Protocol::default(),
                 required: true,
                 reconnect: true,
@@ -281,76 +313,78 @@ impl Server {
     /// Marks the tools that match as harmless to run twice, so that a call whose outcome is
     /// unknown is sent again. Patterns are over the server's own names.
     pub fn retry_safe(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        (self.filter.retry_safe).extend(patterns.into_iter().map(Into::into));
+        self.filter
+            .retry_safe
+            .extend(patterns.into_iter().map(Into::into));
         self
     }
 
     /// Gives the server's skills to the agents that name it. It is off by default, since a skill
     /// is a server's text in the agent's prompt.
     pub fn skills(mut self, skills: bool) -> Self {
-        self.conduct.skills = skills;
+        self.common.skills = skills;
         self
     }
 
     /// Sets the revision to ask for. Legacy SSE has no 2026-07-28, and takes the default instead.
     pub fn protocol(mut self, protocol: Protocol) -> Self {
-        self.conduct.protocol = protocol;
+        self.common.protocol = protocol;
         self
     }
 
     /// Says whether the runtime's start waits for this server and fails without it, which is the
     /// default. Otherwise it is connected in the background, and its tools appear when it is up.
     pub fn required(mut self, required: bool) -> Self {
-        self.conduct.required = required;
+        self.common.required = required;
         self
     }
 
     /// Says whether a lost server is connected again, which is the default.
     pub fn reconnect(mut self, reconnect: bool) -> Self {
-        self.conduct.reconnect = reconnect;
+        self.common.reconnect = reconnect;
         self
     }
 
     /// How long connecting and listing the tools may take. The default is 60 seconds.
     pub fn startup_timeout(mut self, timeout: Duration) -> Self {
-        self.conduct.startup_timeout = timeout;
+        self.common.startup_timeout = timeout;
         self
     }
 
     /// How long a guess at the revision or transport may go unanswered. The default is 10
     /// seconds. It counts as at most half of the start-up timeout.
     pub fn probe_timeout(mut self, timeout: Duration) -> Self {
-        self.conduct.probe_timeout = timeout;
+        self.common.probe_timeout = timeout;
         self
     }
 
     /// How long a call may go without an answer or a progress report. The default is 60 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.conduct.timeout = timeout;
+        self.common.timeout = timeout;
         self
     }
 
     /// How long a call may take, whatever progress it reports. The default is 30 minutes.
     pub fn max_duration(mut self, duration: Duration) -> Self {
-        self.conduct.max_duration = duration;
+        self.common.max_duration = duration;
         self
     }
 
     /// The largest message taken from the server. The default is 16 MiB.
     pub fn max_message_bytes(mut self, bytes: usize) -> Self {
-        self.conduct.max_message_bytes = bytes;
+        self.common.max_message_bytes = bytes;
         self
     }
 
     /// The deepest nesting taken from the server. The default is 128.
     pub fn max_depth(mut self, levels: usize) -> Self {
-        self.conduct.max_depth = levels;
+        self.common.max_depth = levels;
         self
     }
 
     /// The most tools taken from the server. The default is 10,000.
     pub fn max_tools(mut self, tools: usize) -> Self {
-        self.conduct.max_tools = tools;
+        self.common.max_tools = tools;
         self
     }
 
@@ -367,27 +401,6 @@ impl Server {
             Source::Url { .. } => Transport::Http,
             Source::Streams { .. } => Transport::Stream,
         }
-    }
-
-    /// Connects and lists the tools, with no runtime. It waits and fails as a
-    /// [required](Self::required) server does.
-    ///
-    /// ```no_run
-    /// use serde_json::json;
-    /// use toolrack_protocol_mcp_client::Server;
-    ///
-    /// # async fn example() -> toolrack_core::Result<()> {
-    /// let connection = Server::stdio("time", "mcp-server-time").connect().await?;
-    /// let tools = connection.tools()?;
-    /// let now = tools.call("time__get_current_time", json!({"timezone": "UTC"})).await?;
-    /// connection.close().await;
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub async fn connect(self) -> Result<Connection> {
-        let connection = Connection::start(self.required(true).check()?, None);
-        connection.first_attempt().await?;
-        Ok(connection)
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use http::{HeaderMap, Method};
 use toolrack_core::{Error, ErrorKind, Result, Secret};
-use toolrack_http::OutgoingRequest;
+use toolrack_http::{OutgoingRequest, Signer};
 use url::Url;
 
 use crate::filter::Filter;
-use crate::link::{Endpoint, cookie_pairs};
+use crate::link::cookie_pairs;
 use crate::redact::Redactor;
-use crate::server::{Conduct, HttpOptions, OpenStreams, ProcessOptions, Source};
+use crate::server::{CommonOptions, HttpOptions, OpenStreams, ProcessOptions, Source};
 use crate::{Server, Transport};
 
 pub(crate) struct Settings {
@@ -21,15 +21,25 @@ pub(crate) struct Settings {
     pub(crate) address: Option<Arc<str>>,
     pub(crate) folders: Arc<[PathBuf]>,
     pub(crate) first_transport: Transport,
-    pub(crate) conduct: Conduct,
+    pub(crate) common: CommonOptions,
     pub(crate) filter: Filter,
     pub(crate) redactor: Redactor,
 }
 
 pub(crate) enum Target {
     Command(OsString, ProcessOptions),
-    Http(Box<Endpoint>),
+    Http(Arc<Endpoint>),
     Streams { open: OpenStreams, reopens: bool },
+}
+
+/// A server's address and our credentials for it. It outlives connections, and so does its pool.
+pub(crate) struct Endpoint {
+    pub(crate) url: Url,
+    #[cfg_attr(not(feature = "sse"), expect(dead_code))]
+    pub(crate) sse_endpoint: Option<Url>,
+    pub(crate) client: toolrack_net::Client,
+    pub(crate) headers: HeaderMap,
+    pub(crate) signers: Vec<Arc<dyn Signer>>,
 }
 
 impl Server {
@@ -56,10 +66,10 @@ impl Server {
             }
             Source::Command(program) => Target::Command(program, self.process),
             Source::Url { url, .. } => {
-                Target::Http(Box::new(endpoint(&url, self.http, &mut redactor)?))
+                Target::Http(Arc::new(endpoint(&url, self.http, &mut redactor)?))
             }
             Source::Streams { open, reopens } => {
-                self.conduct.reconnect &= reopens;
+                self.common.reconnect &= reopens;
                 Target::Streams { open, reopens }
             }
         };
@@ -69,7 +79,7 @@ impl Server {
             address,
             folders,
             first_transport,
-            conduct: self.conduct,
+            common: self.common,
             filter: Filter::new(self.filter),
             redactor,
         })
@@ -77,39 +87,41 @@ impl Server {
 
     /// Refuses settings that would have no effect, or that nothing could meet.
     fn check_fit(&self) -> Result<()> {
-        let (process, http, conduct) = (&self.process, &self.http, &self.conduct);
-        let command = matches!(self.source, Source::Command(_));
-        let url = matches!(self.source, Source::Url { .. });
-        let misplaced = [
-            ("args", "command", !command && !process.args.is_empty()),
-            ("env", "command", !command && !process.env.is_empty()),
-            (
-                "pass_env",
-                "command",
-                !command && !process.pass_env.is_empty(),
-            ),
-            ("inherit_env", "command", !command && process.inherit_env),
-            ("cwd", "command", !command && process.cwd.is_some()),
-            ("headers", "url", !url && !http.headers.is_empty()),
-            (
-                "ca_certificate",
-                "url",
-                !url && !http.ca_certificate.is_empty(),
-            ),
-            ("signer", "url", !url && !http.signers.is_empty()),
-            ("sse_endpoint", "url", !url && http.sse_endpoint.is_some()),
+        let (process, http, common) = (&self.process, &self.http, &self.common);
+        let for_command = [
+            ("args", !process.args.is_empty()),
+            ("env", !process.env.is_empty()),
+            ("pass_env", !process.pass_env.is_empty()),
+            ("inherit_env", process.inherit_env),
+            ("cwd", process.cwd.is_some()),
         ];
-        if let Some((key, source, _)) = misplaced.iter().find(|(_, _, wrong)| *wrong) {
-            let message = format!("`{key}` applies only to a server with a `{source}`");
-            return Err(invalid(message));
+        let for_url = [
+            ("headers", !http.headers.is_empty()),
+            ("ca_certificate", !http.ca_certificate.is_empty()),
+            ("signer", !http.signers.is_empty()),
+            ("sse_endpoint", http.sse_endpoint.is_some()),
+        ];
+        let sources = [
+            (
+                "command",
+                &for_command[..],
+                self.transport() == Transport::Stdio,
+            ),
+            ("url", &for_url, self.transport().is_http()),
+        ];
+        for (source, keys, applies) in sources {
+            if let Some((key, _)) = keys.iter().find(|(_, is_set)| *is_set && !applies) {
+                let message = format!("`{key}` applies only to a server with a `{source}`");
+                return Err(invalid(message));
+            }
         }
         let zeros = [
-            ("startup_timeout", conduct.startup_timeout.is_zero()),
-            ("probe_timeout", conduct.probe_timeout.is_zero()),
-            ("timeout", conduct.timeout.is_zero()),
-            ("max_duration", conduct.max_duration.is_zero()),
-            ("max_message_bytes", conduct.max_message_bytes == 0),
-            ("max_depth", conduct.max_depth == 0),
+            ("startup_timeout", common.startup_timeout.is_zero()),
+            ("probe_timeout", common.probe_timeout.is_zero()),
+            ("timeout", common.timeout.is_zero()),
+            ("max_duration", common.max_duration.is_zero()),
+            ("max_message_bytes", common.max_message_bytes == 0),
+            ("max_depth", common.max_depth == 0),
         ];
         match zeros.iter().find(|(_, zero)| *zero) {
             Some((key, _)) => Err(invalid(format!("`{key}` must be more than zero"))),
@@ -120,7 +132,8 @@ impl Server {
 
 fn endpoint(url: &Secret, options: HttpOptions, redactor: &mut Redactor) -> Result<Endpoint> {
     let url = web_url("url", Url::parse(url.expose().trim()))?;
-    let sse_endpoint = (options.sse_endpoint)
+    let sse_endpoint = options
+        .sse_endpoint
         .map(|place| web_url("sse_endpoint", url.join(place.expose())))
         .transpose()?;
     for url in std::iter::once(&url).chain(&sse_endpoint) {
@@ -134,14 +147,13 @@ fn endpoint(url: &Secret, options: HttpOptions, redactor: &mut Redactor) -> Resu
     for (_, value) in cookie_pairs(fixed.headers()).filter_map(|pair| pair.split_once('=')) {
         redactor.add(value);
     }
-    let client = toolrack_net::Client::trusting(&url, &options.ca_certificate)?;
-    Ok(Endpoint::new(
-        client,
+    Ok(Endpoint {
+        client: toolrack_net::Client::trusting(&url, &options.ca_certificate)?,
         url,
-        fixed.headers().clone(),
-        options.signers,
         sse_endpoint,
-    ))
+        headers: fixed.headers().clone(),
+        signers: options.signers,
+    })
 }
 
 fn web_url(key: &str, parsed: Result<Url, url::ParseError>) -> Result<Url> {

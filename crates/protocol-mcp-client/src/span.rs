@@ -2,31 +2,26 @@
 //!
 //! `toolrack-otel` knows these spans by this module's path.
 
-use std::fmt::Display;
-
-use toolrack_core::{Error, JsonObject};
-use tracing::Span;
+use toolrack_core::{Error, JsonObject, Run};
+use toolrack_mcp_wire::RequestSpan;
 use tracing::field::{Empty, display};
 
 use crate::digest::hex_digest;
 use crate::link::{Failure, Link, Outcome};
-use crate::session::Ask;
 use crate::settings::{Settings, Target};
 
-/// One attempt at a call. If it is dropped before it has ended, the call was cancelled.
+/// One attempt at a call.
 pub(crate) struct CallSpan {
-    span: Span,
+    span: RequestSpan,
     /// The caller's `_meta` with this span as the parent, if a plugin carries traces.
     meta: Option<JsonObject>,
-    has_ended: bool,
 }
 
 impl CallSpan {
-    /// Gives `None`, at no cost, unless `ask` is a call and somebody subscribes.
-    pub(crate) fn start(settings: &Settings, ask: &Ask<'_>) -> Option<Box<Self>> {
-        let (run, (_, tool)) = (ask.run.zip(ask.subject)).filter(|_| ask.method == "tools/call")?;
-        let endpoint = match &settings.target {
-            Target::Http(endpoint) => Some(endpoint),
+    /// Gives `None`, at no cost, unless somebody subscribes.
+    pub(crate) fn start(settings: &Settings, run: &Run, tool: &str) -> Option<Box<Self>> {
+        let url = match &settings.target {
+            Target::Http(endpoint) => Some(&endpoint.url),
             _ => None,
         };
         let span = tracing::info_span!(
@@ -40,10 +35,10 @@ impl CallSpan {
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = tool,
             jsonrpc.request.id = Empty,
-            network.transport = endpoint.map_or("pipe", |_| "tcp"),
-            network.protocol.name = endpoint.map(|_| "http"),
-            server.address = endpoint.and_then(|endpoint| endpoint.host()),
-            server.port = endpoint.and_then(|endpoint| endpoint.port()).map(i64::from),
+            network.transport = url.map_or("pipe", |_| "tcp"),
+            network.protocol.name = url.map(|_| "http"),
+            server.address = url.and_then(|url| url.host_str()).map(|it| it.trim_matches(['[', ']'])),
+            server.port = url.and_then(|url| url.port_or_known_default()).map(i64::from),
             rpc.response.status_code = Empty,
             "error.type" = Empty,
         );
@@ -53,11 +48,8 @@ impl CallSpan {
         let meta = run.propagator().map(|propagator| {
             propagator.inject(&span, &run.context().meta().cloned().unwrap_or_default())
         });
-        Some(Box::new(Self {
-            span,
-            meta,
-            has_ended: false,
-        }))
+        let span = RequestSpan(span);
+        Some(Box::new(Self { span, meta }))
     }
 
     pub(crate) fn meta(&self) -> Option<&JsonObject> {
@@ -66,51 +58,39 @@ impl CallSpan {
 
     /// Notes that the call goes out on `link` as the request `id`.
     pub(crate) fn sending(&self, link: &dyn Link, id: u64) {
-        let span = &self.span;
+        let span = &self.span.0;
         span.record("jsonrpc.request.id", display(id));
-        span.record("mcp.protocol.version", link.exchange().revision());
+        span.record("mcp.protocol.version", link.state().peer.revision());
         span.record("mcp.session.id", link.session_id().map(fingerprint));
     }
 
     pub(crate) fn end(&mut self, outcome: &Outcome) {
-        match outcome {
-            Ok(result) if (result.get("isError")).is_some_and(|flag| flag.as_str() == "true") => {
-                self.fail("tool_error");
-            }
-            Ok(_) => self.has_ended = true,
+        let error_type = match outcome {
+            Ok(result) => result
+                .get("isError")
+                .filter(|it| it.as_str() == "true")
+                .map(|_| "tool_error"),
             Err(Failure::Rpc(_, error)) => {
-                (self.span).record("rpc.response.status_code", display(error.code));
-                self.fail(error.code);
+                self.span
+                    .0
+                    .record("rpc.response.status_code", display(error.code));
+                return self.span.end(Some(error.code));
             }
             Err(Failure::Refused(Some(status), _) | Failure::Doubtful(status, _)) => {
-                self.fail(status.as_u16());
+                Some(status.as_str())
             }
-            Err(Failure::Refused(None, error)) => self.end_unsent(error),
-            Err(Failure::NotSent(_)) => self.fail("server_unavailable"),
-            Err(Failure::SessionExpired(_)) => self.fail("session_expired"),
-            Err(Failure::Lost(_)) => self.fail("connection_lost"),
-            Err(Failure::Garbled(_)) => self.fail("invalid_response"),
-            Err(Failure::Silent(_)) => self.fail("timeout"),
-        }
+            Err(Failure::Refused(None, error)) => return self.end_unsent(error),
+            Err(Failure::NotSent(_)) => Some("server_unavailable"),
+            Err(Failure::SessionExpired(_)) => Some("session_expired"),
+            Err(Failure::Lost(_)) => Some("connection_lost"),
+            Err(Failure::Garbled(_) | Failure::TooDeep(..)) => Some("invalid_response"),
+            Err(Failure::Silent(_)) => Some("timeout"),
+        };
+        self.span.end(error_type);
     }
 
     pub(crate) fn end_unsent(&mut self, error: &Error) {
-        self.fail(error.code().to_ascii_lowercase());
-    }
-
-    /// The message is left out: it may quote the arguments or the result.
-    fn fail(&mut self, error_type: impl Display) {
-        self.span.record("otel.status_code", "error");
-        self.span.record("error.type", display(error_type));
-        self.has_ended = true;
-    }
-}
-
-impl Drop for CallSpan {
-    fn drop(&mut self) {
-        if !self.has_ended {
-            self.fail("cancelled");
-        }
+        self.span.end(Some(error.code().to_ascii_lowercase()));
     }
 }
 

@@ -4,9 +4,9 @@
 
 use serde_json::{Value, json};
 use toolrack_core::{Json, JsonObject, Schema, ToolDefinition};
+use toolrack_mcp_wire::names::Era;
 
 use crate::output_schema;
-use crate::request::Era;
 
 /// The tool's entry in a list, or else a warning.
 pub(crate) fn describe(definition: &ToolDefinition, era: Era) -> Option<Json> {

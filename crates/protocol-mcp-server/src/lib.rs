@@ -29,19 +29,22 @@
 //!
 //! Over stdio it needs only the tools: see [`McpServer::serve_stdio`].
 
-mod batch;
+mod ask;
 mod call;
 mod definition;
 mod endpoint;
-mod exchange;
-mod lifecycle;
 mod listing;
-mod offer;
+mod methods;
 mod output_schema;
+mod reply;
 mod request;
 mod result;
 mod server;
+mod session;
+mod settings;
+mod sink;
 mod span;
 mod stream;
+mod view;
 
-pub use server::McpServer;
+pub use server::{AgentTools, McpServer};

@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 use serde_json::json;
 use toolrack_core::{Json, JsonObject, ListedTool, ToolList};
 use toolrack_mcp_wire::headers::ParamHeaders;
-use toolrack_mcp_wire::names::meta;
+use toolrack_mcp_wire::names::{Era, meta};
 
-use crate::request::Era;
-use crate::{McpServer, definition};
+use crate::definition;
+use crate::settings::Settings;
 
 pub(crate) struct Listing {
     list: ToolList,
@@ -32,12 +32,12 @@ impl Listing {
         self.list.version()
     }
 
-    pub(crate) fn result(&self, era: Era, server: &McpServer) -> Json {
+    pub(crate) fn result(&self, era: Era, settings: &Settings) -> Json {
         let cached = match era {
             Era::Legacy => &self.legacy,
             Era::Modern => &self.modern,
         };
-        cached.get_or_init(|| self.write(era, server)).clone()
+        cached.get_or_init(|| self.write(era, settings)).clone()
     }
 
     /// The arguments of `tool` that a client must repeat in headers.
@@ -54,18 +54,20 @@ impl Listing {
         self.param_headers.get_or_init(all).get(tool)
     }
 
-    fn write(&self, era: Era, server: &McpServer) -> Json {
+    fn write(&self, era: Era, settings: &Settings) -> Json {
         let tools = self.list.iter().map(ListedTool::definition);
         let tools = tools.filter_map(|tool| definition::describe(tool, era));
         let mut members = vec![("tools", Json::array(tools))];
         if era == Era::Modern {
-            let identity = json!({"name": server.name, "version": server.version});
             // The list can change at any moment, and depends on who asks.
             members.extend([
                 ("resultType", json!("complete").into()),
                 ("ttlMs", json!(0).into()),
                 ("cacheScope", json!("private").into()),
-                ("_meta", json!({meta::SERVER_INFO: identity}).into()),
+                (
+                    "_meta",
+                    json!({meta::SERVER_INFO: settings.identity}).into(),
+                ),
             ]);
         }
         JsonObject::from_iter(members).into()

@@ -1,210 +1,251 @@
 //! Reads what a client sent, and checks what holds on every transport.
 
+use std::borrow::Cow;
+use std::ops::Deref;
+
 use bytes::Bytes;
+use rmcp::model::RequestId;
 use serde_json::json;
 use toolrack_core::{Error, ErrorKind, Json, JsonObject};
-use toolrack_mcp_wire::names::{code, meta, revision};
-use toolrack_mcp_wire::{Message, RpcError, Undecodable};
+use toolrack_mcp_wire::names::{Era, code, meta, revision};
+use toolrack_mcp_wire::{self as wire, Message, Received, RpcError, Undecodable};
 
-use crate::exchange::Reply;
-use crate::{McpServer, call};
+use crate::reply::Reply;
+use crate::settings::Settings;
 
-/// A longer progress token gets no reports, since each would repeat it.
-const MAX_TOKEN_BYTES: usize = 1024;
+/// The one revision that has JSON-RPC batches.
+pub(crate) const WITH_BATCHES: &str = "2025-03-26";
 
+/// A message, or the reply that refuses it.
+pub(crate) type Decoded = Result<Message, Reply>;
+
+/// One line or body.
 pub(crate) enum Incoming {
-    Request(Request),
-    /// The client no longer wants the answer to the request with this id.
-    Cancel(Json),
-    /// Several messages, not yet read.
-    Batch(Json),
-    /// Another notification, or a response. We need neither.
-    Ignored,
+    One(Decoded),
+    Batch(Vec<Decoded>),
 }
 
 pub(crate) struct Request {
-    pub(crate) id: Json,
-    pub(crate) method: Method,
-    pub(crate) params: JsonObject,
-    pub(crate) meta: Option<JsonObject>,
-    pub(crate) message: Message,
+    raw: wire::Request,
+    pub(crate) kind: Kind,
+    /// The transport sets it, from [`check_era`](Self::check_era).
+    pub(crate) era: Era,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Method {
+pub(crate) enum Kind {
     Call,
     List,
     Initialize,
     Discover,
     Listen,
+    Ping,
     Other,
 }
 
-/// The two families of revisions.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Era {
-    /// Up to 2025-11-25, which start with `initialize`.
-    Legacy,
-    /// From 2026-07-28, where each request describes itself.
-    Modern,
+impl Kind {
+    fn of(method: &str) -> Self {
+        match method {
+            "tools/call" => Self::Call,
+            "tools/list" => Self::List,
+            "initialize" => Self::Initialize,
+            "server/discover" => Self::Discover,
+            "subscriptions/listen" => Self::Listen,
+            "ping" => Self::Ping,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl Incoming {
-    pub(crate) fn decode(bytes: Bytes, server: &McpServer) -> Result<Self, Reply> {
-        let max_depth = server.max_depth;
-        let message = match Message::decode(bytes, max_depth) {
-            Ok(message) => message,
-            Err(why) => return batch_or_refusal(why, max_depth),
+    /// `takes_batches` says whether the client is on [`WITH_BATCHES`].
+    pub(crate) fn decode(bytes: Bytes, settings: &Settings, takes_batches: bool) -> Self {
+        let batch = match Message::decode(bytes, settings.max_depth) {
+            Err(Undecodable::Batch(batch)) => batch,
+            message => return Self::One(message.map_err(|why| refusal(why, settings))),
         };
-        let method = match message.method().as_deref() {
-            Some("tools/call") => Method::Call,
-            Some("tools/list") => Method::List,
-            Some("initialize") => Method::Initialize,
-            Some("server/discover") => Method::Discover,
-            Some("subscriptions/listen") => Method::Listen,
-            Some(_) => Method::Other,
-            None if message.has("result") || message.has("error") => return Ok(Self::Ignored),
-            None => return Err(invalid(usable_id(&message), "a request needs a `method`")),
+        let (limit, items) = (settings.max_batch, batch.items().into_iter().flatten());
+        let items: Vec<_> = items.take(limit.saturating_add(1)).collect();
+        let problem = match items.len() {
+            _ if !takes_batches => {
+                format!("only {WITH_BATCHES} has batches; send each message alone")
+            }
+            0 => "the batch is empty".to_owned(),
+            n if n > limit => {
+                format!("the batch is past the server's `max_batch` of {limit}; nothing ran")
+            }
+            _ => return Self::Batch(items.iter().map(|item| member(item, settings)).collect()),
         };
-        let params = message.params().unwrap_or_default();
-        let arguments = params.get("arguments").filter(|_| method == Method::Call);
-        let limit = server.max_metadata_values;
-        match usable_id(&message) {
-            Some(id) if has_much_metadata(message.as_json(), arguments, limit) => {
+        Self::One(Err(Reply::invalid(None, problem)))
+    }
+}
+
+fn member(item: &Json, settings: &Settings) -> Decoded {
+    let bytes = Bytes::copy_from_slice(item.as_str().as_bytes());
+    let message = Message::decode(bytes, settings.max_depth).map_err(|it| refusal(it, settings))?;
+    let kind = message.method().as_deref().map(Kind::of);
+    match (kind, message.request_id()) {
+        (Some(Kind::Initialize | Kind::Listen), id @ Some(_)) => {
+            let problem = "this request cannot be part of a batch; send it alone";
+            Err(Reply::invalid(id, problem))
+        }
+        _ => Ok(message),
+    }
+}
+
+fn refusal(why: Undecodable, settings: &Settings) -> Reply {
+    match why {
+        Undecodable::NotJson(error) => {
+            let message = format!("the message is not JSON: {error}");
+            Reply::new(None, Err(RpcError::new(code::PARSE_ERROR, message)))
+        }
+        Undecodable::NotJsonRpc => Reply::invalid(None, "the message is not JSON-RPC 2.0"),
+        Undecodable::Batch(_) => Reply::invalid(None, "a batch cannot hold another"),
+        Undecodable::TooDeep(message) => {
+            let limit = settings.max_depth;
+            let problem = format!("the message is nested past the server's `max_depth` of {limit}");
+            Reply::invalid(message.request_id(), problem)
+        }
+    }
+}
+
+/// The answer to a message that was not read, because of its size.
+pub(crate) fn too_large(id: Option<Json>, settings: &Settings) -> Reply {
+    let limit = settings.max_message_bytes;
+    let problem = format!("the message is past the server's `max_message_bytes` of {limit}");
+    Reply::invalid(id, problem)
+}
+
+impl Request {
+    /// The request in a message, or the reply that refuses it. Notifications and responses have
+    /// neither.
+    pub(crate) fn read(
+        message: Result<Received, Reply>,
+        settings: &Settings,
+    ) -> Option<Result<Self, Reply>> {
+        let (id, problem) = match message {
+            Err(refusal) => return Some(Err(refusal)),
+            Ok(Received::Request(raw)) => {
+                let (kind, limit) = (Kind::of(&raw.method()), settings.max_metadata_values);
+                let arguments = raw.params.get("arguments").filter(|_| kind == Kind::Call);
+                if !has_much_metadata(raw.message.as_json(), arguments, limit) {
+                    let era = Era::Legacy;
+                    return Some(Ok(Self { raw, kind, era }));
+                }
                 let problem = format!(
                     "apart from a call's arguments, the request holds more JSON values than the \
                      server's `max_metadata_values` of {limit}; send fewer, or raise that under \
                      `[serve.mcp_limits]`"
                 );
-                Err(invalid(Some(id), problem))
+                (Some(raw.id), problem)
             }
-            Some(id) => Ok(Self::Request(Request {
-                id,
-                method,
-                meta: params.get_object("_meta"),
-                params,
-                message,
-            })),
-            None if message.has("id") => Err(invalid(None, "an `id` is a string or a number")),
-            None if message.method().as_deref() == Some("notifications/cancelled") => {
-                Ok(params.get("requestId").map_or(Self::Ignored, Self::Cancel))
+            Ok(Received::Notification(message)) if message.has("id") => {
+                (None, "an `id` is a string or a number".to_owned())
             }
-            None => Ok(Self::Ignored),
-        }
-    }
-
-    /// Refuses a message past `max_message_bytes`, of which only its outline is left.
-    pub(crate) fn from_outline(outline: Bytes, server: &McpServer) -> Result<Self, Reply> {
-        let id = match Self::decode(outline, server) {
-            Ok(Self::Request(request)) => Some(request.id),
-            Ok(Self::Cancel(_) | Self::Ignored) => return Ok(Self::Ignored),
-            Ok(Self::Batch(_)) | Err(_) => None,
+            Ok(Received::Stray(it)) if !it.has("result") && !it.has("error") => {
+                (it.request_id(), "a request needs a `method`".to_owned())
+            }
+            _ => return None,
         };
-        Err(too_large(id, server.max_message_bytes))
+        Some(Err(Reply::invalid(id, problem)))
     }
-}
 
-impl Request {
+    /// Whether its id is no integer or string, or its `params` or their `_meta` no object.
+    pub(crate) fn is_malformed(&self) -> bool {
+        let envelope = self.message.as_json().as_object().unwrap_or_default();
+        let parts = [envelope.get("params"), self.params.get("_meta")];
+        let is_odd = |part: Json| !part.is_null() && !part.as_str().starts_with('{');
+        self.id.parse::<RequestId>().is_err() || parts.into_iter().flatten().any(is_odd)
+    }
+
+    /// The name of the tool that it calls.
+    pub(crate) fn tool(&self) -> String {
+        self.params.get_string("name").unwrap_or_default().into()
+    }
+
+    pub(crate) fn arguments(&self) -> Json {
+        let given = self.params.get("arguments").filter(|it| !it.is_null());
+        given.unwrap_or_else(|| JsonObject::new().into())
+    }
+
+    /// The `requestState` of a call that is repeated with an answer.
+    pub(crate) fn state(&self) -> Option<Json> {
+        self.params.get("requestState").filter(|it| !it.is_null())
+    }
+
     /// The revision that `_meta` names.
-    pub(crate) fn revision(&self) -> Option<std::borrow::Cow<'_, str>> {
+    pub(crate) fn revision(&self) -> Option<Cow<'_, str>> {
         self.meta.as_ref()?.get_string(meta::PROTOCOL_VERSION)
     }
 
-    pub(crate) fn known_revision(&self) -> Option<&'static str> {
-        known_revision(self.revision()?.as_bytes())
+    /// The capabilities that `_meta` declares.
+    pub(crate) fn capabilities(&self) -> Option<JsonObject> {
+        self.meta.as_ref()?.get_object(meta::CLIENT_CAPABILITIES)
     }
 
     /// Works out the request's era, and checks that it has what that era requires. `announced` is
     /// the revision that the transport names, if it does.
-    pub(crate) fn era(&self, announced: Option<&str>) -> Result<Era, RpcError> {
+    pub(crate) fn check_era(&self, announced: Option<&str>) -> Result<Era, RpcError> {
         let declared = self.revision();
-        let named = match (declared.as_deref(), self.method) {
+        let named = match (declared.as_deref(), self.kind) {
             (Some(declared), _) => Some(declared),
             // The handshake settles the revision, whichever the client would have liked.
-            (None, Method::Initialize) => return Ok(Era::Legacy),
+            (None, Kind::Initialize) => return Ok(Era::Legacy),
             (None, _) => announced,
         };
-        if let Some(named) = named.filter(|named| !revision::ALL.contains(named)) {
-            return Err(unsupported(named));
-        }
         let field = |key| self.meta.as_ref()?.get(key);
-        let capabilities = field(meta::CLIENT_CAPABILITIES);
-        let modern = match named {
-            Some(named) => named >= revision::MODERN,
-            None => capabilities.is_some() || field(meta::PROTOCOL_VERSION).is_some(),
+        let is_modern = match named {
+            Some(named) => {
+                revision::known(named).ok_or_else(|| unsupported(named))? == revision::MODERN
+            }
+            None => field(meta::CLIENT_CAPABILITIES)
+                .or(field(meta::PROTOCOL_VERSION))
+                .is_some(),
         };
-        if !modern && self.method != Method::Discover {
-            return Ok(Era::Legacy);
-        }
-        let missing = if declared.is_none() {
-            meta::PROTOCOL_VERSION
-        } else if !capabilities.is_some_and(|json| json.as_str().starts_with('{')) {
-            meta::CLIENT_CAPABILITIES
-        } else {
-            return Ok(Era::Modern);
+        let missing = match declared {
+            _ if !is_modern && self.kind != Kind::Discover => return Ok(Era::Legacy),
+            None => meta::PROTOCOL_VERSION,
+            Some(_) if self.capabilities().is_none() => meta::CLIENT_CAPABILITIES,
+            Some(_) => return Ok(Era::Modern),
         };
         let message = format!("`{missing}` in the request's `_meta` is missing or malformed");
         Err(RpcError::new(code::INVALID_PARAMS, message))
     }
 
-    /// The token under which the client wants progress.
-    pub(crate) fn progress_token(&self) -> Option<Json> {
-        let token = self.meta.as_ref()?.get(meta::PROGRESS_TOKEN);
-        token.filter(|token| is_string_or_number(token) && token.as_str().len() <= MAX_TOKEN_BYTES)
+    pub(crate) fn reply(&self, outcome: Result<Json, RpcError>) -> Reply {
+        Reply::new(Some(self.id.clone()), outcome)
     }
 
-    pub(crate) fn refuse(&self, error: RpcError) -> Reply {
-        Reply::error(Some(self.id.clone()), error)
+    pub(crate) fn refuse(&self, code: i64, message: impl Into<String>) -> Reply {
+        self.reply(Err(RpcError::new(code, message)))
+    }
+
+    pub(crate) fn fail(&self, error: &Error) -> Reply {
+        let call = (self.kind == Kind::Call).then_some(self.era);
+        Reply::failure(self.id.clone(), call, error)
+    }
+
+    /// The answer to a subscription that there is no room for.
+    pub(crate) fn too_many_subscriptions(&self, settings: &Settings) -> Reply {
+        let limit = settings.max_subscriptions;
+        let message = format!(
+            "this caller has its share of the server's `max_subscriptions` of {limit}; try again later"
+        );
+        self.fail(&Error::new(ErrorKind::LimitExceeded, message))
     }
 }
 
-/// The revision called `name`, if we speak it.
-pub(crate) fn known_revision(name: &[u8]) -> Option<&'static str> {
-    revision::ALL
-        .into_iter()
-        .find(|known| known.as_bytes() == name)
-}
+impl Deref for Request {
+    type Target = wire::Request;
 
-/// The answer to a message that was not read, because of its size.
-pub(crate) fn too_large(id: Option<Json>, limit: usize) -> Reply {
-    let message = format!("the message is past the server's `max_message_bytes` of {limit}");
-    invalid(id, message)
-}
-
-/// The answer to a subscription that there is no room for.
-pub(crate) fn too_many_subscriptions(request: &Request, limit: usize) -> Reply {
-    let message = format!(
-        "this caller has its share of the server's `max_subscriptions` of {limit}; try again later"
-    );
-    call::failure(
-        request,
-        Era::Modern,
-        &Error::new(ErrorKind::LimitExceeded, message),
-    )
-}
-
-pub(crate) fn invalid(id: Option<Json>, message: impl Into<String>) -> Reply {
-    Reply::error(id, RpcError::new(code::INVALID_REQUEST, message))
+    fn deref(&self) -> &wire::Request {
+        &self.raw
+    }
 }
 
 /// The start of a client's `text`, so that a huge value does not make a huge error.
 pub(crate) fn excerpt(text: &str) -> &str {
     &text[..text.floor_char_boundary(128)]
-}
-
-fn batch_or_refusal(why: Undecodable, max_depth: usize) -> Result<Incoming, Reply> {
-    Err(match why {
-        Undecodable::NotJson(error) => {
-            let message = format!("the message is not JSON: {error}");
-            Reply::error(None, RpcError::new(code::PARSE_ERROR, message))
-        }
-        Undecodable::NotJsonRpc => invalid(None, "the message is not JSON-RPC 2.0"),
-        Undecodable::Batch(items) => return Ok(Incoming::Batch(items)),
-        Undecodable::TooDeep(message) => invalid(
-            usable_id(&message),
-            format!("the message is nested past the server's `max_depth` of {max_depth}"),
-        ),
-    })
 }
 
 fn unsupported(requested: &str) -> RpcError {
@@ -216,17 +257,9 @@ fn unsupported(requested: &str) -> RpcError {
     }
 }
 
-/// Whether `message` has more than `limit` values beside `arguments`. rmcp makes trees of those.
+/// Whether `message` has more than `limit` values beside `arguments`. Some are read into trees.
 fn has_much_metadata(message: &Json, arguments: Option<Json>, limit: usize) -> bool {
     let arguments = arguments.unwrap_or(Json::NULL);
     let bytes = message.as_str().len() - arguments.as_str().len();
     bytes > limit && message.value_count() - arguments.value_count() > limit
-}
-
-fn usable_id(message: &Message) -> Option<Json> {
-    message.id().filter(is_string_or_number)
-}
-
-fn is_string_or_number(json: &Json) -> bool {
-    (json.as_str()).starts_with(|first| matches!(first, '"' | '-' | '0'..='9'))
 }

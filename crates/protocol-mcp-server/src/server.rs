@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use rmcp::model::Implementation;
 use tokio::io::{AsyncRead, AsyncWrite};
-use toolrack_core::{
-    AgentView, Cancellation, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolSet, async_trait,
-};
+use toolrack_core::{Cancellation, Handle, Plugin, Result, Setup, ToolSet, async_trait};
 use toolrack_http::{Route, require_host};
-use toolrack_mcp_wire::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, Fallback};
+use crate::settings::Settings;
 use crate::stream::{self, Stdio};
 
 /// An MCP server for an agent's tools, or for any [`ToolSet`].
@@ -31,65 +30,43 @@ use crate::stream::{self, Stdio};
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct McpServer {
-    source: Source,
-    only: Option<Vec<String>>,
+pub struct McpServer<S = ToolSet> {
+    source: S,
+    settings: Settings,
     path: String,
     runtime: Option<Handle>,
-    pub(crate) name: String,
-    pub(crate) version: String,
-    pub(crate) instructions: Option<String>,
-    pub(crate) max_message_bytes: usize,
-    pub(crate) max_depth: usize,
-    pub(crate) max_metadata_values: usize,
-    pub(crate) max_in_flight: usize,
-    pub(crate) max_buffered_bytes: usize,
-    pub(crate) max_subscriptions: usize,
-    pub(crate) max_batch: usize,
-    pub(crate) until: Cancellation,
 }
 
+/// What [`McpServer::agent`] serves. Only a runtime has an agent's tools, so such a server works
+/// as a plugin alone:
+///
+/// ```compile_fail,E0599
+/// toolrack_protocol_mcp_server::McpServer::agent("ops").serve_stdio();
+/// ```
 #[derive(Debug, Clone)]
-enum Source {
-    Agent(String),
-    Tools(ToolSet),
+pub struct AgentTools(String);
+
+impl McpServer<AgentTools> {
+    /// Serves the tools of the agent `name`, in the runtime that this plugin is added to. They are
+    /// resolved by the first request. For stdio, use [`tools`](McpServer::tools).
+    pub fn agent(name: impl Into<String>) -> Self {
+        Self::new(AgentTools(name.into()))
+    }
 }
 
-impl McpServer {
-    /// Serves the tools of the agent `name`, in the runtime that this plugin is added to. They are
-    /// resolved by the first request.
-    pub fn agent(name: impl Into<String>) -> Self {
-        Self::new(Source::Agent(name.into()))
-    }
-
-    /// Serves `tools`, which may be a runtime's or stand alone.
-    pub fn tools(tools: ToolSet) -> Self {
-        Self::new(Source::Tools(tools))
-    }
-
-    fn new(source: Source) -> Self {
+impl<S> McpServer<S> {
+    fn new(source: S) -> Self {
         Self {
             source,
-            only: None,
+            settings: Settings::default(),
             path: "/mcp".to_owned(),
             runtime: None,
-            name: "toolrack".to_owned(),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            instructions: None,
-            max_message_bytes: MAX_MESSAGE_BYTES,
-            max_depth: MAX_DEPTH,
-            max_metadata_values: 10_000,
-            max_in_flight: 1024,
-            max_buffered_bytes: 256 << 20,
-            max_subscriptions: 1024,
-            max_batch: 64,
-            until: Cancellation::new(),
         }
     }
 
     /// Serves only the tools with these names. See [`ToolSet::only`].
     pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.only = Some(names.into_iter().map(Into::into).collect());
+        self.settings.only = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
@@ -101,33 +78,33 @@ impl McpServer {
 
     /// Sets the name and version that clients see. The default is toolrack's own.
     pub fn server_info(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
-        (self.name, self.version) = (name.into(), version.into());
+        self.settings.identity = Implementation::new(name, version);
         self
     }
 
     /// Sets advice on using the tools, which clients may show to their model.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
-        self.instructions = Some(instructions.into());
+        self.settings.instructions = Some(instructions.into());
         self
     }
 
     /// The largest message from a client. The default is 16 MiB. Over HTTP, the host's
     /// `max_body_bytes` applies first.
     pub fn max_message_bytes(mut self, bytes: usize) -> Self {
-        self.max_message_bytes = bytes;
+        self.settings.max_message_bytes = bytes;
         self
     }
 
     /// The deepest nesting in a message from a client. The default is 128.
     pub fn max_depth(mut self, levels: usize) -> Self {
-        self.max_depth = levels;
+        self.settings.max_depth = levels;
         self
     }
 
     /// The most JSON values in a request, apart from a call's arguments, which the runtime's
     /// [`max_values`](toolrack_core::Limits::max_values) bounds. The default is 10,000.
     pub fn max_metadata_values(mut self, values: usize) -> Self {
-        self.max_metadata_values = values;
+        self.settings.max_metadata_values = values;
         self
     }
 
@@ -135,14 +112,14 @@ impl McpServer {
     /// refused. As many may be in replies that wait for the client to read; past it, a result is
     /// dropped for an error. The default is 256 MiB. Over HTTP, the host's limit applies instead.
     pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
-        self.max_buffered_bytes = bytes;
+        self.settings.max_buffered_bytes = bytes;
         self
     }
 
     /// The most calls in progress on stdio or a byte stream: 1,024 by default,
     /// and at least 1. Over HTTP, the host's `max_in_flight` applies instead.
     pub fn max_in_flight(mut self, requests: usize) -> Self {
-        self.max_in_flight = requests.max(1);
+        self.settings.max_in_flight = requests.max(1);
         self
     }
 
@@ -150,20 +127,27 @@ impl McpServer {
     /// either `max_in_flight`. Callers share them as a [`Quota`](toolrack_http::Quota). The default
     /// is 1,024.
     pub fn max_subscriptions(mut self, subscriptions: usize) -> Self {
-        self.max_subscriptions = subscriptions;
+        self.settings.max_subscriptions = subscriptions;
         self
     }
 
     /// The most messages in a JSON-RPC batch, which only 2025-03-26 has. The default is 64.
     pub fn max_batch(mut self, messages: usize) -> Self {
-        self.max_batch = messages;
+        self.settings.max_batch = messages;
         self
+    }
+}
+
+impl McpServer {
+    /// Serves `tools`, which may be a runtime's or stand alone.
+    pub fn tools(tools: ToolSet) -> Self {
+        Self::new(tools)
     }
 
     /// Makes `signal` end stdio or a byte stream as the end of input does: nothing more is read,
     /// and calls in flight are answered.
     pub fn until(mut self, signal: Cancellation) -> Self {
-        self.until = signal;
+        self.settings.until = signal;
         self
     }
 
@@ -194,68 +178,55 @@ impl McpServer {
     ///
     /// It returns at the end of input, once the calls in flight are answered, or as soon as the
     /// client is found to have stopped reading. Dropping the future cancels the calls in flight.
-    /// The server must have been made with [`tools`](Self::tools).
     pub async fn serve(
         self,
         reader: impl AsyncRead + Unpin,
         writer: impl AsyncWrite + Unpin,
     ) -> Result<()> {
-        let tools = self.resolve().await?;
-        stream::serve(Arc::new(self), tools, reader, writer).await
+        stream::serve(Arc::new(self.settings), self.source, reader, writer).await
     }
+}
 
-    pub(crate) async fn resolve(&self) -> Result<ToolSet> {
-        let tools = match (&self.source, &self.runtime) {
-            (Source::Tools(tools), _) => tools.clone(),
-            (Source::Agent(agent), Some(runtime)) => runtime.tools(agent).await?,
-            (Source::Agent(agent), None) => {
-                let message = format!(
-                    "`McpServer::agent` works only as a plugin; to serve a stream, use \
-                     `McpServer::tools(runtime.tools({agent:?}).await?)`"
-                );
-                return Err(Error::new(ErrorKind::InvalidConfig, message));
-            }
-        };
-        Ok(self.narrow(tools))
+impl From<AgentTools> for Fallback {
+    fn from(AgentTools(name): AgentTools) -> Self {
+        Self::Agent(name)
     }
+}
 
-    pub(crate) fn narrow(&self, tools: ToolSet) -> ToolSet {
-        match &self.only {
-            Some(names) => tools.only(names),
-            None => tools,
-        }
+impl From<ToolSet> for Fallback {
+    fn from(tools: ToolSet) -> Self {
+        Self::Tools(tools)
     }
 }
 
 #[async_trait]
-impl Plugin for McpServer {
+impl<S: Clone + Into<Fallback> + Send + Sync + 'static> Plugin for McpServer<S> {
     fn name(&self) -> &str {
         "mcp_server"
     }
 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
         self.runtime = Some(setup.handle());
-        let endpoint = Arc::new(Endpoint::new(self.clone(), setup.handle()));
-        let answer = move |request| Arc::clone(&endpoint).answer(request);
+        let endpoint = Endpoint::new(
+            self.settings.clone(),
+            self.source.clone().into(),
+            setup.handle(),
+        );
+        let answer = move |request| Arc::clone(&endpoint).serve(request);
         setup.contribute(Route::from_fn(&self.path, answer).action("mcp"));
         Ok(())
     }
 
     async fn ready(&self) -> Result<()> {
-        let Some(runtime) = &self.runtime else {
-            return Ok(());
+        let check = |runtime: &Handle| {
+            if let Fallback::Agent(name) = self.source.clone().into() {
+                runtime.agent(&name)?;
+            }
+            require_host(runtime)
         };
-        // Resolving a known agent would connect to its servers, which can wait. For an unknown one
-        // it gives the error that suggests a name.
-        if let Source::Agent(name) = &self.source
-            && !runtime
-                .agents()
-                .iter()
-                .map(AgentView::name)
-                .any(|known| known == name)
-        {
-            (runtime.tools(name).await).map_err(|error| error.context("plugin `mcp_server`"))?;
-        }
-        require_host(runtime).map_err(|error| error.context("plugin `mcp_server`"))
+        self.runtime
+            .iter()
+            .try_for_each(check)
+            .map_err(|error| error.context("plugin `mcp_server`"))
     }
 }

@@ -141,12 +141,12 @@ async fn check_agents(
 ) -> Result<()> {
     let runtime = builder.start().await?;
     let mut resolved = Ok(());
-    for agent in runtime.agents() {
-        let (agent, mut fits) = (agent.name(), true);
+    for view in runtime.agents() {
+        let (agent, mut fits) = (view.name(), true);
         for (place, feed) in servers.feeds.iter().enumerate() {
             let applies = !servers.inline[place] || servers.granted(agent).any(|it| it == place);
             if let Some(feed) = feed.as_ref().filter(|_| applies)
-                && let Err(mistake) = runtime.handle().check_feed(agent, feed)
+                && let Err(mistake) = runtime.handle().check_feed(&view, feed)
             {
                 (report[place].outcome, fits) = (Err(mistake), false);
             }

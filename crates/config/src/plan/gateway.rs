@@ -5,18 +5,14 @@ use toolrack_core::Result;
 use toolrack_http::Host;
 
 use super::Plan;
-use crate::offers::Offers;
 use crate::text::MayBeZero;
-use crate::{Config, Scope};
+use crate::{Config, Names, Scope};
 
 impl Config {
     /// Plans a server for one local caller, who gets the tools of `agent` and may run every agent
     /// under `[serve] agents`. Serve the tools of [`Plan::served_agent`].
     pub async fn plan_stdio(&self, agent: &str) -> Result<Plan> {
-        let (mut scope, mut offers) = (Scope::agent(agent), self.offers(agent).await?);
-        let served_agent = offers.admit_local();
-        offers.widen(&mut scope);
-        self.plan_served(&scope, served_agent).await
+        self.plan_served(Scope::agent(agent), |_| true).await
     }
 
     /// Plans a gateway: `host` with the settings and the auth of `[serve]`, and every agent that a
@@ -47,18 +43,12 @@ impl Config {
         scope.is_idle &= !scope.others.iter().any(|name| name == agent);
         let host = serve.apply(host, expand).await?;
 
-        let mut offers = self.offers(agent).await?;
-        offers.routed = document.runnables(&serve.routed_agents(), expand).await?;
-        let running = document.with_delegates(offers.routed.clone(), expand);
-        offers.running.extend(running.await?);
-        let auth = serve.auth(&mut offers, expand).await?;
-        let served_agent = match auth {
-            Some(_) => agent.to_owned(),
-            None => offers.admit_local(),
-        };
-        offers.widen(&mut scope);
+        scope.runs = document.runnables(&serve.routed_agents(), expand).await?;
+        let auth = serve.auth(agent, expand).await?;
 
-        let plan = self.plan_served(&scope, served_agent).await?;
+        let selected = scope.others.clone();
+        let may_be_run = |name: &String| auth.is_none() || selected.contains(name);
+        let plan = self.plan_served(scope, may_be_run).await?;
         let plan = super::routes::add(plan, self).await?;
         // The host and its auth come in one step, so that no program can forget the auth.
         Ok(plan.with(|builder| match auth {
@@ -75,36 +65,37 @@ impl Config {
             return None;
         }
         let auth = async {
-            let mut offers = self.offers(crate::DEFAULT_AGENT).await?;
+            self.offered_agents().await?;
             self.selected_agents().await?;
-            self.document.serve.auth(&mut offers, &self.expander).await
+            self.document
+                .serve
+                .auth(crate::DEFAULT_AGENT, &self.expander)
+                .await
         };
         Some(auth.await.map(drop))
     }
 
-    async fn plan_served(&self, scope: &Scope, served_agent: String) -> Result<Plan> {
+    /// An offered agent is set up only if it `may_be_run` by some caller.
+    async fn plan_served(
+        &self,
+        mut scope: Scope,
+        may_be_run: impl Fn(&String) -> bool,
+    ) -> Result<Plan> {
+        let mut offered = self.offered_agents().await?;
+        offered.retain(may_be_run);
+        scope.runs.extend(offered.iter().cloned());
+        scope.offered = Some(offered);
         let wait = &self.document.serve.optional_wait;
         let wait = self.expander.setting(wait).await?;
         Ok(Plan {
-            served_agent,
             optional_wait: wait.map(|MayBeZero(wait)| wait),
-            ..self.plan(scope).await?
+            ..self.plan(&scope).await?
         })
     }
 
-    async fn offers(&self, fallback: &str) -> Result<Offers> {
+    async fn offered_agents(&self) -> Result<Names> {
         let (document, expand) = (&self.document, &self.expander);
-        let offered = document.runnables(&document.serve.agents, expand).await?;
-        let agents = document.agents.iter();
-        let delegating = agents.filter(|(_, section)| !section.agents.is_empty());
-        Ok(Offers {
-            delegating: delegating.map(|(name, _)| name.clone()).collect(),
-            fallback: fallback.to_owned(),
-            running: document.with_delegates(offered.clone(), expand).await?,
-            offered,
-            defined: document.agent_names().map(str::to_owned).collect(),
-            ..Offers::default()
-        })
+        document.runnables(&document.serve.agents, expand).await
     }
 
     /// The agents that callers' credentials select or may run.

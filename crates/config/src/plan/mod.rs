@@ -106,8 +106,7 @@ impl Plan {
         self
     }
 
-    /// The agent to give the MCP server. It is the one that was asked for, or a copy of it that also
-    /// has the agents of `[serve] agents` as tools.
+    /// The agent to give the MCP server, which adds those of `[serve] agents` for each caller.
     pub fn served_agent(&self) -> &str {
         &self.served_agent
     }

@@ -84,9 +84,8 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         let (agent, places) = planner.agent(name, section).await?;
         by_agent.insert(name.to_owned(), planner.offered[offered_before..].to_vec());
         #[cfg(feature = "models")]
-        let agent = match (scope.views.iter().find(|view| view.name == name), section) {
-            (Some(view), _) => super::runs::lend(agent.copy_of(&view.agent), section, &view.runs),
-            (None, Some(section)) if scope.agent.is_none() || running.contains(name) => {
+        let agent = match section {
+            Some(section) if scope.agent.is_none() || running.contains(name) => {
                 super::runs::equip(agent, section, config, scope.agent.is_some()).await?
             }
             _ => agent,
@@ -96,7 +95,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     }
     #[cfg(feature = "models")]
     if !running.is_empty() || (scope.agent.is_none() && !document.models.is_empty()) {
-        builder = super::runs::enable(builder);
+        builder = super::runs::enable(builder, scope.offered.as_ref());
     }
     let all = declared_servers(config).await?;
     builder = builder.plugin(DeclaredServers { all, by_agent });
@@ -170,9 +169,6 @@ fn agents<'a>(
     agents.retain(|name, _| {
         name == wanted || running.contains(*name) || scope.others.iter().any(|other| other == name)
     });
-    for view in &scope.views {
-        agents.insert(&view.name, config.document.agents.get(&view.agent));
-    }
     Ok(agents.into_iter().collect())
 }
 

@@ -6,8 +6,8 @@ use toolrack_core::{Agent, Result, RuntimeBuilder};
 use crate::sections::AgentSection;
 use crate::{Config, Names};
 
-pub(super) fn enable(builder: RuntimeBuilder) -> RuntimeBuilder {
-    builder.plugin(Agents::new())
+pub(super) fn enable(builder: RuntimeBuilder, offered: Option<&Names>) -> RuntimeBuilder {
+    builder.plugin(offered.into_iter().fold(Agents::new(), Agents::offer))
 }
 
 /// With `read_now`, a model's reference that gives nothing fails here and not in a run.
@@ -32,15 +32,15 @@ pub(super) async fn equip(
         };
     }
     let others = document.runnables(&section.agents, expand).await?;
-    Ok(lend(agent, Some(section), &others))
+    Ok(lend(agent, section, &others))
 }
 
 /// Gives `agent` the agents `others` as tools. Naming them is consent enough for its own `allow`.
-pub(super) fn lend(mut agent: Agent, section: Option<&AgentSection>, others: &Names) -> Agent {
+fn lend(mut agent: Agent, section: &AgentSection, others: &Names) -> Agent {
     if others.is_empty() {
         return agent;
     }
-    if section.is_some_and(|section| section.permissions.has_allow_list()) {
+    if section.permissions.has_allow_list() {
         for name in others {
             agent = agent.allow(format!("agent:{name}"));
         }

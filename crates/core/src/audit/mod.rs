@@ -50,8 +50,8 @@ impl<S: AuditSink + ?Sized> AuditSink for Arc<S> {
 /// That a call is about to be sent, how it went, or how an approval for one was decided.
 ///
 /// It serialises as `{"time", "call", "caller", "agent", "tool", "id", "verdict", "rule", "approval",
-/// "outcome", "duration_ms"}`, with `run_id`, `call_id` and `lost` where they apply, and without
-/// the arguments.
+/// "outcome", "duration_ms"}`, with `kind`, `run_id`, `call_id` and `lost` where they apply, and
+/// without the arguments.
 #[derive(Debug)]
 pub struct AuditRecord<'a> {
     run: &'a Run,
@@ -93,6 +93,8 @@ pub(crate) struct ApprovalNote {
     pub(crate) state: ApprovalState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
 }
 
 impl AuditRecord<'_> {
@@ -139,6 +141,7 @@ impl AuditRecord<'_> {
             agent: run.agent(),
             run_id: run.context().run_id(),
             call_id: run.context().call_id(),
+            kind: run.kind().label(),
             tool: run.id().name(),
             id: run.is_listed().then(|| run.id()),
             verdict: self.verdict(),
@@ -162,6 +165,8 @@ struct Line<'a> {
     run_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a str>,
     tool: &'a str,
     id: Option<&'a ToolId>,
     verdict: Option<Verdict>,

@@ -72,7 +72,7 @@ impl CredentialProvider for CredentialChain {
 
 impl fmt::Debug for CredentialChain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("CredentialChain"))
+        f.debug_struct("CredentialChain")
             .field("providers", &self.providers.len())
             .finish()
     }

@@ -85,7 +85,8 @@ impl FileCredentials {
 
         let mut bytes = Zeroizing::new(Vec::new());
         let mut file = file.take((self.max_bytes as u64).saturating_add(1));
-        (file.read_to_end(&mut bytes)).map_err(|error| unreadable(&path, error))?;
+        file.read_to_end(&mut bytes)
+            .map_err(|error| unreadable(&path, error))?;
         if bytes.len() > self.max_bytes {
             let fault = format!("is over the limit of {} bytes", self.max_bytes);
             return Err(file_error(ErrorKind::LimitExceeded, &path, &fault));
@@ -135,7 +136,8 @@ impl FileCredentials {
 #[async_trait]
 impl CredentialProvider for FileCredentials {
     async fn get(&self, name: &str) -> Result<Secret> {
-        let stays_inside = (Path::new(name).components())
+        let stays_inside = Path::new(name)
+            .components()
             .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         if name.is_empty() || name.contains('\0') || (self.confined && !stays_inside) {
             let (name, folder) = (excerpt(name), &self.folder);

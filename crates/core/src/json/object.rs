@@ -98,7 +98,7 @@ impl JsonObject {
 
     /// The members, with each key as the string literal that was written.
     pub(super) fn written_members(&self) -> impl Iterator<Item = (Json, Json)> {
-        (self.own()).map(|member| {
+        self.own().map(|member| {
             (
                 self.json.slice(member.key()),
                 self.json.slice(member.value()),

@@ -15,8 +15,8 @@ use crate::audit::{Auditor, Trail};
 use crate::store::Bounded;
 use crate::text::excerpt;
 use crate::{
-    ApprovalRequest, AuditSink, Error, ErrorKind, Insertion, Json, Limits, Record, Result, Run,
-    Store, Verdict,
+    ApprovalRequest, AuditSink, Backoff, Error, ErrorKind, Insertion, Json, Limits, Record, Result,
+    Run, Store, Verdict,
 };
 
 const COLLECTION: &str = "approvals";
@@ -29,6 +29,11 @@ const LATE_DENIAL_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
 const PAGE: u32 = 100;
+
+/// The pauses between looks at an approval that someone waits for.
+const POLL: Backoff = Backoff::new(u32::MAX)
+    .first_delay(Duration::from_millis(20))
+    .max_delay(Duration::from_millis(500));
 
 /// How often a change is tried again after another process got there first. Each loss means that
 /// someone else made progress, so this is reached only by a store that breaks its contract.
@@ -69,6 +74,8 @@ pub struct Approvals {
     auditor: Option<Arc<Auditor>>,
     audit_timeout: Duration,
     decider: Arc<str>,
+    reason: Option<String>,
+    caller: Option<String>,
 }
 
 impl Approvals {
@@ -88,6 +95,8 @@ impl Approvals {
             auditor,
             audit_timeout: limits.audit_timeout,
             decider: "operator".into(),
+            reason: None,
+            caller: None,
         }
     }
 
@@ -105,6 +114,25 @@ impl Approvals {
         self
     }
 
+    /// Sets the reason for a decision, for the store and the audit trail. The caller is told the
+    /// reason for a denial.
+    #[must_use]
+    pub fn because(mut self, reason: impl Into<String>) -> Self {
+        self.reason = Some(reason.into());
+        self
+    }
+
+    /// Keeps to the approvals of `caller`. Another's is not listed, and its id is not found.
+    #[must_use]
+    pub fn of_caller(mut self, caller: impl Into<String>) -> Self {
+        self.caller = Some(caller.into());
+        self
+    }
+
+    fn covers(&self, approval: &StoredApproval) -> bool {
+        self.caller.is_none() || self.caller.as_deref() == approval.caller()
+    }
+
     /// Every approval, oldest first. One that cannot be read costs a warning, and hides no other.
     pub async fn list(&self) -> Result<Vec<StoredApproval>> {
         let (mut approvals, mut after) = (Vec::new(), String::new());
@@ -112,7 +140,8 @@ impl Approvals {
             let page = self.store.list(COLLECTION, None, &after, PAGE).await?;
             for record in &page {
                 match StoredApproval::read(record) {
-                    Ok(approval) => approvals.push(approval),
+                    Ok(approval) if self.covers(&approval) => approvals.push(approval),
+                    Ok(_) => {}
                     Err(error) => tracing::warn!(?error, "an approval is left out of the list"),
                 }
             }
@@ -133,13 +162,29 @@ impl Approvals {
             Some(key) => self.under(key).await?,
             None => None,
         };
-        found.filter(|approval| approval.id() == id).ok_or_else(|| {
-            let message = format!(
-                "there is no approval {:?}: it is spent, has expired, or never was",
-                excerpt(&id)
-            );
-            Error::new(ErrorKind::ApprovalNotFound, message)
-        })
+        found
+            .filter(|it| it.id() == id && self.covers(it))
+            .ok_or_else(|| {
+                let message = format!(
+                    "there is no approval {:?}: it is spent, has expired, or never was",
+                    excerpt(&id)
+                );
+                Error::new(ErrorKind::ApprovalNotFound, message)
+            })
+    }
+
+    /// Waits until the approval `id` is approved or denied, in any process that has the store. It
+    /// fails with [`ErrorKind::ApprovalNotFound`] if it expires or is spent first.
+    pub async fn decided(&self, id: &str) -> Result<StoredApproval> {
+        let mut looks = 0;
+        loop {
+            let approval = self.get(id).await?;
+            if approval.state() != ApprovalState::Pending {
+                return Ok(approval);
+            }
+            tokio::time::sleep(POLL.delay(looks).unwrap_or_default()).await;
+            looks += 1;
+        }
     }
 
     /// Lets the call run once. It also takes back a denial. The approval's time starts over.
@@ -158,7 +203,7 @@ impl Approvals {
         match self.decide(id, ApprovalState::Denied, true).await {
             Err(error) if error.kind() == ErrorKind::ApprovalNotFound => {
                 // Its call may be waiting for a server just now, and be about to give it back.
-                if let Some(mark) = late_denial(id) {
+                if let Some(mark) = late_denial(id, self.caller.as_deref()) {
                     self.store.insert(LATE_DENIALS, &mark, None).await?;
                 }
                 self.decide(id, ApprovalState::Denied, true).await
@@ -181,6 +226,7 @@ impl Approvals {
             }
             let fields = &mut approval.fields;
             (fields.state, fields.decided_by) = (state, Some(self.decider.to_string()));
+            fields.reason.clone_from(&self.reason);
             fields.expires_at_ms = now_ms().saturating_add(fields.lifetime_ms);
             let record = fields.to_record()?;
             // A yes needs its line first, and a no must hold even without one.
@@ -290,8 +336,13 @@ impl Approvals {
                 Some(_) => true,
             };
             if is_settled {
-                if self.store.get(LATE_DENIALS, spent.id()).await?.is_some() {
-                    self.decide(spent.id(), ApprovalState::Denied, true).await?;
+                for key in [None, spent.caller()].map(|by| late_denial_key(spent.id(), by)) {
+                    if self.store.get(LATE_DENIALS, &key).await?.is_some() {
+                        return self
+                            .decide(spent.id(), ApprovalState::Denied, true)
+                            .await
+                            .map(drop);
+                    }
                 }
                 return Ok(());
             }
@@ -352,6 +403,7 @@ impl Approvals {
             rule: request.rule().to_owned(),
             state: ApprovalState::Pending,
             decided_by: None,
+            reason: None,
             requested_at_ms: now,
             expires_at_ms: now.saturating_add(lifetime_ms),
             lifetime_ms,
@@ -367,11 +419,17 @@ impl Approvals {
     }
 }
 
-fn late_denial(id: &str) -> Option<Record> {
+fn late_denial(id: &str, caller: Option<&str>) -> Option<Record> {
     let id = id.trim().to_ascii_lowercase();
     let is_an_id = id.len() == KEY_DIGITS + 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_an_id
-        .then(|| Record::new(id, Json::NULL).with_expiry(SystemTime::now() + LATE_DENIAL_LIFETIME))
+    let mark = Record::new(late_denial_key(&id, caller), Json::NULL);
+    is_an_id.then(|| mark.with_expiry(SystemTime::now() + LATE_DENIAL_LIFETIME))
+}
+
+/// A denial by someone who is kept to one `caller` must not reach another's approval.
+fn late_denial_key(id: &str, caller: Option<&str>) -> String {
+    let caller = caller.map(|caller| Json::from(serde_json::json!(caller)).digest());
+    format!("{id}{}", caller.unwrap_or_default())
 }
 
 fn contended() -> Error {

@@ -93,7 +93,9 @@ impl Lock {
         let servers = self.servers.iter().chain(&newer.servers);
         let tools =
             servers.flat_map(|(server, tools)| tools.keys().map(move |tool| (server, tool)));
-        let changed = (tools.collect::<BTreeSet<_>>().into_iter())
+        let changed = tools
+            .collect::<BTreeSet<_>>()
+            .into_iter()
             .filter(|(server, tool)| self.pinned(server, tool) != newer.pinned(server, tool));
         let text = |lock: &Self, server: &str, tool: &str| {
             let each = lock.pinned(server, tool)?.iter();
@@ -190,7 +192,8 @@ impl FromStr for Lock {
                 ));
             }
         }
-        let tools = (file.get_object("tools"))
+        let tools = file
+            .get_object("tools")
             .ok_or_else(|| invalid("it has no `tools` object".to_owned()))?;
         let mut lock = Self::new();
         for (tool, value) in tools.iter() {

@@ -119,6 +119,12 @@ impl Layer {
         Ok(())
     }
 
+    /// Whether a restriction is written for `server` by name.
+    pub(crate) fn names_server(&self, server: &str) -> bool {
+        self.restrictions()
+            .any(|(_, entry)| entry.selector.server() == Some(server))
+    }
+
     /// Fails if a restriction misses the program's own tools, which are in `listings`, by a slip.
     /// One that is like none of them may be for tools that this program does not have.
     pub(crate) fn check_own_tools(&self, listings: &[Listing]) -> Result<()> {
@@ -161,6 +167,7 @@ impl Layer {
         for (place, entry) in self.entries.iter().enumerate() {
             let selector = &entry.selector;
             let is_excused = || match selector.server() {
+                _ if selector.is_for_resources() => true,
                 _ if !selector.is_for_servers() => false,
                 // A restriction has failed its server, which is said there.
                 Some(server) => is_silent(server) || entry.must_match() && listed.contains(server),
@@ -177,11 +184,12 @@ impl Layer {
     }
 }
 
-/// Follows one layer's restrictions through one feed's lists.
-#[derive(Default)]
+/// Follows restrictions through one feed's lists.
+#[derive(Clone, Default)]
 pub(crate) struct Coverage {
-    /// Each restriction's tools, as they were when it had lost none.
-    known: HashMap<usize, HashSet<ToolId>>,
+    /// Each restriction's tools, as they were when it had lost none. The key is its text, so a
+    /// restriction that a new policy keeps does not forget a loss.
+    known: HashMap<String, HashSet<ToolId>>,
 }
 
 /// A restriction that misses tools.
@@ -205,7 +213,11 @@ impl Coverage {
         };
         let matches = Matches::new(layer, std::slice::from_ref(listing));
         let mut gaps = Vec::new();
-        for (place, entry) in layer.restrictions() {
+        // Resources come and go, so a pattern on URIs need match none.
+        for (place, entry) in layer
+            .restrictions()
+            .filter(|(_, it)| !it.selector.is_for_resources())
+        {
             let (selector, matched) = (&entry.selector, matches.of(place));
             let is_named = entry.must_match()
                 && selector.is_for_servers()
@@ -222,7 +234,7 @@ impl Coverage {
                 return vec![Gap { error, covered }];
             }
             let covered = HashSet::from_iter(matched.iter().map(|&(id, _)| id.clone()));
-            let known = self.known.entry(place).or_default();
+            let known = self.known.entry(entry.source().to_owned()).or_default();
             match known
                 .difference(&covered)
                 .min()

@@ -7,7 +7,10 @@ use wildmatch::WildMatch;
 use crate::text::{excerpt, suggestion};
 use crate::{Error, ErrorKind, Result};
 
-const SCOPES: [&str; 5] = ["tool", "plugin", "agent", "task", "core"];
+const SCOPES: [&str; 6] = ["tool", "plugin", "agent", "task", "core", "prompt"];
+
+/// What comes before a server's name, a `/` and a pattern on URIs.
+const RESOURCES: &str = "resource:";
 
 /// What the short form, `SERVER__TOOL`, leaves out.
 const SERVER_TOOLS: &str = "plugin:mcp_client/";
@@ -16,7 +19,7 @@ const SERVER_TOOLS: &str = "plugin:mcp_client/";
 #[derive(Debug, Clone)]
 pub(crate) struct Selector {
     /// The long form. The scope is literal, and an id has the one `/` that a plugin selector has,
-    /// so a `*` cannot reach past its segment. The exception is `plugin:*`, which is meant to.
+    /// so a `*` cannot reach past its segment. Only `plugin:*` and a pattern on URIs are meant to.
     pub(super) pattern: String,
     /// Whether it ended in `?`, and so may match nothing.
     pub(super) is_optional: bool,
@@ -46,7 +49,10 @@ impl Selector {
 
     /// The one server that its name starts with.
     pub(super) fn server(&self) -> Option<&str> {
-        let (server, _) = self.name().split_once("__")?;
+        let (server, _) = match self.pattern.strip_prefix(RESOURCES) {
+            Some(path) => path.split_once('/')?,
+            None => self.name().split_once("__")?,
+        };
         (!server.contains('*')).then_some(server)
     }
 
@@ -69,7 +75,14 @@ impl Selector {
 
     pub(super) fn is_for_servers(&self) -> bool {
         let scope = self.pattern.strip_suffix(self.name()).unwrap_or_default();
-        self.pattern == "plugin:*" || WildMatch::new(scope).matches(SERVER_TOOLS)
+        self.pattern == "plugin:*"
+            || scope == "prompt:"
+            || self.is_for_resources()
+            || WildMatch::new(scope).matches(SERVER_TOOLS)
+    }
+
+    pub(super) fn is_for_resources(&self) -> bool {
+        self.pattern.starts_with(RESOURCES)
     }
 
     pub(super) fn is_for_own_tools(&self) -> bool {
@@ -118,10 +131,17 @@ impl Selector {
 }
 
 fn problem(text: &str) -> Option<String> {
+    if let Some(path) = text.strip_prefix(RESOURCES) {
+        return match path.split_once('/') {
+            Some((server, uri)) if !server.is_empty() && !uri.is_empty() => stray_letter(server),
+            _ if path == "*" => None,
+            _ => Some("write it as `resource:SERVER/URI` or `resource:*`".to_owned()),
+        };
+    }
     let Some((scope, path)) = text.split_once(':').filter(|(s, _)| SCOPES.contains(s)) else {
         return Some(
             "write a server's tools as `SERVER__TOOL`, as in `files__read_*` or `*__*`, and start \
-             others with `tool:`, `plugin:`, `agent:`, `task:` or `core:`"
+             others with `tool:`, `plugin:`, `agent:`, `task:`, `core:`, `prompt:` or `resource:`"
                 .to_owned(),
         );
     };
@@ -133,6 +153,10 @@ fn problem(text: &str) -> Option<String> {
     if path.split('/').count() != segments || path.split('/').any(str::is_empty) {
         return Some(format!("write it as {shape}"));
     }
+    stray_letter(path)
+}
+
+fn stray_letter(path: &str) -> Option<String> {
     let stray = |letter: &char| !matches!(letter, 'a'..='z' | '0'..='9' | '_' | '*' | '/');
     path.chars().find(stray).map(|letter| {
         format!("no name contains {letter:?}; names have lower-case letters, digits and `_`")

@@ -13,7 +13,8 @@ use crate::{Error, ErrorKind, Lock, ToolDefinition, ToolId, Verdict};
 /// The layers of permissions over one agent, and the lock.
 #[derive(Default)]
 pub(crate) struct Policy {
-    pub(crate) layers: Vec<Arc<Layer>>,
+    pub(crate) top_level: Option<Arc<Layer>>,
+    pub(crate) agent: Option<Arc<Layer>>,
     pub(crate) lock: Option<Arc<Lock>>,
 }
 
@@ -22,19 +23,27 @@ pub(crate) struct Standing {
     pub(crate) decision: Decision,
     /// Why it is denied, if the permissions as they are written would let it run.
     pub(crate) withheld: Option<Error>,
+    /// Whether a lock holds its calls to the definition as it is listed.
+    pub(crate) is_locked: bool,
     /// The rules that could tighten `decision`, strictest first.
     rules: Vec<Arc<ArgumentRule>>,
 }
 
 impl Policy {
-    /// `mistake` is one in the permissions, which may have been meant to stop this tool.
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.top_level.iter().chain(&self.agent).map(Arc::as_ref)
+    }
+
+    /// An agent that `is_offered` to callers needs no entry in the agent's own `allow`. `mistake`
+    /// is one in the permissions, which may have been meant to stop this tool.
     pub(crate) fn standing(
         &self,
         id: &ToolId,
         definition: &ToolDefinition,
+        is_offered: bool,
         mistake: Option<&Error>,
     ) -> Standing {
-        let mut standing = self.permitted(id, definition);
+        let mut standing = self.permitted(id, definition, is_offered);
         if standing.decision.verdict == Verdict::Deny {
             return standing;
         }
@@ -55,19 +64,24 @@ impl Policy {
     }
 
     /// The strictest of the layers' decisions holds; of equals, the first that has a rule.
-    fn permitted(&self, id: &ToolId, definition: &ToolDefinition) -> Standing {
+    fn permitted(&self, id: &ToolId, definition: &ToolDefinition, is_offered: bool) -> Standing {
         let base = match definition.asked_by() {
             Some(setting) => Decision::new(Verdict::Ask, Arc::clone(setting)),
             None => Decision::UNRESTRICTED,
         };
         let (mut decision, mut rules) = (&base, Vec::new());
         let strictness = |decision: &Decision| (decision.verdict, decision.rule.is_some());
-        for layer in &self.layers {
+        for (layer, is_exempt) in [(&self.top_level, false), (&self.agent, is_offered)] {
+            let Some(layer) = layer else { continue };
             let places = layer.matching(id, Some(definition));
             let entries = || places.iter().map(|&place| &layer.entries[place]);
             rules.extend(entries().filter_map(|entry| entry.rule.clone()));
             let listed = entries().find(|entry| entry.rule.is_none());
-            let own = listed.map_or(&layer.otherwise, |entry| &entry.decision);
+            let own = match listed {
+                Some(entry) => &entry.decision,
+                None if is_exempt => continue,
+                None => &layer.otherwise,
+            };
             if strictness(own) > strictness(decision) {
                 decision = own;
             }
@@ -77,6 +91,7 @@ impl Policy {
         Standing {
             decision: decision.clone(),
             withheld: None,
+            is_locked: self.lock.is_some() && definition.server().is_some(),
             rules,
         }
     }

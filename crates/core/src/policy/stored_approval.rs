@@ -29,8 +29,8 @@ pub enum ApprovalState {
 ///
 /// It serialises as `{"id", "agent", "caller", "tool", "arguments", "rule", "state",
 /// "requested_at", "expires_at"}`, with RFC 3339 times, with `run_id` and `call_id` if it is
-/// bound to them, and with `decided_by` and the runtime's [`label`](crate::RuntimeBuilder::label)
-/// if those are known.
+/// bound to them, and with `decided_by`, `reason` and the runtime's
+/// [`label`](crate::RuntimeBuilder::label) if those are known.
 #[derive(Debug, Clone)]
 pub struct StoredApproval {
     pub(super) fields: Box<Fields>,
@@ -57,6 +57,8 @@ pub(super) struct Fields {
     pub(super) state: ApprovalState,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) decided_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) reason: Option<String>,
     pub(super) requested_at_ms: u64,
     pub(super) expires_at_ms: u64,
     /// How long each state lasts, as the process that asked had it set.
@@ -105,6 +107,7 @@ impl StoredApproval {
             id: Some(self.id().to_owned()),
             state: self.state(),
             by: self.fields.decided_by.clone(),
+            reason: self.fields.reason.clone(),
         }
     }
 
@@ -158,6 +161,11 @@ impl StoredApproval {
         self.fields.decided_by.as_deref()
     }
 
+    /// [Why](crate::Approvals::because) the last decision was made.
+    pub fn reason(&self) -> Option<&str> {
+        self.fields.reason.as_deref()
+    }
+
     /// When the call was first made.
     pub fn requested_at(&self) -> SystemTime {
         time(self.fields.requested_at_ms)
@@ -199,6 +207,9 @@ impl Serialize for StoredApproval {
         map.serialize_entry("state", &self.state())?;
         if let Some(name) = self.decided_by() {
             map.serialize_entry("decided_by", name)?;
+        }
+        if let Some(reason) = self.reason() {
+            map.serialize_entry("reason", reason)?;
         }
         map.serialize_entry("requested_at", &rfc3339(self.requested_at()))?;
         map.serialize_entry("expires_at", &rfc3339(self.expires_at()))?;

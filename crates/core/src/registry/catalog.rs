@@ -1,4 +1,4 @@
-//! Keeps one agent's list in step with its feeds.
+//! Keeps all that one agent has in step with its feeds and its policy.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,78 +8,106 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-use super::feed::Changes;
-use super::list::{Snapshot, ToolList};
+use super::feed::{Changes, Source};
+use super::list::{Filter, Snapshot, ToolList};
 use crate::policy::{Coverage, Gap, Listing, Policy};
 use crate::tool::check_name;
-use crate::{Error, ErrorKind, ListedTool, Origin, Result, Tool, ToolFeed, ToolId};
-
-/// A feed, and who supplied it.
-#[derive(Clone)]
-pub(crate) struct Source {
-    pub(crate) feed: ToolFeed,
-    pub(crate) origin: Origin,
-}
-
-impl Source {
-    pub(crate) fn fixed(tools: impl IntoIterator<Item = Arc<dyn Tool>>, origin: Origin) -> Self {
-        let feed = tools.into_iter().collect();
-        Self { feed, origin }
-    }
-
-    pub(crate) fn listing(&self) -> Listing {
-        self.feed.listing(&self.origin)
-    }
-}
+use crate::{Error, ErrorKind, ListedTool, Origin, Result, RunKind, Tool, ToolFeed, ToolId};
 
 pub(crate) struct Catalog {
-    recipe: Recipe,
     changes: Arc<Changes>,
-    /// For each source, the last list that was good. Also the lock for rebuilding.
-    accepted: Mutex<Vec<Accepted>>,
+    /// Also the lock for rebuilding.
+    state: Mutex<State>,
     current: ArcSwap<Snapshot>,
     /// Set once every feed is found settled, so that later calls ask none of them.
     has_settled: AtomicBool,
-}
-
-struct Recipe {
-    sources: Vec<Source>,
-    policy: Policy,
+    is_closed: AtomicBool,
 }
 
 #[derive(Default)]
-struct Accepted {
-    version: Option<u64>,
+struct State {
+    policy: Policy,
+    inputs: Vec<Input>,
+}
+
+/// A source, and the last good list that it gave.
+#[derive(Clone)]
+struct Input {
+    source: Source,
+    accepted: Option<Arc<Listing>>,
+    /// That list, with its verdicts.
+    entries: Vec<ListedTool>,
+    /// Whether the policy has changed since those verdicts.
+    is_stale: bool,
+    /// The version of the last bad list that was reported.
     warned_of: Option<u64>,
-    tools: Vec<ListedTool>,
-    /// One for each layer of the policy.
-    coverage: Vec<Coverage>,
+    coverage: Coverage,
 }
 
 impl Catalog {
     /// Fails if the feeds are bad as they stand, since there is no good list to keep.
     pub(crate) fn new(sources: Vec<Source>, policy: Policy) -> Result<Self> {
-        let recipe = Recipe { sources, policy };
-        let changes = Arc::<Changes>::default();
-        let mut accepted = Vec::new();
-        for source in &recipe.sources {
-            source.feed.watch(&changes);
-            accepted.push(Accepted::default());
-        }
-        let built_at = changes.count();
-        if let Some(error) = recipe.refresh(&mut accepted).into_iter().next() {
-            return Err(error);
-        }
-        Ok(Self {
-            current: ArcSwap::from_pointee(snapshot(&accepted, built_at, None)),
-            accepted: Mutex::new(accepted),
+        let catalog = Self {
+            changes: Arc::default(),
+            state: Mutex::default(),
+            current: ArcSwap::from_pointee(Snapshot::empty()),
             has_settled: AtomicBool::new(false),
-            changes,
-            recipe,
-        })
+            is_closed: AtomicBool::new(false),
+        };
+        catalog.replace(sources, policy)?;
+        Ok(catalog)
     }
 
-    pub(crate) fn list(&self) -> ToolList {
+    /// Swaps the sources and the policy in one step, or fails and changes nothing. What is known
+    /// about a feed that stays is kept.
+    pub(crate) fn replace(&self, sources: Vec<Source>, policy: Policy) -> Result<()> {
+        let mut state = self.state.lock();
+        let input = |source: Source| {
+            source.feed.watch(&self.changes);
+            let known = state
+                .inputs
+                .iter()
+                .find(|it| it.source.feed.is(&source.feed));
+            known.map_or_else(|| Input::new(source), Input::to_judge_again)
+        };
+        let inputs = sources.into_iter().map(input).collect();
+        let mut next = State { policy, inputs };
+        if let Some(error) = next.refresh().into_iter().next() {
+            return Err(error);
+        }
+        *state = next;
+        self.has_settled.store(false, Ordering::Release);
+        self.changes.announce();
+        Ok(())
+    }
+
+    pub(crate) fn set_policy(&self, policy: Policy) {
+        let mut state = self.state.lock();
+        state.policy = policy;
+        for input in &mut state.inputs {
+            input.is_stale = true;
+        }
+        self.changes.announce();
+    }
+
+    /// Empties the catalog for good, and lets go of its feeds.
+    pub(crate) fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+        *self.state.lock() = State::default();
+        self.changes.announce();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn sources(&self) -> Vec<Source> {
+        let state = self.state.lock();
+        state.inputs.iter().map(|it| it.source.clone()).collect()
+    }
+
+    /// The agent's tools. Its other entries are in the same snapshot.
+    pub(super) fn list(&self) -> ToolList {
         let current = self.current.load_full();
         if current.built_at == self.changes.count() {
             ToolList(current)
@@ -104,129 +132,174 @@ impl Catalog {
         if self.has_settled.load(Ordering::Acquire) {
             return true;
         }
-        let is_settled = self.recipe.sources.iter().all(|it| it.feed.is_settled());
-        self.has_settled.fetch_or(is_settled, Ordering::Release);
+        let state = self.state.lock();
+        let is_settled = state.inputs.iter().all(|it| it.source.feed.is_settled());
+        self.has_settled.store(is_settled, Ordering::Release);
         is_settled
     }
 
     pub(super) async fn settled(&self) {
-        join_all(self.recipe.sources.iter().map(|it| it.feed.settled())).await;
+        if !self.is_settled() {
+            let feeds = Vec::from_iter(self.sources().into_iter().map(|it| it.feed));
+            join_all(feeds.iter().map(ToolFeed::settled)).await;
+        }
     }
 
     #[cold]
     fn rebuild(&self) -> ToolList {
-        let mut accepted = self.accepted.lock();
+        let mut state = self.state.lock();
         let (previous, built_at) = (self.current.load_full(), self.changes.count());
         if previous.built_at == built_at {
             return ToolList(previous);
         }
-        for error in self.recipe.refresh(&mut accepted) {
+        for error in state.refresh() {
             tracing::warn!(?error, "keeping the last good tool list");
         }
-        let next = Arc::new(snapshot(&accepted, built_at, Some(&previous)));
+        let entries = state.inputs.iter().flat_map(|input| &input.entries);
+        let next = previous.next(entries.cloned().collect(), &Filter::TOOLS, built_at);
         self.current.store(Arc::clone(&next));
         ToolList(next)
     }
 }
 
-fn snapshot(accepted: &[Accepted], built_at: u64, previous: Option<&Snapshot>) -> Snapshot {
-    let tools = accepted.iter().flat_map(|source| &source.tools);
-    Snapshot::new(tools.cloned().collect(), built_at, previous)
-}
+/// A name in one kind of list, and whether it is that of an offered agent.
+type Name = (RunKind, bool, String);
 
-/// For each name, the source that has it and the tool's id.
-type Owners = HashMap<String, (usize, ToolId)>;
+/// For each name, the place of the input that has it, and the id.
+type Owners = HashMap<Name, (usize, ToolId)>;
 
-impl Recipe {
+impl State {
     /// Takes each feed's new list if it is good, and returns the problems not yet told. Feeds are
     /// judged one by one, so that a bad one does not hold back the others.
-    fn refresh(&self, accepted: &mut [Accepted]) -> Vec<Error> {
+    fn refresh(&mut self) -> Vec<Error> {
         let mut owners = Owners::new();
-        for (index, source) in accepted.iter().enumerate() {
-            claim(&mut owners, index, &source.tools);
+        for (index, input) in self.inputs.iter().enumerate() {
+            owners.extend(input.claims(index));
         }
-        loop {
-            let mut refused = Vec::new();
-            let mut moved = false;
-            for (index, slot) in accepted.iter_mut().enumerate() {
-                if slot.version == Some(self.sources[index].feed.version()) {
+        let refused = loop {
+            let (mut refused, mut has_moved) = (Vec::new(), false);
+            for (index, input) in self.inputs.iter_mut().enumerate() {
+                let accepted = input.accepted.as_ref().map(|listing| listing.version);
+                if accepted == Some(input.source.feed.version()) {
                     continue;
                 }
-                let listing = self.sources[index].listing();
-                let version = listing.version;
-                match check_names(index, &listing, &owners) {
-                    Ok(()) => {
-                        let tools = self.judge(listing, slot);
-                        for old in std::mem::replace(&mut slot.tools, tools) {
-                            owners.remove(old.name());
-                        }
-                        claim(&mut owners, index, &slot.tools);
-                        slot.version = Some(version);
-                        moved = true;
-                    }
-                    Err(error) => refused.push((index, version, error)),
+                let listing = input.source.listing();
+                if let Err(error) = input.check_names(index, &listing, &owners) {
+                    refused.push((index, listing.version, error));
+                    continue;
                 }
+                for (name, _) in input.claims(index) {
+                    owners.remove(&name);
+                }
+                input.accept(Arc::new(listing), &self.policy);
+                owners.extend(input.claims(index));
+                has_moved = true;
             }
             // A later feed may just have given up the name that an earlier one was refused for.
-            if !moved || refused.is_empty() {
-                let untold = refused.into_iter().filter(|(index, version, _)| {
-                    accepted[*index].warned_of.replace(*version) != Some(*version)
-                });
-                return untold.map(|(_, _, error)| error).collect();
+            if !has_moved || refused.is_empty() {
+                break refused;
             }
+        };
+        for input in self.inputs.iter_mut().filter(|input| input.is_stale) {
+            if let Some(listing) = input.accepted.clone() {
+                input.accept(listing, &self.policy);
+            }
+        }
+        refused
+            .into_iter()
+            .filter(|(index, version, _)| {
+                self.inputs[*index].warned_of.replace(*version) != Some(*version)
+            })
+            .map(|(_, _, error)| error)
+            .collect()
+    }
+}
+
+impl Input {
+    fn new(source: Source) -> Self {
+        Self {
+            source,
+            accepted: None,
+            entries: Vec::new(),
+            is_stale: false,
+            warned_of: None,
+            coverage: Coverage::default(),
         }
     }
 
-    /// Gives each tool its verdict. While a restriction misses tools, one that was not there as it
+    fn to_judge_again(&self) -> Self {
+        Self {
+            is_stale: true,
+            ..self.clone()
+        }
+    }
+
+    /// Gives each entry its verdict. While a restriction misses tools, one that was not there as it
     /// is now may be what it was meant for, and is withheld.
-    fn judge(&self, listing: Listing, last: &mut Accepted) -> Vec<ListedTool> {
-        let layers = &self.policy.layers;
-        last.coverage.resize_with(layers.len(), Coverage::default);
-        let gaps: Vec<Gap> = std::iter::zip(&mut last.coverage, layers)
-            .flat_map(|(coverage, layer)| coverage.gaps(layer, &listing))
+    fn accept(&mut self, listing: Arc<Listing>, policy: &Policy) {
+        let gaps: Vec<Gap> = policy
+            .layers()
+            .flat_map(|layer| self.coverage.gaps(layer, &listing))
             .collect();
-        let known: HashMap<_, _> = last
-            .tools
+        let known: HashMap<_, _> = self
+            .entries
             .iter()
             .filter(|tool| !gaps.is_empty() && tool.standing().withheld.is_none())
             .map(|tool| (tool.id(), tool.definition().input_schema()))
             .collect();
-        let mut first_mistake = None;
-        let judge = |(id, tool): (ToolId, Arc<dyn Tool>)| {
-            let is_new = known.get(&id) != Some(&tool.definition().input_schema());
-            let gap = gaps.iter().find(|gap| is_new && !gap.covers(&id));
+        let (is_offered, mut first_mistake) = (self.source.is_offer, None);
+        let judge = |(id, tool): &(ToolId, Arc<dyn Tool>)| {
+            let is_new = known.get(id) != Some(&tool.definition().input_schema());
+            let gap = gaps.iter().find(|gap| is_new && !gap.covers(id));
             let mistake = gap.map(|gap| &gap.error);
             first_mistake = first_mistake.or(mistake);
-            let standing = self.policy.standing(&id, tool.definition(), mistake);
-            ListedTool::new(tool, id, standing)
+            let standing = policy.standing(id, tool.definition(), is_offered, mistake);
+            ListedTool::new(Arc::clone(tool), id.clone(), standing, is_offered)
         };
-        let tools = listing.tools.into_iter().map(judge).collect();
+        self.entries = listing.tools.iter().map(judge).collect();
         if let Some(mistake) = first_mistake {
             tracing::warn!("tools are withheld: {}: {mistake}", mistake.code());
         }
-        tools
+        (self.accepted, self.is_stale) = (Some(listing), false);
     }
-}
 
-fn check_names(index: usize, listing: &Listing, owners: &Owners) -> Result<()> {
-    let mut seen = HashMap::new();
-    for (id, tool) in &listing.tools {
-        let name = id.name();
-        check_name("tool", name)?;
-        if let Some(Origin::Plugin(plugin)) = tool.definition().origin() {
-            check_name("plugin", plugin)?;
-        }
-        let elsewhere = owners.get(name).filter(|(owner, _)| *owner != index);
-        if let Some(first) = elsewhere.map(|(_, id)| id).or(seen.insert(name, id)) {
-            let message =
-                format!("two tools are called `{name}`: {first} and {id}; rename or leave out one");
-            return Err(Error::new(ErrorKind::ToolNameCollision, message));
-        }
+    fn name_of(&self, id: &ToolId) -> Name {
+        (id.kind(), self.source.is_offer, id.name().to_owned())
     }
-    Ok(())
-}
 
-fn claim(owners: &mut Owners, index: usize, tools: &[ListedTool]) {
-    let claims = (tools.iter()).map(|tool| (tool.name().to_owned(), (index, tool.id().clone())));
-    owners.extend(claims);
+    fn claims(&self, index: usize) -> impl Iterator<Item = (Name, (usize, ToolId))> {
+        let ids = self.entries.iter().map(ListedTool::id);
+        ids.map(move |id| (self.name_of(id), (index, id.clone())))
+    }
+
+    fn check_names(&self, index: usize, listing: &Listing, owners: &Owners) -> Result<()> {
+        let mut seen = HashMap::new();
+        for (id, tool) in &listing.tools {
+            let (name, noun) = (id.name(), id.kind().noun());
+            // A resource's name holds its URI.
+            if id.kind() != RunKind::Resource {
+                check_name(noun, name)?;
+            }
+            if let Some(Origin::Plugin(plugin)) = tool.definition().origin() {
+                check_name("plugin", plugin)?;
+            }
+            let key = self.name_of(id);
+            let elsewhere = owners.get(&key).filter(|(owner, _)| *owner != index);
+            // No list has both the offered agents and the model's own, so those may share a name.
+            let across = owners
+                .get(&(key.0, !key.1, key.2.clone()))
+                .filter(|(_, other)| !(id.is_agent() && other.is_agent()));
+            if let Some(first) = elsewhere
+                .or(across)
+                .map(|(_, id)| id)
+                .or(seen.insert(key, id))
+            {
+                let message = format!(
+                    "two {noun}s are called `{name}`: {first} and {id}; rename or leave out one"
+                );
+                return Err(Error::new(ErrorKind::ToolNameCollision, message));
+            }
+        }
+        Ok(())
+    }
 }

@@ -1,5 +1,6 @@
-//! Lists of tools that change.
+//! Lists of tools, prompts and resources that change.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -19,6 +20,9 @@ use crate::{Origin, Tool, ToolId};
 /// on. A set for which the new list is bad, through an invalid name or a collision, logs a warning
 /// and keeps the last good one.
 ///
+/// A feed also carries prompts and resources: entries of the origin [`Origin::Prompt`] or
+/// [`Origin::Resource`].
+///
 /// ```
 /// use std::sync::Arc;
 /// use toolrack_core::{FnTool, Tool, ToolFeed, ToolSet};
@@ -33,16 +37,38 @@ use crate::{Origin, Tool, ToolId};
 /// # Ok::<(), toolrack_core::Error>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct ToolFeed(Arc<Mutex<State>>);
+pub struct ToolFeed {
+    state: Arc<Mutex<State>>,
+    _owner: Option<Arc<dyn Any + Send + Sync>>,
+}
 
 #[derive(Default)]
 struct State {
     server: Option<Arc<str>>,
-    tools: Arc<[Arc<dyn Tool>]>,
-    left_out: Arc<[String]>,
+    /// `None` until a list is given.
+    list: Option<Arc<List>>,
     version: u64,
     watchers: Vec<Weak<Changes>>,
+    leader: Weak<Mutex<State>>,
+    followers: Vec<Weak<Mutex<State>>>,
     starting: Option<Starting>,
+}
+
+#[derive(Default)]
+struct List {
+    tools: Vec<Arc<dyn Tool>>,
+    left_out: Vec<String>,
+}
+
+impl State {
+    /// Gives the old list back, so that its tools can be dropped after the lock is.
+    fn publish(&mut self, list: Option<Arc<List>>) -> Option<Arc<List>> {
+        self.version += 1;
+        for changes in self.watchers.iter().filter_map(Weak::upgrade) {
+            changes.announce();
+        }
+        std::mem::replace(&mut self.list, list)
+    }
 }
 
 /// A first list that is still to come.
@@ -52,7 +78,35 @@ struct Starting {
     ended: CancellationToken,
 }
 
-/// Counts the changes to all of one catalog's feeds, so that a call checks one number however
+/// A feed, and who supplied it.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub(crate) feed: ToolFeed,
+    origin: Origin,
+    /// Whether it holds the agents that are offered to callers.
+    pub(crate) is_offer: bool,
+}
+
+impl Source {
+    pub(crate) fn new(feed: ToolFeed, origin: Origin) -> Self {
+        Self {
+            feed,
+            origin,
+            is_offer: false,
+        }
+    }
+
+    /// The program's own tools.
+    pub(crate) fn own(tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
+        Self::new(tools.into_iter().collect(), Origin::Tool)
+    }
+
+    pub(crate) fn listing(&self) -> Listing {
+        self.feed.listing(&self.origin)
+    }
+}
+
+/// Counts the changes to one catalog and all of its feeds, so that a call checks one number however
 /// many feeds there are.
 #[derive(Default)]
 pub(super) struct Changes {
@@ -63,6 +117,11 @@ pub(super) struct Changes {
 impl Changes {
     pub(super) fn count(&self) -> u64 {
         self.count.load(Ordering::Acquire)
+    }
+
+    pub(super) fn announce(&self) {
+        self.count.fetch_add(1, Ordering::Release);
+        self.wake.notify_waiters();
     }
 }
 
@@ -78,8 +137,18 @@ impl ToolFeed {
     /// set withholds the tools that it did not have before.
     pub fn of_server(name: &str) -> Self {
         let feed = Self::new();
-        feed.0.lock().server = Some(name.into());
+        feed.state.lock().server = Some(name.into());
         feed
+    }
+
+    /// The same feed, but it keeps `owner` alive for as long as a set draws on it. That is for
+    /// what the tools need and cannot hold themselves, such as the connection that lists them.
+    #[must_use]
+    pub fn with_owner(&self, owner: impl Any + Send + Sync) -> Self {
+        Self {
+            state: Arc::clone(&self.state),
+            _owner: Some(Arc::new(owner)),
+        }
     }
 
     /// Replaces the whole list.
@@ -94,16 +163,38 @@ impl ToolFeed {
         tools: impl IntoIterator<Item = Arc<dyn Tool>>,
         left_out: impl IntoIterator<Item = String>,
     ) {
-        let (mut tools, left_out) = (tools.into_iter().collect(), left_out.into_iter().collect());
-        let mut state = self.0.lock();
-        state.left_out = left_out;
-        // Swapped, so that the old tools are dropped after the lock is.
-        std::mem::swap(&mut state.tools, &mut tools);
-        state.version += 1;
-        for changes in state.watchers.iter().filter_map(Weak::upgrade) {
-            changes.count.fetch_add(1, Ordering::Release);
-            changes.wake.notify_waiters();
-        }
+        let list = Arc::new(List {
+            tools: tools.into_iter().collect(),
+            left_out: left_out.into_iter().collect(),
+        });
+        let mut state = self.state.lock();
+        let old = state.publish(Some(Arc::clone(&list)));
+        state.followers.retain(|follower| {
+            let follower = follower.upgrade();
+            let mut follower = follower.as_ref().map(|it| it.lock());
+            follower.take_if(|it| it.leader.as_ptr() != Arc::as_ptr(&self.state));
+            follower
+                .map(|mut it| it.publish(Some(Arc::clone(&list))))
+                .is_some()
+        });
+        drop(state);
+        drop(old);
+    }
+
+    /// Takes the list of `leader`, and each that its owner gives it later, in place of an earlier
+    /// leader's. So a server can be swapped behind the sets that draw on this feed. With `None`, the
+    /// feed has no list, as when it was made.
+    pub fn follow(&self, leader: Option<&Self>) {
+        let leader = leader.filter(|leader| !leader.is(self));
+        let mut theirs = leader.map(|leader| leader.state.lock());
+        let mut ours = self.state.lock();
+        ours.leader = leader.map_or_else(Weak::new, |leader| Arc::downgrade(&leader.state));
+        let old = ours.publish(theirs.as_mut().and_then(|theirs| {
+            theirs.followers.push(Arc::downgrade(&self.state));
+            theirs.list.clone()
+        }));
+        drop((ours, theirs));
+        drop(old);
     }
 
     /// Says that the first list is still to come, as from a server that is starting. Call it before a
@@ -112,7 +203,7 @@ impl ToolFeed {
     /// [`ToolSet::settled`](crate::ToolSet::settled) then waits for [`settle`](Self::settle), until
     /// `limit` has passed since anyone first waited.
     pub fn unsettle(&self, limit: Duration) {
-        self.0.lock().starting.get_or_insert_with(|| Starting {
+        self.state.lock().starting.get_or_insert_with(|| Starting {
             limit,
             first_awaited: None,
             ended: CancellationToken::new(),
@@ -121,17 +212,17 @@ impl ToolFeed {
 
     /// Ends the wait for the first list, whether or not it came.
     pub fn settle(&self) {
-        if let Some(starting) = self.0.lock().starting.take() {
+        if let Some(starting) = self.state.lock().starting.take() {
             starting.ended.cancel();
         }
     }
 
     pub(super) fn is_settled(&self) -> bool {
-        self.0.lock().starting.is_none()
+        self.state.lock().starting.is_none()
     }
 
     pub(super) async fn settled(&self) {
-        let wait = self.0.lock().starting.as_mut().map(|starting| {
+        let wait = self.state.lock().starting.as_mut().map(|starting| {
             let since = starting.first_awaited.get_or_insert_with(Instant::now);
             let left = starting.limit.saturating_sub(since.elapsed());
             timeout(left, starting.ended.clone().cancelled_owned())
@@ -143,21 +234,26 @@ impl ToolFeed {
         }
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.state, &other.state)
+    }
+
     /// Counts replacements.
     pub(super) fn version(&self) -> u64 {
-        self.0.lock().version
+        self.state.lock().version
     }
 
     pub(crate) fn server(&self) -> Option<String> {
-        self.0.lock().server.as_deref().map(str::to_owned)
+        self.state.lock().server.as_deref().map(str::to_owned)
     }
 
     /// The list as it is now. `origin` is that of the tools which have none of their own.
     pub(crate) fn listing(&self, origin: &Origin) -> Listing {
-        let state = self.0.lock();
-        let (version, server) = (state.version, state.server.clone());
-        let (tools, left_out) = (Arc::clone(&state.tools), Arc::clone(&state.left_out));
+        let state = self.state.lock();
+        let (version, list) = (state.version, state.list.clone());
+        let server = state.server.clone().filter(|_| list.is_some());
         drop(state);
+        let List { tools, left_out } = &*list.unwrap_or_default();
         let identified = |tool: &Arc<dyn Tool>| {
             let definition = tool.definition();
             let origin = definition.origin().unwrap_or(origin);
@@ -165,7 +261,7 @@ impl ToolFeed {
         };
         Listing {
             version,
-            server: server.filter(|_| version > 0),
+            server,
             tools: tools.iter().map(identified).collect(),
             left_out: left_out
                 .iter()
@@ -175,9 +271,10 @@ impl ToolFeed {
     }
 
     pub(super) fn watch(&self, changes: &Arc<Changes>) {
-        let watchers = &mut self.0.lock().watchers;
-        watchers.retain(|watcher| watcher.strong_count() > 0);
-        watchers.push(Arc::downgrade(changes));
+        let watchers = &mut self.state.lock().watchers;
+        let new = Arc::downgrade(changes);
+        watchers.retain(|watcher| watcher.strong_count() > 0 && !watcher.ptr_eq(&new));
+        watchers.push(new);
     }
 }
 
@@ -191,10 +288,10 @@ impl FromIterator<Arc<dyn Tool>> for ToolFeed {
 
 impl fmt::Debug for ToolFeed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.0.lock();
+        let state = self.state.lock();
         f.debug_struct("ToolFeed")
             .field("version", &state.version)
-            .field("tools", &state.tools.len())
+            .field("tools", &state.list.as_ref().map_or(0, |it| it.tools.len()))
             .finish()
     }
 }

@@ -1,11 +1,11 @@
 //! An agent's tools at one moment.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use crate::policy::Standing;
-use crate::{Tool, ToolDefinition, ToolId, Verdict};
+use crate::{RunKind, Tool, ToolDefinition, ToolId, Verdict};
 
 /// The tools that an agent may call at one moment, sorted by name. Denied and withheld tools are
 /// not in it.
@@ -16,31 +16,85 @@ use crate::{Tool, ToolDefinition, ToolId, Verdict};
 pub struct ToolList(pub(super) Arc<Snapshot>);
 
 pub(super) struct Snapshot {
-    /// The count of feed changes that this snapshot reflects.
+    /// The count of the catalog's changes that this snapshot reflects.
     pub(super) built_at: u64,
+    /// All that the agent has, selected or not.
+    pub(super) entries: Arc<[ListedTool]>,
+    kind: RunKind,
     version: u64,
     visible: Vec<ListedTool>,
     /// Denied tools too, so that a call to one is refused as such.
     by_name: HashMap<Box<str>, ListedTool>,
 }
 
+/// Which of an agent's entries a list has.
+#[derive(Clone)]
+pub(super) struct Filter {
+    pub(super) kind: RunKind,
+    /// For a caller's list, the offered agents that it may run. They replace the agent's own.
+    pub(super) agents: Option<Arc<dyn Fn(&str) -> bool + Send + Sync>>,
+    pub(super) names: Option<HashSet<String>>,
+}
+
+impl Filter {
+    pub(super) const TOOLS: Self = Self {
+        kind: RunKind::Tool,
+        agents: None,
+        names: None,
+    };
+
+    fn takes(&self, entry: &ListedTool) -> bool {
+        let is_for_reader = match &self.agents {
+            None => !entry.0.is_offered,
+            Some(may_run) if entry.0.is_offered => may_run(entry.name()),
+            Some(_) => !entry.id().is_agent(),
+        };
+        let is_named = |names: &HashSet<String>| names.contains(entry.name());
+        is_for_reader && entry.id().kind() == self.kind && self.names.as_ref().is_none_or(is_named)
+    }
+}
+
 impl Snapshot {
-    pub(super) fn new(tools: Vec<ListedTool>, built_at: u64, previous: Option<&Self>) -> Self {
-        let allowed = tools.iter().filter(|tool| tool.verdict() != Verdict::Deny);
-        let mut visible: Vec<_> = allowed.cloned().collect();
-        visible.sort_by(|a, b| a.name().cmp(b.name()));
-        let version = previous.map_or(1, |previous| {
-            let same = visible.len() == previous.visible.len()
-                && (visible.iter().zip(&previous.visible)).all(|(a, b)| a.looks_like(b));
-            previous.version + u64::from(!same)
-        });
-        let by_name = tools.into_iter().map(|tool| (tool.name().into(), tool));
+    /// What comes before the first list. A catalog has counted a change by the time it is read.
+    pub(super) fn empty() -> Self {
         Self {
-            built_at,
-            version,
-            visible,
-            by_name: by_name.collect(),
+            built_at: 0,
+            entries: Arc::default(),
+            kind: RunKind::Tool,
+            version: 0,
+            visible: Vec::new(),
+            by_name: HashMap::new(),
         }
+    }
+
+    pub(super) fn next(
+        &self,
+        entries: Arc<[ListedTool]>,
+        filter: &Filter,
+        built_at: u64,
+    ) -> Arc<Self> {
+        let by_name: HashMap<Box<str>, _> = entries
+            .iter()
+            .filter(|entry| filter.takes(entry))
+            .map(|entry| (entry.name().into(), entry.clone()))
+            .collect();
+        let mut visible: Vec<_> = by_name
+            .values()
+            .filter(|entry| entry.verdict() != Verdict::Deny)
+            .cloned()
+            .collect();
+        visible.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        let is_same = self.version > 0
+            && visible.len() == self.visible.len()
+            && std::iter::zip(&visible, &self.visible).all(|(a, b)| a.looks_like(b));
+        Arc::new(Self {
+            built_at,
+            entries,
+            kind: filter.kind,
+            version: self.version + u64::from(!is_same),
+            visible,
+            by_name,
+        })
     }
 }
 
@@ -69,6 +123,10 @@ impl ToolList {
     /// A number that grows when, and only when, what the set lists has changed.
     pub fn version(&self) -> u64 {
         self.0.version
+    }
+
+    pub(crate) fn kind(&self) -> RunKind {
+        self.0.kind
     }
 
     /// The tool called `name`, even if it is denied.
@@ -100,11 +158,23 @@ struct Entry {
     tool: Arc<dyn Tool>,
     id: ToolId,
     standing: Standing,
+    /// Whether it is an agent that is offered to callers.
+    is_offered: bool,
 }
 
 impl ListedTool {
-    pub(super) fn new(tool: Arc<dyn Tool>, id: ToolId, standing: Standing) -> Self {
-        Self(Arc::new(Entry { tool, id, standing }))
+    pub(super) fn new(
+        tool: Arc<dyn Tool>,
+        id: ToolId,
+        standing: Standing,
+        is_offered: bool,
+    ) -> Self {
+        Self(Arc::new(Entry {
+            tool,
+            id,
+            standing,
+            is_offered,
+        }))
     }
 
     /// The name that a model calls.

@@ -1,12 +1,15 @@
-//! Which tools an agent has: feeds go in, and immutable lists with verdicts come out.
+//! What an agent has: feeds go in, and immutable lists with verdicts come out.
 
+mod builder;
 mod catalog;
 mod feed;
 mod list;
 mod selection;
 mod set;
 
-pub(crate) use catalog::{Catalog, Source};
+pub use builder::ToolSetBuilder;
+pub(crate) use catalog::Catalog;
+pub(crate) use feed::Source;
 pub use feed::ToolFeed;
 pub use list::{ListedTool, ToolList};
-pub use set::{ToolSet, ToolSetBuilder};
+pub use set::ToolSet;

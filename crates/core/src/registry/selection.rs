@@ -1,31 +1,24 @@
-//! Some of a catalog's tools, chosen by name.
-
-use std::collections::HashSet;
-use std::sync::Arc;
+//! Some of a catalog's entries: those of one kind, for one caller, or with some names.
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
 use super::Catalog;
-use super::list::{Snapshot, ToolList};
+use super::list::{Filter, Snapshot, ToolList};
 
-/// It reads the catalog's list, not its feeds, so the two agree on the last good list and on who
-/// owns each name.
+/// It reads the catalog's snapshot, not its feeds, so the two agree on the last good list, on
+/// what is withheld and on who owns each name.
 pub(super) struct Selection {
-    names: HashSet<String>,
+    pub(super) filter: Filter,
     current: ArcSwap<Snapshot>,
     rebuilding: Mutex<()>,
 }
 
 impl Selection {
-    /// The tools with one of `names`, of those that `outer` has.
-    pub(super) fn new(catalog: &Catalog, mut names: HashSet<String>, outer: Option<&Self>) -> Self {
-        if let Some(outer) = outer {
-            names.retain(|name| outer.names.contains(name));
-        }
+    pub(super) fn new(filter: Filter) -> Self {
         Self {
-            current: ArcSwap::from_pointee(select(&catalog.list(), &names, None)),
-            names,
+            filter,
+            current: ArcSwap::from_pointee(Snapshot::empty()),
             rebuilding: Mutex::new(()),
         }
     }
@@ -36,14 +29,9 @@ impl Selection {
             return ToolList(current);
         }
         let _rebuilding = self.rebuilding.lock();
-        let previous = self.current.load_full();
-        let next = Arc::new(select(&catalog.list(), &self.names, Some(&previous)));
-        self.current.store(Arc::clone(&next));
+        let (all, previous) = (catalog.list().0, self.current.load_full());
+        let next = previous.next(all.entries.clone(), &self.filter, all.built_at);
+        self.current.store(next.clone());
         ToolList(next)
     }
-}
-
-fn select(all: &ToolList, names: &HashSet<String>, previous: Option<&Snapshot>) -> Snapshot {
-    let tools = names.iter().filter_map(|name| all.find(name)).cloned();
-    Snapshot::new(tools.collect(), all.0.built_at, previous)
 }

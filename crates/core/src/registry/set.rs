@@ -1,23 +1,21 @@
 //! The way to list and call tools.
 
+use std::collections::HashSet;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Catalog;
+use super::list::Filter;
 use super::selection::Selection;
-use super::{Catalog, Source};
-use crate::audit::Auditor;
-use crate::policy::{Layer, Policy};
-use crate::run::{self, Lifecycle, Scope, Services, Settings};
+use crate::run::{self, Scope, Services};
 use crate::{
-    Approver, AuditSink, CallContext, CredentialProvider, Events, Explanation, Hook, Json, Limits,
-    Lock, Origin, Output, Permissions, Propagator, Result, Run, RunSpec, Store, Tool, ToolFeed,
+    CallContext, Events, Explanation, Json, Output, Propagator, Result, Run, RunKind, RunSpec,
     ToolList,
 };
 
 /// One agent's tools, under its policy. Clones share the set.
 ///
-/// It is live: when a server's tools change, so do the set's. Get one from
+/// It is live: it follows its servers' tools, and the runtime's policy. Get one from
 /// [`Runtime::tools`](crate::Runtime::tools), or build one on its own for a script or a test.
 /// Either way a call takes the same path: permission, arguments, hooks, approval, the tool.
 ///
@@ -48,11 +46,6 @@ pub struct ToolSet {
 }
 
 impl ToolSet {
-    /// Starts a set that needs no runtime.
-    pub fn builder() -> ToolSetBuilder {
-        ToolSetBuilder::default()
-    }
-
     pub(crate) fn new(agent: &str, services: Arc<Services>, catalog: Catalog) -> Self {
         let agent = agent.to_owned();
         Self {
@@ -60,6 +53,15 @@ impl ToolSet {
             catalog: Arc::new(catalog),
             selection: None,
         }
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Whether its agent has been [removed](crate::Runtime::remove_agent), which leaves it empty.
+    pub fn is_removed(&self) -> bool {
+        self.catalog.is_closed()
     }
 
     /// The agent whose tools these are. For a set without a runtime, that is `default`.
@@ -80,7 +82,7 @@ impl ToolSet {
         self.catalog.changed(since.version(), || self.list()).await
     }
 
-    /// Whether the wait for [servers that are starting](ToolFeed::unsettle) is over.
+    /// Whether the wait for [servers that are starting](crate::ToolFeed::unsettle) is over.
     pub fn is_settled(&self) -> bool {
         self.catalog.is_settled()
     }
@@ -123,10 +125,10 @@ impl ToolSet {
             Box::pin(context.unless_cancelled(self.settled_for(name))).await;
         }
         let (list, arguments) = (self.list(), arguments.into());
-        let judged_on = list.version();
+        let judged_on = list.0.built_at;
         let first = run::call(&self.scope, list, name, arguments.clone(), context.clone()).await;
         // The tool changed between the verdict and the sending. See `ToolCall::is_pinned`.
-        if !first.is_outdated || self.list().version() == judged_on {
+        if !first.is_outdated || self.list().0.built_at == judged_on {
             return first.outcome;
         }
         let second = run::call(&self.scope, self.list(), name, arguments, context);
@@ -160,10 +162,49 @@ impl ToolSet {
     /// has yet is kept for one that may come.
     #[must_use]
     pub fn only(&self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let names = names.into_iter().map(Into::into).collect();
-        let selection = Selection::new(&self.catalog, names, self.selection.as_deref());
+        let mut names: HashSet<String> = names.into_iter().map(Into::into).collect();
+        self.select(|filter| {
+            if let Some(outer) = &filter.names {
+                names.retain(|name| outer.contains(name));
+            }
+            filter.names = Some(names);
+        })
+    }
+
+    /// The agent's [prompts](crate::Origin::Prompt), as a live set of their own. Getting one is a
+    /// call, with the same permissions, hooks, approval and audit.
+    #[must_use]
+    pub fn prompts(&self) -> Self {
+        self.select(|filter| filter.kind = RunKind::Prompt)
+    }
+
+    /// The agent's [resources](crate::Origin::Resource), as [`prompts`](Self::prompts) are.
+    #[must_use]
+    pub fn resources(&self) -> Self {
+        self.select(|filter| filter.kind = RunKind::Resource)
+    }
+
+    /// The set as one remote caller sees it. Where the runtime
+    /// [offers agents](crate::Setup::offer_agents), those for which `may_run` holds take the place
+    /// of the agents that this agent's model may call. Elsewhere it is this set.
+    #[must_use]
+    pub fn for_caller(&self, may_run: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        if !self.catalog.sources().iter().any(|source| source.is_offer) {
+            return self.clone();
+        }
+        self.select(|filter| {
+            let outer = filter.agents.take();
+            let both = move |name: &str| may_run(name) && outer.as_ref().is_none_or(|it| it(name));
+            filter.agents = Some(Arc::new(both));
+        })
+    }
+
+    fn select(&self, change: impl FnOnce(&mut Filter)) -> Self {
+        let outer = self.selection.as_ref();
+        let mut filter = outer.map_or(Filter::TOOLS, |outer| outer.filter.clone());
+        change(&mut filter);
         Self {
-            selection: Some(Arc::new(selection)),
+            selection: Some(Arc::new(Selection::new(filter))),
             ..self.clone()
         }
     }
@@ -185,123 +226,5 @@ impl fmt::Debug for ToolSet {
             .field("agent", &self.agent())
             .field("tools", &self.list())
             .finish()
-    }
-}
-
-/// Builds a [`ToolSet`] that needs no runtime.
-#[derive(Default)]
-#[must_use]
-pub struct ToolSetBuilder {
-    tools: Vec<Arc<dyn Tool>>,
-    feeds: Vec<ToolFeed>,
-    permissions: Permissions,
-    settings: Settings,
-}
-
-impl ToolSetBuilder {
-    /// Adds a tool.
-    pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Arc::new(tool));
-        self
-    }
-
-    /// Adds a list of tools that may change.
-    pub fn feed(mut self, feed: ToolFeed) -> Self {
-        self.feeds.push(feed);
-        self
-    }
-
-    /// Adds to the set's permissions.
-    pub fn permissions(mut self, permissions: Permissions) -> Self {
-        self.permissions.merge(permissions);
-        self
-    }
-
-    /// Adds a hook around every call. Hooks run in the order added.
-    pub fn hook(mut self, hook: impl Hook) -> Self {
-        self.settings.hooks.push(Arc::new(hook));
-        self
-    }
-
-    /// Sets who decides calls that need approval.
-    pub fn approver(mut self, approver: impl Approver) -> Self {
-        self.settings.approver = Some(Arc::new(approver));
-        self
-    }
-
-    /// Sets where tools' credentials come from.
-    pub fn credentials(mut self, provider: impl CredentialProvider) -> Self {
-        self.settings.credentials = Some(Arc::new(provider));
-        self
-    }
-
-    /// Sets where approvals wait for someone to decide them. See [`Approvals`](crate::Approvals).
-    pub fn store(mut self, store: impl Store) -> Self {
-        self.settings.store = Some(Arc::new(store));
-        self
-    }
-
-    /// Withholds servers' tools that are not as `lock` has them.
-    pub fn lock(mut self, lock: Lock) -> Self {
-        self.settings.lock = Some(Arc::new(lock));
-        self
-    }
-
-    /// Makes a call that leads to `path` need approval. See
-    /// [`RuntimeBuilder::protect`](crate::RuntimeBuilder::protect).
-    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
-        self.settings.protected.push(path.into());
-        self
-    }
-
-    /// Records every call in `sink`.
-    pub fn audit(mut self, sink: impl AuditSink) -> Self {
-        self.settings.auditor = Some(Auditor::new(sink));
-        self
-    }
-
-    /// Sets the deadlines and caps.
-    pub fn limits(mut self, limits: Limits) -> Self {
-        self.settings.limits = limits;
-        self
-    }
-
-    /// Checks results against their output schemas. It is off by default, since it means parsing
-    /// every result.
-    pub fn validate_output(mut self, validate: bool) -> Self {
-        self.settings.validate_output = validate;
-        self
-    }
-
-    /// Checks the names and selectors, and makes the set.
-    pub fn build(self) -> Result<ToolSet> {
-        let layer = Arc::new(Layer::compile(&self.permissions, "permissions")?);
-        let servers = self.feeds.iter().filter_map(ToolFeed::server).collect();
-        let feeds = std::iter::once(self.tools.into_iter().collect()).chain(self.feeds);
-        let sources = Vec::from_iter(feeds.map(|feed| Source {
-            feed,
-            origin: Origin::Tool,
-        }));
-        let listings = Vec::from_iter(sources.iter().map(Source::listing));
-        layer.check_server_names(&servers)?;
-        layer.check_own_tools(&listings[..1])?;
-        for listing in &listings {
-            layer.check_server_tools(listing)?;
-        }
-        layer.warn_unmatched(&listings, &servers);
-        let policy = Policy {
-            layers: vec![layer],
-            lock: self.settings.lock.clone(),
-        };
-        let catalog = Catalog::new(sources, policy)?;
-        let lifecycle = Lifecycle::new(&self.settings.limits);
-        let services = Services::new(self.settings, lifecycle);
-        Ok(ToolSet::new("default", Arc::new(services), catalog))
-    }
-}
-
-impl fmt::Debug for ToolSetBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ToolSetBuilder").finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-//! The one path that every tool call takes.
+//! The one path that every call takes: to a tool, for a prompt or for a resource.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::text::{excerpt, suggestion};
 use crate::tool::invalid_arguments;
 use crate::{
     ApprovalRequest, CallContext, Error, ErrorKind, Explanation, Json, ListedTool, Origin, Output,
-    Result, Run, RunKind, ToolCall, ToolId, ToolList, Verdict,
+    Result, Run, ToolCall, ToolId, ToolList, Verdict,
 };
 
 /// How far text inside converted text is converted. Each layer costs one more check.
@@ -42,13 +42,14 @@ pub(crate) async fn call(
         .find(name)
         .cloned()
         .ok_or_else(|| not_found(&list, name));
+    let kind = list.kind();
     // A long call must not keep a replaced list alive.
     drop(list);
     let id = match &found {
         Ok(tool) => tool.id().clone(),
         Err(_) => ToolId::new(&Origin::Tool, &excerpt(name)),
     };
-    let run = Run::new(scope, RunKind::Tool, id, found.clone().ok(), context);
+    let run = Run::new(scope, kind, id, found.clone().ok(), context);
     let span = CallSpan::start(&run);
 
     let mut record = CallRecord::open(&run, &arguments);
@@ -154,8 +155,7 @@ async fn checked_call(
         }
     }
     let repeatable = tool.definition().is_retry_safe();
-    let is_locked = run.services().settings.lock.is_some() && tool.definition().server().is_some();
-    let is_pinned = is_locked || decision.verdict == Verdict::Ask;
+    let is_pinned = tool.standing().is_locked || decision.verdict == Verdict::Ask;
     let attempt = || attempt(run, tool, arguments.clone(), is_pinned);
     let work = async {
         if let Some(trail) = trail.filter(|_| !tool.definition().is_read_only()) {
@@ -260,7 +260,8 @@ enum Reading {
 
 /// `layers` counts the conversions so far.
 fn read_arguments(tool: &ListedTool, arguments: &Json, layers: &mut usize) -> Result<Reading> {
-    let tree = (arguments.to_tree(Duplicates::Refuse))
+    let tree = arguments
+        .to_tree(Duplicates::Refuse)
         .map_err(|problem| invalid_arguments(tool.name(), problem))?;
     if !tree.value.is_object() {
         let problem = format!("expected an object, got {}", excerpt(arguments.as_str()));
@@ -326,7 +327,11 @@ fn check_output(run: &Run, tool: &ListedTool, output: &Output) -> Result<(), Str
 /// The gateway never shows the nearest name, and finding it takes a look at every tool.
 fn not_found(list: &ToolList, name: &str) -> Error {
     let (list, name) = (list.clone(), excerpt(name));
-    let message = format!("there is no tool `{}`", name.escape_debug());
+    let message = format!(
+        "there is no {} `{}`",
+        list.kind().noun(),
+        name.escape_debug()
+    );
     Error::new(ErrorKind::ToolNotFound, message)
         .with_hint(move || suggestion(&name, list.iter().map(ListedTool::name)))
 }

@@ -4,7 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::shielded;
 use crate::limits::within;
-use crate::{BeforeRun, Error, ErrorKind, Hook, Json, OnError, Output, Progress, Result, Run};
+use crate::{
+    BeforeRun, Error, ErrorKind, Hook, Json, OnError, Output, Progress, Question, Result, Run,
+};
 
 /// The hooks of one run, in order: its own, the plugins', the global ones.
 pub(super) struct Chain<'a> {
@@ -63,11 +65,16 @@ impl<'a> Chain<'a> {
     }
 
     pub(super) fn on_progress(&self, progress: Progress) -> Option<Progress> {
-        let change = || {
-            self.hooks()
-                .try_fold(progress, |it, hook| hook.on_progress(self.run, it))
-        };
-        catch_unwind(AssertUnwindSafe(change)).ok()?
+        self.filter(progress, |it, hook| hook.on_progress(self.run, it))
+    }
+
+    pub(super) fn on_question(&self, question: Question) -> Option<Question> {
+        self.filter(question, |it, hook| hook.on_question(self.run, it))
+    }
+
+    /// Passes `value` through each hook. One that panics drops it.
+    fn filter<T>(&self, value: T, step: impl Fn(T, &'a dyn Hook) -> Option<T>) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(|| self.hooks().try_fold(value, step))).ok()?
     }
 
     /// Runs `attempt` until it succeeds or the error hooks have no more to say.
@@ -148,12 +155,14 @@ impl<'a> Chain<'a> {
 
     async fn bounded<T>(&self, hook: impl Future<Output = Result<T>>) -> Result<T> {
         let limit = self.run.services().settings.limits.hook_timeout;
-        (within(limit, shielded("a hook", hook)).await).unwrap_or_else(|| {
-            let (name, limit) = (self.run.id().name(), humantime::format_duration(limit));
-            let message =
-                format!("a hook on `{name}` took more than its `hook_timeout` of {limit}");
-            Err(Error::new(ErrorKind::Timeout, message))
-        })
+        within(limit, shielded("a hook", hook))
+            .await
+            .unwrap_or_else(|| {
+                let (name, limit) = (self.run.id().name(), humantime::format_duration(limit));
+                let message =
+                    format!("a hook on `{name}` took more than its `hook_timeout` of {limit}");
+                Err(Error::new(ErrorKind::Timeout, message))
+            })
     }
 }
 

@@ -38,13 +38,17 @@ pub(super) async fn obtain(
 
     let mut stored = claim(None).await?;
     let mut why = String::new();
-    if (stored.as_ref()).is_none_or(|stored| stored.state() == ApprovalState::Pending) {
+    if stored
+        .as_ref()
+        .is_none_or(|stored| stored.state() == ApprovalState::Pending)
+    {
         let mut on_the_spot = |state| {
             let by = approver(run).map(|approver| approver.name().to_owned());
             *note = Some(ApprovalNote {
                 id: None,
                 state,
                 by,
+                reason: None,
             });
         };
         // The answer may take minutes, so what the store said before it no longer counts.
@@ -65,7 +69,9 @@ pub(super) async fn obtain(
                 return Err(not_approved(name, &reason));
             }
             unanswered => {
-                why = (unanswered.err()).unwrap_or_else(|| "which nobody has given".to_owned());
+                why = unanswered
+                    .err()
+                    .unwrap_or_else(|| "which nobody has given".to_owned());
                 claim(Some(&settings.limits)).await?
             }
         };
@@ -83,7 +89,11 @@ pub(super) async fn obtain(
     match stored.state() {
         ApprovalState::Approved => Ok(Some(stored)),
         ApprovalState::Denied => {
-            Err(not_approved(name, &format!("the approval {id} was denied")).with_approval_id(id))
+            let denial = match stored.reason() {
+                Some(reason) => format!("the approval {id} was denied: {reason}"),
+                None => format!("the approval {id} was denied"),
+            };
+            Err(not_approved(name, &denial).with_approval_id(id))
         }
         ApprovalState::Pending => {
             let message =

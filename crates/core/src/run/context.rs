@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::extensions::Extensions;
-use crate::{Approver, Json, JsonObject, Progress};
+use crate::{Answerer, Approver, Json, JsonObject, Progress};
 
 /// What a caller passes along with a call, for its hooks, its approver and the tool.
 ///
@@ -37,6 +37,7 @@ struct Fields {
     cancellation: Option<Cancellation>,
     progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     approver: Option<Arc<dyn Approver>>,
+    answerer: Option<Arc<dyn Answerer>>,
     extensions: Extensions,
     /// Whether the call is a part of a run that was admitted already.
     nested: bool,
@@ -89,6 +90,13 @@ impl CallContext {
     #[must_use]
     pub fn with_approver(self, approver: impl Approver) -> Self {
         self.edit(|fields| fields.approver = Some(Arc::new(approver)))
+    }
+
+    /// Passes the [questions](crate::Run::ask) of this call, and of those that it makes, to
+    /// `answerer`.
+    #[must_use]
+    pub fn with_answerer(self, answerer: impl Answerer) -> Self {
+        self.edit(|fields| fields.answerer = Some(Arc::new(answerer)))
     }
 
     /// Sets a value that is found by its type.
@@ -166,6 +174,10 @@ impl CallContext {
 
     pub(super) fn approver(&self) -> Option<&dyn Approver> {
         self.0.as_ref()?.approver.as_deref()
+    }
+
+    pub(super) fn answerer(&self) -> Option<&dyn Answerer> {
+        self.0.as_ref()?.answerer.as_deref()
     }
 
     pub(super) fn report(&self, progress: Progress) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Backoff, Error, Json, Output, Progress, Result, Run};
+use crate::{Backoff, Error, Json, Output, Progress, Question, Result, Run};
 
 /// Code that runs around every tool call, task and agent run. [`Run::kind`] says which.
 ///
@@ -16,8 +16,8 @@ use crate::{Backoff, Error, Json, Output, Progress, Result, Run};
 ///   a refused approval. Arguments that a hook changes are checked again.
 /// - An error from a hook fails the run, and is not passed to `on_error`. One from `after_run`
 ///   says that the work [may have run](Error::may_have_run).
-/// - All that leaves a run passes `after_run`, `after_error` or `on_progress`.
-///   [`Redact`](crate::Redact) rewrites the text in all three.
+/// - All that leaves a run passes `after_run`, `after_error`, `on_progress` or `on_question`.
+///   [`Redact`](crate::Redact) rewrites the text in all four.
 ///
 /// ```
 /// use toolrack_core::{Backoff, Error, ErrorKind, Hook, Json, OnError, Run, async_trait};
@@ -67,6 +67,11 @@ pub trait Hook: Send + Sync + 'static {
     fn on_progress(&self, run: &Run, progress: Progress) -> Option<Progress> {
         Some(progress)
     }
+
+    /// May change a question to the caller, or decline it with `None`. It must not block.
+    fn on_question(&self, run: &Run, question: Question) -> Option<Question> {
+        Some(question)
+    }
 }
 
 #[async_trait]
@@ -93,6 +98,10 @@ impl<H: Hook + ?Sized> Hook for Arc<H> {
 
     fn on_progress(&self, run: &Run, progress: Progress) -> Option<Progress> {
         (**self).on_progress(run, progress)
+    }
+
+    fn on_question(&self, run: &Run, question: Question) -> Option<Question> {
+        (**self).on_question(run, question)
     }
 }
 

@@ -7,6 +7,7 @@ mod consent;
 mod context;
 mod hook;
 mod progress;
+mod question;
 mod record;
 mod redact;
 mod services;
@@ -23,27 +24,16 @@ pub(crate) use call_path::{call, explain};
 pub use context::{CallContext, Cancellation};
 pub use hook::{BeforeRun, Hook, OnError};
 pub use progress::Progress;
+pub use question::{Answer, Answerer, Question};
 pub use redact::Redact;
 pub(crate) use services::{Lifecycle, Services, Settings, shielded};
 pub use spec::RunSpec;
 
 use self::chain::Chain;
 use crate::{
-    Error, ErrorKind, EventKind, ListedTool, Origin, Propagator, Result, Secret, StoredApproval,
-    ToolId,
+    Error, ErrorKind, EventKind, ListedTool, Origin, Propagator, Result, RunKind, Schema, Secret,
+    StoredApproval, ToolId,
 };
-
-/// What is running.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum RunKind {
-    /// A tool call.
-    Tool,
-    /// One model call with a fixed shape.
-    Task,
-    /// An agent's loop.
-    Agent,
-}
 
 /// One run of a tool, task or agent, as its hooks, its approver and the tool itself see it.
 /// Clones refer to the same run.
@@ -121,7 +111,7 @@ impl Run {
         Self::new(&scope, RunKind::Tool, id, None, context)
     }
 
-    /// Whether a tool, a task or an agent is running.
+    /// What sort of thing is running.
     pub fn kind(&self) -> RunKind {
         self.0.kind
     }
@@ -177,6 +167,38 @@ impl Run {
         if running() {
             self.0.context.report(progress);
         }
+    }
+
+    /// Puts a question to whoever made the call, and waits for the answer. With
+    /// [nobody to ask](CallContext::with_answerer), it is declined at once.
+    ///
+    /// It fails with `INVALID_ARGUMENTS` if what is accepted does not fit the question's schema.
+    pub async fn ask(&self, question: Question) -> Result<Answer> {
+        // The tool is under way, whatever the error's kind says.
+        self.checked_answer(question)
+            .await
+            .map_err(Error::after_work)
+    }
+
+    async fn checked_answer(&self, question: Question) -> Result<Answer> {
+        let schema = Schema::compile(question.schema())?;
+        let answerer = self.context().answerer();
+        let question = answerer.and_then(|_| self.chain().on_question(question));
+        let Some((answerer, question)) = answerer.zip(question) else {
+            return Ok(Answer::Declined);
+        };
+        let answer = answerer.answer(&question).await?;
+        if let Answer::Accepted(content) = &answer {
+            self.services()
+                .settings
+                .limits
+                .check_values(content.as_json())?;
+            schema.validate(content.as_json()).map_err(|error| {
+                let message = format!("the answer does not fit the question: {error}");
+                Error::new(ErrorKind::InvalidArguments, message)
+            })?;
+        }
+        Ok(answer)
     }
 
     /// Adds an event about this run to the stream.

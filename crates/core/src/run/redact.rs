@@ -4,10 +4,10 @@ use std::fmt;
 
 use async_trait::async_trait;
 
-use crate::{Error, Hook, Json, Output, Progress, Result, Run};
+use crate::{Error, Hook, Json, Output, Progress, Question, Result, Run};
 
-/// A [`Hook`] that rewrites every string which leaves a run: in its result, its error and its
-/// progress reports. Add it last, so that it sees what other hooks put there.
+/// A [`Hook`] that rewrites every string which leaves a run: in its result, its error, its
+/// progress reports and its questions. Add it last, so that it sees what other hooks put there.
 ///
 /// ```
 /// use toolrack_core::{Redact, Runtime};
@@ -38,6 +38,10 @@ impl Hook for Redact {
             Some(message) => progress.with_message(message),
             None => progress,
         })
+    }
+
+    fn on_question(&self, _: &Run, question: Question) -> Option<Question> {
+        Some(question.map_strings(&self.0))
     }
 }
 

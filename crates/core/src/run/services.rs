@@ -15,8 +15,8 @@ use crate::event::Bus;
 use crate::policy::ProtectedFiles;
 use crate::store::Bounded;
 use crate::{
-    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Lock, Propagator,
-    Result, Run, Store,
+    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Propagator, Result,
+    Run, Store,
 };
 
 /// The settings that a runtime and a lone tool set both have.
@@ -27,7 +27,6 @@ pub(crate) struct Settings {
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) credentials: Option<Arc<dyn CredentialProvider>>,
     pub(crate) store: Option<Arc<dyn Store>>,
-    pub(crate) lock: Option<Arc<Lock>>,
     pub(crate) auditor: Option<Arc<Auditor>>,
     pub(crate) propagator: Option<Arc<dyn Propagator>>,
     pub(crate) limits: Limits,
@@ -53,8 +52,10 @@ pub(crate) struct Services {
 
 impl Services {
     pub(crate) fn new(mut settings: Settings, lifecycle: Arc<Lifecycle>) -> Self {
-        settings.store =
-            (settings.store.take()).map(|store| Bounded::wrap(store, &settings.limits));
+        settings.store = settings
+            .store
+            .take()
+            .map(|store| Bounded::wrap(store, &settings.limits));
         let stored = settings.store.iter().flat_map(|store| store.files());
         let audit = settings
             .auditor

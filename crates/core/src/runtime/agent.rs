@@ -4,10 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
 use crate::extensions::Extensions;
-use crate::{Error, ErrorKind, Json, Permissions, Result, SkillSource, Tool};
+use crate::{Json, Permissions, SkillSource, Tool};
 
 /// Describes an agent: the tools that it has, and what it may do with them.
 ///
@@ -23,12 +21,11 @@ use crate::{Error, ErrorKind, Json, Permissions, Result, SkillSource, Tool};
 #[must_use]
 pub struct Agent {
     pub(super) name: String,
-    original: Option<String>,
     pub(super) tools: Vec<Arc<dyn Tool>>,
     pub(super) skills: Vec<Arc<dyn SkillSource>>,
     pub(super) permissions: Permissions,
     pub(super) plugin_configs: Vec<(String, Json)>,
-    extensions: Extensions,
+    pub(super) extensions: Extensions,
 }
 
 /// A plugin's typed settings for one agent, as [`Agent::with`] takes them.
@@ -36,7 +33,7 @@ pub trait PluginConfig {
     /// The [name](crate::Plugin::name) of the plugin that reads them.
     fn plugin(&self) -> &str;
 
-    /// The JSON that the plugin will read back with [`AgentView::plugin_config`].
+    /// The JSON that the plugin will read back with [`AgentView::plugin_config`](crate::AgentView::plugin_config).
     fn to_json(&self) -> Json;
 }
 
@@ -45,7 +42,6 @@ impl Agent {
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
-            original: None,
             tools: Vec::new(),
             skills: Vec::new(),
             permissions: Permissions::new(),
@@ -104,18 +100,6 @@ impl Agent {
         self.extensions.push(value);
         self
     }
-
-    /// Makes this a copy of the agent `original`, under whose name its calls are made: hooks,
-    /// approvals, events and the audit trail see no other. A copy is a set of tools, and never runs.
-    #[doc(hidden)] // For the config crate's gateway; no part of the API.
-    pub fn copy_of(mut self, original: impl Into<String>) -> Self {
-        self.original = Some(original.into());
-        self
-    }
-
-    pub(super) fn acting_name(&self) -> &str {
-        self.original.as_deref().unwrap_or(&self.name)
-    }
 }
 
 /// Leaves out the plugin settings, which may hold secrets.
@@ -125,46 +109,5 @@ impl fmt::Debug for Agent {
             .field("name", &self.name)
             .field("permissions", &self.permissions)
             .finish_non_exhaustive()
-    }
-}
-
-/// An [`Agent`] as plugins and other crates read it. Cloning is cheap.
-#[derive(Debug, Clone)]
-pub struct AgentView(pub(super) Arc<Agent>);
-
-impl AgentView {
-    /// The agent's name.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// The agent's settings for `plugin`, if it has any.
-    pub fn plugin_config<T: DeserializeOwned>(&self, plugin: &str) -> Result<Option<T>> {
-        let mut configs = self.0.plugin_configs.iter();
-        let config = configs.find(|(name, _)| name == plugin);
-        let parsed = config.map(|(_, json)| json.parse()).transpose();
-        parsed.map_err(|error| {
-            // A position in JSON that the user never saw would only mislead.
-            let cause = error.to_string();
-            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |cut| cut.0);
-            let (agent, cause) = (self.name(), without_quoted_string(cause));
-            let message = format!("the `{plugin}` settings of agent `{agent}` are wrong: {cause}");
-            Error::new(ErrorKind::InvalidConfig, message)
-        })
-    }
-
-    /// The value of type `T` that was [set on the agent](Agent::extension).
-    pub fn extension<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
-        self.0.extensions.last()
-    }
-}
-
-/// serde repeats a string that is in the wrong place, and in settings that may be a secret.
-fn without_quoted_string(cause: &str) -> String {
-    let parts = (cause.split_once(": string \""))
-        .and_then(|(before, rest)| Some((before, rest.rsplit_once("\", expected ")?.1)));
-    match parts {
-        Some((before, expected)) => format!("{before}: string, expected {expected}"),
-        None => cause.to_owned(),
     }
 }

@@ -1,22 +1,22 @@
 //! Describing a runtime, and starting it.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
-use tokio::sync::OnceCell;
+use parking_lot::RwLock;
 
 use super::Runtime;
-use super::agent::AgentView;
-use super::state::{AgentSlot, Started, State, culprit};
+use super::roster::Roster;
+use super::state::{Started, State, culprit};
+use super::view::AgentView;
 use crate::audit::Auditor;
 use crate::extensions::Extensions;
 use crate::policy::{Layer, Policy};
 use crate::registry::{Catalog, Source};
 use crate::run::{Services, Settings, shielded};
-use crate::text::{excerpt, suggestion};
 use crate::tool::check_name;
 use crate::{
     Agent, Approver, AuditSink, CredentialProvider, Error, ErrorKind, Handle, Hook, Limits, Lock,
@@ -31,6 +31,7 @@ pub struct RuntimeBuilder {
     agents: Vec<Agent>,
     tools: Vec<Arc<dyn Tool>>,
     permissions: Permissions,
+    lock: Option<Arc<Lock>>,
     settings: Settings,
     extensions: Extensions,
 }
@@ -93,7 +94,7 @@ impl RuntimeBuilder {
 
     /// Withholds servers' tools that are not as `lock` has them.
     pub fn lock(mut self, lock: Lock) -> Self {
-        self.settings.lock = Some(Arc::new(lock));
+        self.lock = Some(Arc::new(lock));
         self
     }
 
@@ -148,32 +149,42 @@ impl RuntimeBuilder {
         // What can be refused without starting anything is refused first.
         let plugin_names = plugin_names(&self.plugins)?;
         let top_level = Arc::new(Layer::compile(&self.permissions, "permissions")?);
-        let mut agents = BTreeMap::new();
-        add_agents(&mut agents, self.agents, &plugin_names)?;
+        let check = |agent| AgentView::new(agent, &plugin_names);
+        let mut agents = self
+            .agents
+            .into_iter()
+            .map(check)
+            .collect::<Result<Vec<_>>>()?;
+        check_distinct(&agents)?;
 
         let mut setup = Setup::new(Handle::new(state));
-        setup.globals.push(Source::fixed(self.tools, Origin::Tool));
+        setup.globals.push(Source::own(self.tools));
         for mut plugin in self.plugins {
             setup.origin = Origin::Plugin(plugin.name().to_owned());
             shielded(culprit(&*plugin), plugin.init(&mut setup)).await?;
             state.open_plugins.lock().push(plugin.into());
         }
 
-        let plugins = state.plugins();
-        add_agents(&mut agents, setup.agents, &plugin_names)?;
-        Catalog::new(setup.globals.clone(), Policy::default())?;
-        for (name, slot) in &mut agents {
-            slot.sources.extend(setup.globals.iter().cloned());
-            Catalog::new(slot.sources.clone(), Policy::default())
-                .map_err(|error| error.context(format_args!("agent `{name}`")))?;
-            for plugin in &plugins {
-                shielded(culprit(&**plugin), async { plugin.check_agent(&slot.view) }).await?;
-            }
+        for agent in setup.agents {
+            agents.push(check(agent)?);
         }
-        let servers = server_names(&setup.announced, &agents, &plugins);
-        let own = agents.values().map(|slot| &slot.sources[0]);
-        let own = Vec::from_iter(own.chain(&setup.globals).map(Source::listing));
-        for layer in agents.values().map(|slot| &slot.layer).chain([&top_level]) {
+        check_distinct(&agents)?;
+        Catalog::new(setup.globals.clone(), Policy::default())?;
+        let mut roster = Roster {
+            agents: BTreeMap::new(),
+            top_level,
+            lock: self.lock,
+            globals: setup.globals,
+            announced: setup.announced,
+        };
+        for agent in agents {
+            roster.check_tool_names(&agent)?;
+            let name = agent.name().to_owned();
+            roster.agents.insert(name, state.admit(agent).await?.into());
+        }
+        let (servers, own) = (roster.server_names(), roster.own_listings());
+        let layers = roster.agents.values().map(|slot| slot.agent.layer());
+        for layer in layers.chain([&roster.top_level]) {
             layer.check_server_names(&servers)?;
             layer.check_own_tools(&own)?;
         }
@@ -184,38 +195,15 @@ impl RuntimeBuilder {
         let lifecycle = Arc::clone(&state.lifecycle);
         state.started.get_or_init(|| Started {
             services: Arc::new(Services::new(settings, lifecycle)),
-            agents,
-            top_level,
+            roster: RwLock::new(roster),
             top_level_checked: Once::new(),
-            servers,
-            announced: setup.announced,
             contributions: setup.contributions,
         });
-        for plugin in plugins {
+        for plugin in state.plugins() {
             shielded(culprit(&*plugin), plugin.ready()).await?;
         }
         Ok(())
     }
-}
-
-fn server_names(
-    announced: &[Source],
-    agents: &BTreeMap<String, AgentSlot>,
-    plugins: &[Arc<dyn Plugin>],
-) -> BTreeSet<String> {
-    let sources = agents
-        .values()
-        .flat_map(|slot| &slot.sources)
-        .chain(announced);
-    let mut names = BTreeSet::from_iter(sources.filter_map(|source| source.feed.server()));
-    for slot in agents.values() {
-        names.extend(
-            plugins
-                .iter()
-                .flat_map(|plugin| plugin.server_names(&slot.view)),
-        );
-    }
-    names
 }
 
 fn plugin_names(plugins: &[Box<dyn Plugin>]) -> Result<HashSet<String>> {
@@ -229,46 +217,16 @@ fn plugin_names(plugins: &[Box<dyn Plugin>]) -> Result<HashSet<String>> {
     Ok(names)
 }
 
-fn add_agents(
-    slots: &mut BTreeMap<String, AgentSlot>,
-    agents: Vec<Agent>,
-    plugins: &HashSet<String>,
-) -> Result<()> {
-    for agent in agents {
-        let name = agent.name.clone();
-        check_name("agent", &name)?;
-        check_plugin_configs(&agent, plugins)?;
-        let place = format!("agents.{}.permissions", agent.acting_name());
-        let slot = AgentSlot {
-            layer: Arc::new(Layer::compile(&agent.permissions, &place)?),
-            sources: vec![Source::fixed(agent.tools.clone(), Origin::Tool)],
-            view: AgentView(Arc::new(agent)),
-            tools: OnceCell::new(),
-        };
-        if slots.insert(name.clone(), slot).is_some() {
-            return Err(invalid(format!("two agents are called `{name}`")));
-        }
-    }
-    Ok(())
-}
-
-fn check_plugin_configs(agent: &Agent, plugins: &HashSet<String>) -> Result<()> {
+fn check_distinct(agents: &[AgentView]) -> Result<()> {
     let mut seen = HashSet::new();
-    for (plugin, _) in &agent.plugin_configs {
-        let has = format!(
-            "agent `{}` has settings for {:?}",
-            agent.name,
-            excerpt(plugin)
-        );
-        if !plugins.contains(plugin) {
-            let hint = suggestion(plugin, plugins.iter().map(String::as_str));
-            return Err(invalid(format!("{has}, but there is no such plugin{hint}")));
-        }
-        if !seen.insert(plugin) {
-            return Err(invalid(format!("{has} twice; give them as one value")));
-        }
+    match agents
+        .iter()
+        .map(AgentView::name)
+        .find(|name| !seen.insert(*name))
+    {
+        Some(name) => Err(invalid(format!("two agents are called `{name}`"))),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 fn invalid(message: String) -> Error {

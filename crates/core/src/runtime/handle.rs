@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::state::{State, not_running};
 use crate::event::Bus;
 use crate::{
-    AgentView, Approvals, EventKind, Events, Result, SkillSource, Store, ToolFeed, ToolSet,
+    AgentView, Approvals, EventKind, Events, Origin, Result, SkillSource, Store, ToolFeed, ToolSet,
 };
 
 /// A reference to a [`Runtime`](crate::Runtime) that does not keep it alive, so a plugin can hold
@@ -31,32 +31,51 @@ impl Handle {
         }
     }
 
+    fn state(&self) -> Result<Arc<State>> {
+        self.state.upgrade().ok_or_else(not_running)
+    }
+
     /// The tools of `agent`, as from [`Runtime::tools`](crate::Runtime::tools). While calls drain,
     /// a set that has been used before is still given, for the runs among them.
     pub async fn tools(&self, agent: &str) -> Result<ToolSet> {
-        let state = self.state.upgrade().ok_or_else(not_running)?;
-        state.tools(agent).await
+        self.state()?.tools(agent).await
     }
 
     /// Fails with `INVALID_PERMISSION` if a restriction on `agent` misses the tools of `feed`, a
     /// [server's](ToolFeed::of_server). Its tools would be withheld, so a plugin asks this about a
     /// server that it cannot do without.
-    pub fn check_feed(&self, agent: &str, feed: &ToolFeed) -> Result<()> {
-        let state = self.state.upgrade().ok_or_else(not_running)?;
-        state.check_feed(agent, feed)
+    pub fn check_feed(&self, agent: &AgentView, feed: &ToolFeed) -> Result<()> {
+        let policy = self.state()?.running()?.roster.read().policy_of(agent);
+        let listing = feed.listing(&Origin::Tool);
+        let mut layers = policy.layers();
+        layers.try_for_each(|layer| layer.check_server_tools(&listing))
+    }
+
+    /// [Announces](crate::Setup::announce_feed) a feed while the runtime runs. It fails with
+    /// `INVALID_PERMISSION` if a top-level restriction then names a server that there is not.
+    pub fn announce_feed(&self, feed: ToolFeed) -> Result<()> {
+        self.state()?.running()?.roster.write().announce(feed)
+    }
+
+    /// Takes back the announcement of `feed`.
+    pub fn withdraw_feed(&self, feed: &ToolFeed) -> Result<()> {
+        self.state()?.running()?.roster.write().withdraw(feed);
+        Ok(())
     }
 
     /// The agent called `name`.
     pub fn agent(&self, name: &str) -> Result<AgentView> {
-        self.state.upgrade().ok_or_else(not_running)?.agent(name)
+        self.state()?.agent(name)
     }
 
     /// Where the skills of `agent` come from: its own sources, then the plugins'.
     pub fn skill_sources(&self, agent: &str) -> Result<Vec<Arc<dyn SkillSource>>> {
-        self.state
-            .upgrade()
-            .ok_or_else(not_running)?
-            .skill_sources(agent)
+        self.skill_sources_of(&self.agent(agent)?)
+    }
+
+    /// The same for an agent that a plugin is shown, which may not be in the runtime yet.
+    pub fn skill_sources_of(&self, agent: &AgentView) -> Result<Vec<Arc<dyn SkillSource>>> {
+        self.state()?.skill_sources(agent)
     }
 
     /// Every agent, sorted by name.

@@ -4,18 +4,23 @@ mod agent;
 mod builder;
 mod handle;
 mod plugin;
+mod resolve;
+mod roster;
 mod state;
+mod view;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use agent::{Agent, AgentView, PluginConfig};
+pub use agent::{Agent, PluginConfig};
 pub use builder::RuntimeBuilder;
 pub use handle::Handle;
 pub use plugin::{Plugin, Setup};
 use state::State;
+pub use view::AgentView;
 
-use crate::{Approvals, Events, Result, Store, ToolSet};
+use crate::policy::Layer;
+use crate::{Approvals, Events, Lock, Permissions, Result, Store, ToolSet};
 
 /// Plugins and agents, running. Clones share the runtime.
 ///
@@ -51,6 +56,44 @@ impl Runtime {
     /// Every agent, sorted by name.
     pub fn agents(&self) -> Vec<AgentView> {
         self.0.agents()
+    }
+
+    /// Adds `agent`, or replaces the one of its name, and gives its tools. It is checked as at the
+    /// start, and its servers' tools are resolved at once. A failure changes nothing.
+    ///
+    /// Sets that were handed out for a replaced agent follow the new one. Calls in flight finish.
+    pub async fn set_agent(&self, agent: Agent) -> Result<ToolSet> {
+        self.0.set_agent(agent).await
+    }
+
+    /// Removes an agent. Its sets are empty from then on, even if another agent takes its name.
+    /// Calls in flight finish.
+    pub fn remove_agent(&self, name: &str) -> Result<()> {
+        let mut roster = self.0.running()?.roster.write();
+        if let Some(tools) = roster.slot(name)?.tools.get() {
+            tools.catalog().close();
+        }
+        roster.agents.remove(name);
+        Ok(())
+    }
+
+    /// Replaces the permissions that bind every agent, from each set's next call on. If they are
+    /// malformed, or a restriction misses what it is written for, the old ones stay.
+    pub fn set_permissions(&self, permissions: Permissions) -> Result<()> {
+        let layer = Layer::compile(&permissions, "permissions")?;
+        let mut roster = self.0.running()?.roster.write();
+        roster.check_top_level(&layer)?;
+        roster.top_level = Arc::new(layer);
+        roster.apply_policy();
+        Ok(())
+    }
+
+    /// Replaces the [lock](RuntimeBuilder::lock), from each set's next call on. `None` lifts it.
+    pub fn set_lock(&self, lock: Option<Lock>) -> Result<()> {
+        let mut roster = self.0.running()?.roster.write();
+        roster.lock = lock.map(Arc::new);
+        roster.apply_policy();
+        Ok(())
     }
 
     /// Subscribes to events from now on.

@@ -23,6 +23,8 @@ use crate::{
 /// 4. [`resolve_agent_tools`](Self::resolve_agent_tools) runs on each agent's first use.
 /// 5. [`close`](Self::close) runs once, in reverse order.
 ///
+/// An agent that is [set](crate::Runtime::set_agent) later takes steps 2 and 4 at once.
+///
 /// If a step of the start fails, every plugin whose `init` succeeded is closed. An `init` that
 /// fails cleans up after itself. Core puts no deadline on any step but `close`, so a plugin that
 /// waits on a network sets its own.
@@ -135,6 +137,14 @@ impl Setup {
         self.announced.push(self.source(feed));
     }
 
+    /// Offers the agents in `feed`, as tools, to the remote callers who may run them. They are in
+    /// no model's set: see [`ToolSet::for_caller`](crate::ToolSet::for_caller).
+    pub fn offer_agents(&mut self, feed: ToolFeed) {
+        let mut source = self.source(feed);
+        source.is_offer = true;
+        self.globals.push(source);
+    }
+
     /// Adds a hook around every run.
     pub fn add_hook(&mut self, hook: impl Hook) {
         self.hooks.push(Arc::new(hook));
@@ -166,8 +176,7 @@ impl Setup {
     }
 
     fn source(&self, feed: ToolFeed) -> Source {
-        let origin = self.origin.clone();
-        Source { feed, origin }
+        Source::new(feed, self.origin.clone())
     }
 }
 

@@ -91,7 +91,8 @@ impl Condition {
         check_root(schema)?;
         let broken = |cause| format!("the JSON Schema does not compile: {cause}");
         let graph = Graph::new(schema).map_err(broken)?;
-        let options = (jsonschema::options().offline())
+        let options = jsonschema::options()
+            .offline()
             .with_draft(Draft::Draft202012)
             .should_validate_formats(true)
             .should_ignore_unknown_formats(false)

@@ -100,7 +100,9 @@ impl Schema {
     /// was expected and what came. An object that repeats a key is never valid.
     pub fn validate(&self, value: impl Into<Json>) -> Result<()> {
         let invalid = |message| Error::new(ErrorKind::InvalidArguments, message);
-        let tree = (value.into().to_tree(Duplicates::Refuse))
+        let tree = value
+            .into()
+            .to_tree(Duplicates::Refuse)
             .map_err(|error| invalid(error.to_string()))?;
         self.check(&tree.value).map_err(invalid)
     }

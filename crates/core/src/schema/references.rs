@@ -80,7 +80,10 @@ impl<'a> References<'a> {
                 _ => {}
             }
         }
-        if (["$ref", "$dynamicRef", "$recursiveRef"].iter()).any(|key| value.get(key).is_some()) {
+        if ["$ref", "$dynamicRef", "$recursiveRef"]
+            .iter()
+            .any(|key| value.get(key).is_some())
+        {
             self.bases.insert(address(value), around.clone());
         }
         let members = value.as_object().into_iter().flat_map(|map| map.values());

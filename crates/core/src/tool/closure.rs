@@ -5,14 +5,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_core::future::BoxFuture;
+use futures_util::TryFutureExt;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{CredentialProvider, Hook, Json, Output, Result, Tool, ToolCall, ToolDefinition};
+use crate::{
+    CredentialProvider, Error, ErrorKind, Hook, Json, Output, Result, Tool, ToolCall,
+    ToolDefinition,
+};
 
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
 type Body = Box<dyn Fn(ToolCall) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
 
 /// A [`Tool`] made from a closure.
@@ -91,6 +96,42 @@ impl FnTool {
             };
             let running = arguments.map(|arguments| body(arguments, call));
             async move { running?.await?.into_output() }
+        })
+    }
+
+    /// As [`new`](Self::new), for a tool with application state, of which each call gets a clone.
+    ///
+    /// In `body`, `?` takes any error. One that is not an [`Error`] fails the call as
+    /// [`Error::tool`] does, but counts as [work done](Error::after_work), so no hook repeats it.
+    ///
+    /// ```
+    /// use std::path::PathBuf;
+    /// use toolrack_core::FnTool;
+    ///
+    /// let folder = PathBuf::from("/srv/shop");
+    /// let stock = FnTool::with_state("stock", "Counts.", &folder, |folder, (), _call| async move {
+    ///     Ok(std::fs::read_to_string(folder.join("stock"))?.trim().parse::<u32>()?)
+    /// });
+    /// ```
+    pub fn with_state<S, A, O, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        state: &S,
+        body: F,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        A: DeserializeOwned + JsonSchema,
+        O: IntoOutput,
+        F: Fn(S, A, ToolCall) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<O, AnyError>> + Send + 'static,
+    {
+        let state = state.clone();
+        Self::new(name, description, move |arguments, call| {
+            body(state.clone(), arguments, call).map_err(|cause| match cause.downcast() {
+                Ok(ours) => *ours,
+                Err(cause) => Error::tool(cause).after_work(),
+            })
         })
     }
 
@@ -199,7 +240,7 @@ impl<T: Serialize + JsonSchema> IntoOutput for T {
     fn into_output(self) -> Result<Output> {
         let json = Json::new(&self).map_err(|error| {
             let message = format!("the tool's result does not serialise: {error}");
-            crate::Error::new(crate::ErrorKind::InvalidOutput, message)
+            Error::new(ErrorKind::InvalidOutput, message)
         })?;
         Ok(match json.as_string() {
             Some(text) => Output::from_text(text),

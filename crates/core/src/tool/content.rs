@@ -153,6 +153,8 @@ impl Content {
     }
 
     fn string(&self, key: &str) -> Option<Cow<'_, str>> {
-        (self.fields.get_string(key)).or_else(|| self.resource.as_ref()?.get_string(key))
+        self.fields
+            .get_string(key)
+            .or_else(|| self.resource.as_ref()?.get_string(key))
     }
 }

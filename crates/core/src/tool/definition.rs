@@ -245,10 +245,10 @@ impl ToolDefinition {
             ("output_schema", self.output_schema().cloned()),
             ("annotations", self.details.get("annotations")),
         ];
-        (fields
+        fields
             .into_iter()
-            .filter_map(|(key, value)| Some((key, value?))))
-        .collect()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect()
     }
 
     pub(crate) fn former_name(&self) -> Option<&str> {

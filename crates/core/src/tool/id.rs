@@ -22,6 +22,43 @@ pub enum Origin {
     Task,
     /// `core:NAME`: one of toolrack's own.
     Core,
+    /// `prompt:NAME`: no tool, but one of a set's [prompts](crate::ToolSet::prompts).
+    Prompt,
+    /// `resource:SERVER/URI`: no tool, but one of a set's [resources](crate::ToolSet::resources).
+    Resource,
+}
+
+/// What is running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RunKind {
+    /// A tool call.
+    Tool,
+    /// One model call with a fixed shape.
+    Task,
+    /// An agent's loop.
+    Agent,
+    /// Getting a prompt.
+    Prompt,
+    /// Reading a resource.
+    Resource,
+}
+
+impl RunKind {
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Task => "task",
+            Self::Agent => "agent",
+            Self::Prompt => "prompt",
+            Self::Resource => "resource",
+        }
+    }
+
+    /// The `kind` of an event or an audit line, which only those that are not about a tool have.
+    pub(crate) fn label(self) -> Option<&'static str> {
+        matches!(self, Self::Prompt | Self::Resource).then(|| self.noun())
+    }
 }
 
 /// A tool's name with its origin, such as `plugin:mcp_client/files__read_file`.
@@ -42,6 +79,8 @@ impl ToolId {
             Origin::Agent => format!("agent:{name}"),
             Origin::Task => format!("task:{name}"),
             Origin::Core => format!("core:{name}"),
+            Origin::Prompt => format!("prompt:{name}"),
+            Origin::Resource => format!("resource:{name}"),
         };
         Self {
             name_start: text.len() - name.len(),
@@ -59,6 +98,19 @@ impl ToolId {
             text: [&self.text[..self.name_start], name].concat().into(),
             name_start: self.name_start,
         }
+    }
+
+    /// Which of a set's lists it belongs in. An agent or a task is there as a tool.
+    pub(crate) fn kind(&self) -> RunKind {
+        match &self.text[..self.name_start] {
+            "prompt:" => RunKind::Prompt,
+            "resource:" => RunKind::Resource,
+            _ => RunKind::Tool,
+        }
+    }
+
+    pub(crate) fn is_agent(&self) -> bool {
+        self.text.starts_with("agent:")
     }
 
     /// The whole id.

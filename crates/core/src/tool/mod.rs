@@ -15,10 +15,13 @@ pub use closure::{FnTool, IntoOutput};
 pub use content::{Content, ContentKind};
 pub use definition::ToolDefinition;
 pub(crate) use id::check_name;
-pub use id::{Origin, ToolId};
+pub use id::{Origin, RunKind, ToolId};
 pub use output::Output;
 
-use crate::{CredentialProvider, Error, ErrorKind, Hook, Json, Progress, Result, Run, Secret};
+use crate::{
+    Answer, CredentialProvider, Error, ErrorKind, Hook, Json, Progress, Question, Result, Run,
+    Secret,
+};
 
 /// Something that an agent can call. [`FnTool`] makes one from a closure.
 ///
@@ -116,7 +119,9 @@ impl ToolCall {
 
     /// Parses the arguments into `T`, or fails with [`ErrorKind::InvalidArguments`].
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        (self.arguments.parse()).map_err(|error| invalid_arguments(self.run.id().name(), error))
+        self.arguments
+            .parse()
+            .map_err(|error| invalid_arguments(self.run.id().name(), error))
     }
 
     /// Who is calling, in what context, and whether they still want the answer.
@@ -142,6 +147,11 @@ impl ToolCall {
     /// Tells the caller and the event stream how far the work has come.
     pub fn report(&self, progress: Progress) {
         self.run.report(progress);
+    }
+
+    /// Puts a question to whoever made the call. See [`Run::ask`].
+    pub async fn ask(&self, question: Question) -> Result<Answer> {
+        self.run.ask(question).await
     }
 
     /// A credential that the tool [declared](ToolDefinition::with_credential).

@@ -108,14 +108,19 @@ impl Output {
 
     /// Whether the tool reported a failure.
     pub fn is_error(&self) -> bool {
-        (self.0.get("isError")).is_some_and(|flag| flag.as_str() == "true")
+        self.0
+            .get("isError")
+            .is_some_and(|flag| flag.as_str() == "true")
     }
 
     /// Every block, in order, whether or not its type is known.
     pub fn content(&self) -> impl Iterator<Item = Content> + use<> {
         let blocks = self.0.get("content").and_then(|list| list.items());
         let meta = self.meta();
-        (blocks.into_iter().flatten()).map(move |block| Content::in_result(block, meta.clone()))
+        blocks
+            .into_iter()
+            .flatten()
+            .map(move |block| Content::in_result(block, meta.clone()))
     }
 
     /// The text blocks, joined by line breaks.

@@ -10,7 +10,7 @@ use crate::fixtures::*;
 use crate::logs::Log;
 
 fn set_from(feeds: &[&ToolFeed]) -> ToolSet {
-    let builder = (feeds.iter()).fold(ToolSet::builder(), |builder, &feed| {
+    let builder = feeds.iter().fold(ToolSet::builder(), |builder, &feed| {
         builder.feed(feed.clone())
     });
     builder.build().unwrap()

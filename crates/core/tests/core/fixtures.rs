@@ -254,7 +254,9 @@ pub(crate) fn set_of(tool: impl Tool) -> ToolSet {
 }
 
 pub(crate) fn ids(tools: &ToolSet) -> Vec<String> {
-    (tools.list().iter())
+    tools
+        .list()
+        .iter()
         .map(|tool| tool.id().to_string())
         .collect()
 }
@@ -275,7 +277,9 @@ pub(crate) async fn text_of(tools: &ToolSet, name: &str) -> String {
 /// The events that are waiting, as they serialise.
 pub(crate) fn waiting(events: &mut Events) -> Vec<Value> {
     let next = || tokio::task::coop::unconstrained(events.recv()).now_or_never()?;
-    (std::iter::from_fn(next).map(|event| serde_json::to_value(event).unwrap())).collect()
+    std::iter::from_fn(next)
+        .map(|event| serde_json::to_value(event).unwrap())
+        .collect()
 }
 
 /// On a paused clock, returns once every other task is waiting.

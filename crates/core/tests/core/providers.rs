@@ -65,7 +65,9 @@ async fn memory_files_and_a_chain_keep_the_contract() {
     credentials::check(&folder.provider(), &folder).await;
 
     let folder = Folder::new();
-    let chain = (CredentialChain::new().or(MemoryCredentials::new())).or(folder.provider());
+    let chain = CredentialChain::new()
+        .or(MemoryCredentials::new())
+        .or(folder.provider());
     credentials::check(&chain, &folder).await;
 }
 

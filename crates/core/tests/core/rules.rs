@@ -8,7 +8,9 @@ use crate::fixtures::*;
 use crate::logs::Log;
 
 fn under(journal: &Journal, permissions: Permissions) -> ToolSetBuilder {
-    (ToolSet::builder().tool(journal.tool("t"))).permissions(permissions)
+    ToolSet::builder()
+        .tool(journal.tool("t"))
+        .permissions(permissions)
 }
 
 fn ruled(rule: Rule) -> ToolSet {

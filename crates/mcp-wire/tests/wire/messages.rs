@@ -27,7 +27,7 @@ fn requests_and_notifications_keep_their_payload_as_written() {
             encode::raw(out, &[PAYLOAD])
         })
     });
-    let notice = written(|out| encode::notification(out, "tools/call", &raw(PAYLOAD)));
+    let notice = written(|out| out.extend(encode::notification("tools/call", raw(PAYLOAD))));
     assert_eq!(
         [request.id(), notice.id()],
         [Some(raw("18446744073709551615")), None]

@@ -12,7 +12,7 @@ fn push(outbox: &Outbox, text: &str) -> Option<u64> {
 }
 
 fn full() -> Outbox {
-    let outbox = Outbox::new();
+    let outbox = Outbox::default();
     push(&outbox, &"x".repeat((1 << 20) - 2));
     assert!(outbox.room().now_or_never().is_some());
     push(&outbox, "x");
@@ -22,7 +22,7 @@ fn full() -> Outbox {
 
 #[tokio::test]
 async fn each_message_is_one_line_and_closing_still_writes_what_was_queued() {
-    let outbox = Outbox::new();
+    let outbox = Outbox::default();
     assert_eq!(
         [push(&outbox, "{\r\n}"), push(&outbox, "[]")],
         [Some(4), Some(7)]
@@ -30,7 +30,7 @@ async fn each_message_is_one_line_and_closing_still_writes_what_was_queued() {
     outbox.close();
     assert_eq!(push(&outbox, "late"), None);
     let mut written = Vec::new();
-    outbox.write_to(&mut written).await.unwrap();
+    outbox.write_to(&mut written, || false).await.unwrap();
     assert_eq!(written, b"{  }\n[]\n");
     assert_eq!(outbox.written(), 8);
 }
@@ -38,11 +38,11 @@ async fn each_message_is_one_line_and_closing_still_writes_what_was_queued() {
 #[tokio::test]
 async fn after_a_failure_positions_tell_which_messages_left() {
     for room in 0..9 {
-        let outbox = Outbox::new();
+        let outbox = Outbox::default();
         let ends = ["11", "22", "33"].map(|text| push(&outbox, text).unwrap());
         let mut space = vec![0; room];
         outbox
-            .write_to(&mut std::io::Cursor::new(&mut space[..]))
+            .write_to(&mut std::io::Cursor::new(&mut space[..]), || false)
             .await
             .unwrap_err();
         let arrived = ["11", "22", "33"].map(|text| String::from_utf8_lossy(&space).contains(text));
@@ -54,7 +54,7 @@ async fn after_a_failure_positions_tell_which_messages_left() {
 async fn senders_wait_while_the_peer_does_not_read() {
     let outbox = full();
     let (mut ours, mut theirs) = duplex(1 << 16);
-    let mut writing = pin!(outbox.write_to(&mut ours));
+    let mut writing = pin!(outbox.write_to(&mut ours, || false));
     assert!(poll!(&mut writing).is_pending());
     push(&outbox, &"y".repeat(1 << 20));
     let mut room = pin!(outbox.room());
@@ -78,14 +78,14 @@ async fn closing_or_a_failed_write_frees_those_who_wait() {
 
     let broken = full();
     let (mut ours, _) = duplex(1);
-    broken.write_to(&mut ours).await.unwrap_err();
+    broken.write_to(&mut ours, || false).await.unwrap_err();
     assert_eq!(push(&broken, &"x".repeat(1 << 20)), None);
     assert!(broken.room().now_or_never().is_some());
 }
 
 #[tokio::test]
 async fn messages_from_many_threads_arrive_whole_at_their_positions() {
-    let outbox = Arc::new(Outbox::new());
+    let outbox = Arc::new(Outbox::default());
     let senders = (0..4).map(|sender| {
         let outbox = Arc::clone(&outbox);
         tokio::task::spawn_blocking(move || {
@@ -100,7 +100,7 @@ async fn messages_from_many_threads_arrive_whole_at_their_positions() {
     let (sent, (), _) = tokio::join!(
         futures_util::future::try_join_all(senders).inspect(|_| outbox.close()),
         async {
-            outbox.write_to(&mut ours).await.unwrap();
+            outbox.write_to(&mut ours, || false).await.unwrap();
             drop(ours);
         },
         theirs.read_to_string(&mut stream),

@@ -7,8 +7,8 @@ mod supervisor;
 mod tool;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -16,15 +16,16 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolrack_core::{
-    Content, Error, ErrorKind, Handle, Json, JsonObject, Result, SkillSource, ToolFeed, ToolSet,
+    Content, Error, ErrorKind, Handle, Json, JsonObject, Output, Result, ToolFeed, ToolSet,
 };
 
 pub use status::{State, Status};
 use supervisor::Supervisor;
 
-use crate::session::{Ask, Session};
+use crate::Server;
+use crate::session::{Request, Session};
 use crate::settings::Settings;
-use crate::skills::{Index, ServerSkills};
+use crate::skills::Index;
 
 /// How many parts of one resource are kept. Each costs far more memory than its smallest spelling.
 const MAX_PARTS: usize = 10_000;
@@ -32,16 +33,21 @@ const MAX_PARTS: usize = 10_000;
 /// One server, kept connected until it is closed. Clones share the connection.
 ///
 /// [`Server::connect`](crate::Server::connect) makes one, and so does
-/// [`McpClient`](crate::McpClient) for each of its servers. Dropping the last clone closes it in
-/// the background, even while its tools are still held.
+/// [`McpClient`](crate::McpClient) for each of its servers. It closes in the background once
+/// the last clone has been dropped, and the last set of its tools.
 #[derive(Clone)]
 pub struct Connection(Arc<Owner>);
 
-/// The part that callers own. The tools and the supervisor hold only [`Shared`], so that they do
-/// not keep the connection open.
+/// Does not keep the connection open.
+pub(crate) struct WeakConnection(Weak<Owner>);
+
+/// The part that callers and their sets own. The tools and the supervisor hold only [`Shared`],
+/// since the feed holds them.
 struct Owner {
     shared: Arc<Shared>,
     feed: ToolFeed,
+    /// For [`Connection::call`].
+    tools: OnceLock<Result<ToolSet>>,
     known_skills: Mutex<Option<Arc<Index>>>,
     supervising: TaskTracker,
 }
@@ -49,10 +55,13 @@ struct Owner {
 struct Shared {
     settings: Arc<Settings>,
     live: watch::Sender<Live>,
-    /// Holds a permit while a call waits for the server to come back.
+    /// Cuts the supervisor's pause short, when a call waits for the server to come back.
     demand: Notify,
     /// The calls since the last success that failed in an HTTP session.
     strikes: AtomicU64,
+    /// The requests in flight. Once this is closed no more are taken, and the connection ends with
+    /// the last of them.
+    requests: TaskTracker,
     closing: CancellationToken,
 }
 
@@ -66,6 +75,28 @@ struct Live {
     declares_skills: bool,
     /// Whether there will be no more attempts.
     given_up: bool,
+}
+
+impl Server {
+    /// Connects and lists the tools, with no runtime. It waits and fails as a
+    /// [required](Self::required) server does.
+    ///
+    /// ```no_run
+    /// use serde_json::json;
+    /// use toolrack_protocol_mcp_client::Server;
+    ///
+    /// # async fn example() -> toolrack_core::Result<()> {
+    /// let time = Server::stdio("time", "mcp-server-time").connect().await?;
+    /// let now = time.call("get_current_time", json!({"timezone": "UTC"})).await?;
+    /// time.close().await;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn connect(self) -> Result<Connection> {
+        let connection = Connection::start(self.required(true).check()?, None);
+        connection.first_attempt().await?;
+        Ok(connection)
+    }
 }
 
 impl Connection {
@@ -85,17 +116,17 @@ impl Connection {
             live: watch::Sender::new(live),
             demand: Notify::new(),
             strikes: AtomicU64::new(0),
+            requests: TaskTracker::new(),
             closing: CancellationToken::new(),
         });
-        let (feed, supervising) = (
-            ToolFeed::of_server(&shared.settings.name),
-            TaskTracker::new(),
-        );
+        let feed = ToolFeed::of_server(&shared.settings.name);
+        let supervising = TaskTracker::new();
         supervising.spawn(Supervisor::new(Arc::clone(&shared), feed.clone(), handle).run());
         supervising.close();
         Self(Arc::new(Owner {
             shared,
             feed,
+            tools: OnceLock::new(),
             known_skills: Mutex::default(),
             supervising,
         }))
@@ -126,20 +157,37 @@ impl Connection {
         ToolSet::builder().feed(self.feed()).build()
     }
 
-    /// The server's tools, as a list that follows the server's own.
+    /// The server's tools, as a list that follows the server's own. It keeps the connection open.
     pub fn feed(&self) -> ToolFeed {
-        self.0.feed.clone()
+        self.0.feed.with_owner(self.clone())
+    }
+
+    /// Calls one of [`tools`](Self::tools), by the server's own name for it.
+    pub async fn call(&self, tool: &str, arguments: impl Into<Json>) -> Result<Output> {
+        let Owner {
+            shared,
+            feed,
+            tools,
+            ..
+        } = &*self.0;
+        let tools = tools.get_or_init(|| ToolSet::builder().feed(feed.clone()).build());
+        let name = format!("{}__{}", self.name(), shared.settings.filter.name_for(tool));
+        tools
+            .as_ref()
+            .map_err(Error::clone)?
+            .call(&name, arguments)
+            .await
     }
 
     /// Reads a resource. Each of its first 10,000 parts comes as a block of
     /// [`ContentKind::Resource`](toolrack_core::ContentKind::Resource).
     pub async fn read_resource(&self, uri: &str) -> Result<Vec<Content>> {
         let shared = &self.0.shared;
-        let ask = Ask {
+        let request = Request {
             subject: Some(("uri", uri)),
-            ..Ask::new("resources/read")
+            ..Request::new("resources/read")
         };
-        let parts = self.ask(ask).await?.get("contents");
+        let parts = self.read(request).await?.get("contents");
         let parts = parts.and_then(|parts| parts.items()).ok_or_else(|| {
             shared.error(
                 ErrorKind::InvalidOutput,
@@ -156,12 +204,6 @@ impl Connection {
         Ok(parts.take(MAX_PARTS).map(block).collect())
     }
 
-    /// The server's skills, by the skills extension or else by `skill://index.json`. Nothing is
-    /// read until it is asked for.
-    pub fn skills(&self) -> impl SkillSource + use<> {
-        ServerSkills(self.clone())
-    }
-
     /// Ends the connection, and returns once a child and its own children are gone. Calls in
     /// flight fail. Closing again does nothing.
     pub async fn close(&self) {
@@ -170,21 +212,21 @@ impl Connection {
     }
 
     /// Makes a request that changes nothing on the server, and so may be sent again.
-    pub(crate) async fn ask(&self, ask: Ask<'_>) -> Result<JsonObject> {
+    pub(crate) async fn read(&self, request: Request<'_>) -> Result<JsonObject> {
         let shared = &self.0.shared;
-        let limit = shared.settings.conduct.max_duration;
-        let answer = tokio::time::timeout(limit, shared.request(ask, true)).await;
-        let problem = || format!("`{}` outlasted `max_duration`", ask.method);
+        let limit = shared.settings.common.max_duration;
+        let answer = tokio::time::timeout(limit, shared.request(request, true)).await;
+        let problem = || format!("`{}` outlasted `max_duration`", request.method);
         answer.map_err(|_| shared.error(ErrorKind::Timeout, problem()))?
     }
 
     pub(crate) fn is_required(&self) -> bool {
-        self.0.shared.settings.conduct.required
+        self.0.shared.settings.common.required
     }
 
     /// Whether the user wants this server's skills.
     pub(crate) fn gives_skills(&self) -> bool {
-        self.0.shared.settings.conduct.skills
+        self.0.shared.settings.common.skills
     }
 
     pub(crate) async fn declares_skills(&self) -> bool {
@@ -194,6 +236,20 @@ impl Connection {
 
     pub(crate) fn known_skills(&self) -> &Mutex<Option<Arc<Index>>> {
         &self.0.known_skills
+    }
+
+    /// Takes no more requests, and closes after those in flight.
+    pub(crate) fn retire(&self) {
+        self.0.shared.requests.close();
+    }
+
+    /// Whether it has closed, and its child is gone.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.0.supervising.is_empty()
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakConnection {
+        WeakConnection(Arc::downgrade(&self.0))
     }
 
     pub(crate) fn begin_close(&self) {
@@ -207,12 +263,21 @@ impl Connection {
         match live.status.last_error() {
             _ if live.ever_ready => Ok(()),
             Some(error) => Err(error.clone()),
-            None => Err((self.0.shared).error(ErrorKind::ServerUnavailable, "it was closed")),
+            None => Err(self
+                .0
+                .shared
+                .error(ErrorKind::ServerUnavailable, "it was closed")),
         }
     }
 
     pub(crate) fn has_given_up(&self) -> bool {
         self.0.shared.live.borrow().given_up
+    }
+}
+
+impl WeakConnection {
+    pub(crate) fn upgrade(&self) -> Option<Connection> {
+        self.0.upgrade().map(Connection)
     }
 }
 
@@ -224,7 +289,7 @@ impl Shared {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.shared.closing.cancel();
+        self.shared.requests.close();
     }
 }
 

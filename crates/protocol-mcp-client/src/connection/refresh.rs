@@ -27,7 +27,7 @@ const QUIET: Duration = Duration::from_secs(1);
 /// one. Up to a fifth is taken off, so that clients which started together do not ask together.
 const POLL: Duration = Duration::from_secs(5 * 60);
 
-pub(super) struct Catalogue {
+pub(super) struct Refresher {
     shared: Arc<Shared>,
     feed: ToolFeed,
     /// What the feed holds, by our names. `None` before the first listing.
@@ -38,7 +38,7 @@ pub(super) struct Catalogue {
     restricted_before: Vec<Vec<String>>,
 }
 
-impl Catalogue {
+impl Refresher {
     pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed) -> Self {
         Self {
             shared,
@@ -52,8 +52,9 @@ impl Catalogue {
     /// Lists again after each notice. Notices that come during a listing or a pause cause one
     /// more, so the last change is never lost.
     pub(super) async fn follow(&mut self, session: &Session) -> Infallible {
-        let changed = &session.exchange().tools_changed;
-        let limit = self.shared.settings.conduct.startup_timeout;
+        let freshness = &session.state().freshness;
+        let changed = &freshness.changed;
+        let limit = self.shared.settings.common.startup_timeout;
         let (mut interval, mut failed_before) = (MIN_INTERVAL, false);
         loop {
             let waiting = Instant::now();
@@ -87,17 +88,15 @@ impl Catalogue {
             failed_before = updated.is_err();
             interval = interval.min(ceiling);
             // A pinned call cannot go until the list is fresh, so it cuts the pause short.
-            let _ = timeout(interval, session.freshness.wanted.notified()).await;
+            let _ = timeout(interval, freshness.wanted.notified()).await;
             interval *= 2;
         }
     }
 
     /// Lists the tools into the feed, and says whether they differ from before.
     pub(super) async fn update(&mut self, session: &Session, limit: Duration) -> Result<bool> {
-        let notices = session.exchange().change_notices();
-        let updated = self.replace_tools(session, limit).await;
-        session.freshness.record(notices, updated.is_ok());
-        updated
+        let listing = self.replace_tools(session, limit);
+        session.state().freshness.record(listing).await
     }
 
     async fn replace_tools(&mut self, session: &Session, limit: Duration) -> Result<bool> {
@@ -112,7 +111,9 @@ impl Catalogue {
             let tools = next.values().map(|tool| Arc::clone(tool) as Arc<dyn Tool>);
             self.feed.replace_filtered(tools, left_out.iter().cloned());
             self.left_out = left_out;
-            (self.shared.live).send_modify(|live| live.status.tool_count = next.len());
+            self.shared
+                .live
+                .send_modify(|live| live.status.tool_count = next.len());
             for (name, old) in self.current.iter().flatten() {
                 if !next.get(name).is_some_and(|new| Arc::ptr_eq(old, new)) {
                     old.supersede();
@@ -196,6 +197,8 @@ impl Catalogue {
     fn keep_old_list(&self, error: &Error) {
         let error = self.shared.error(error.kind(), error);
         tracing::warn!(?error, "keeping the last good tool list");
-        (self.shared.live).send_modify(|live| live.status.last_error = Some(error));
+        self.shared
+            .live
+            .send_modify(|live| live.status.last_error = Some(error));
     }
 }

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use toolrack_core::{Backoff, Error, ErrorKind, JsonObject, Result};
-use toolrack_mcp_wire::names::code;
+use toolrack_mcp_wire::names::{Era, code};
 
 use super::{Live, Shared, State};
-use crate::link::{Failure, without_stderr};
-use crate::session::{Ask, Diagnosis, Era, Session};
+use crate::link::{Failure, Outcome, without_stderr};
+use crate::session::{Diagnosis, Request, Session};
 use crate::span::CallSpan;
 
 /// How often one request is sent again after its connection was lost.
@@ -27,10 +27,22 @@ const ROUNDS: Backoff = Backoff::new(MAX_ROUNDS)
     .first_delay(Duration::from_millis(10))
     .max_delay(Duration::from_millis(500));
 
+const MAY_HAVE_RUN: &str = "the call was sent and may have run";
+
 impl Shared {
-    /// Gets the complete result of `ask`. `repeatable` says that running it twice is harmless.
-    pub(super) async fn request(&self, ask: Ask<'_>, repeatable: bool) -> Result<JsonObject> {
-        let mut result = self.deliver(ask, repeatable).await?;
+    /// Gets the complete result of `request`. `repeatable` says that running it twice is harmless.
+    pub(super) async fn request(
+        &self,
+        request: Request<'_>,
+        repeatable: bool,
+    ) -> Result<JsonObject> {
+        // Taken before the check, so that a connection which retires waits for this request.
+        let _in_flight = self.requests.token();
+        if self.requests.is_closed() {
+            let problem = "it has just been replaced or removed; nothing ran";
+            return Err(self.error(ErrorKind::DefinitionChanged, problem));
+        }
+        let mut result = self.deliver(request, repeatable).await?;
         let mut rounds = 0;
         loop {
             match result.get_string("resultType").as_deref() {
@@ -41,7 +53,7 @@ impl Shared {
                     return Err(self.error(ErrorKind::InvalidOutput, problem));
                 }
             }
-            result = Box::pin(self.next_round(ask, repeatable, &result, rounds)).await?;
+            result = Box::pin(self.next_round(request, repeatable, &result, rounds)).await?;
             rounds += 1;
         }
     }
@@ -49,15 +61,13 @@ impl Shared {
     /// Continues a request that the server has put off with `input_required`.
     async fn next_round(
         &self,
-        ask: Ask<'_>,
+        request: Request<'_>,
         repeatable: bool,
         put_off: &JsonObject,
         rounds: u32,
     ) -> Result<JsonObject> {
-        if put_off
-            .get_object("inputRequests")
-            .is_some_and(|wanted| !wanted.is_empty())
-        {
+        let wanted = put_off.get_object("inputRequests");
+        if wanted.is_some_and(|wanted| !wanted.is_empty()) {
             let problem = "it asks for sampling, elicitation or roots, which we do not offer";
             return Err(self.error(ErrorKind::ToolError, problem));
         }
@@ -71,52 +81,20 @@ impl Shared {
         };
         tokio::time::sleep(pause).await;
         let extra = Some(("requestState", &state));
-        (self.deliver(Ask { extra, ..ask }, repeatable).await).map_err(begun_earlier)
+        self.deliver(Request { extra, ..request }, repeatable)
+            .await
+            .map_err(begun_earlier)
     }
 
-    /// Gets one answer to `ask`, on this connection or a later one.
-    async fn deliver(&self, ask: Ask<'_>, repeatable: bool) -> Result<JsonObject> {
-        let patience = self.settings.conduct.timeout;
+    /// Gets one answer to `request`, on this connection or a later one.
+    async fn deliver(&self, request: Request<'_>, repeatable: bool) -> Result<JsonObject> {
         let (mut resends, mut renewed, mut repaired) = (0, false, false);
         let mut may_have_run = false;
         let failed = loop {
-            let mut span = CallSpan::start(&self.settings, &ask);
-            let session = match self.current_session().filter(|_| ask.superseded.is_none()) {
-                Some(session) => session,
-                None => match Box::pin(self.session_for(ask.superseded)).await {
-                    Ok(session) => session,
-                    Err(error) => {
-                        if let Some(span) = &mut span {
-                            span.end_unsent(&error);
-                        }
-                        break error;
-                    }
-                },
-            };
-            let outcome = session
-                .request(
-                    Ask {
-                        span: span.as_deref(),
-                        ..ask
-                    },
-                    patience,
-                )
-                .await;
-            if let Some(mut span) = span {
-                span.end(&outcome);
-            }
-            let failure = match outcome {
-                Ok(result) => {
-                    session.exchange().mark_useful();
-                    if let Some(failure) = session.blamed_in(&result) {
-                        Box::pin(session.diagnose(&failure)).await;
-                        self.strike(&session, &failure);
-                    } else {
-                        self.strikes.store(0, Ordering::Relaxed);
-                    }
-                    return Ok(result);
-                }
-                Err(failure) => failure,
+            let (session, failure) = match self.attempt(request).await {
+                Ok((_, Ok(result))) => return Ok(result),
+                Ok((session, Err(failure))) => (session, failure),
+                Err(unsent) => break unsent,
             };
             let diagnosis = Box::pin(session.diagnose(&failure)).await;
             let was_cut_off = diagnosis == Diagnosis::SessionLost
@@ -146,11 +124,35 @@ impl Shared {
             }
             resends += 1;
         };
-        Err(if may_have_run {
-            begun_earlier(failed)
-        } else {
-            failed
-        })
+        match may_have_run {
+            true => Err(begun_earlier(failed)),
+            false => Err(failed),
+        }
+    }
+
+    /// Sends `request` once, or fails for want of a session.
+    async fn attempt(&self, request: Request<'_>) -> Result<(Arc<Session>, Outcome)> {
+        let call = request.run.zip(request.subject);
+        let mut traced = call.and_then(|(run, it)| CallSpan::start(&self.settings, run, it.1));
+        let session = match (self.current_session(), request.superseded) {
+            (Some(session), None) => session,
+            (_, superseded) => Box::pin(self.session_for(superseded))
+                .await
+                .inspect_err(|error| traced.iter_mut().for_each(|it| it.end_unsent(error)))?,
+        };
+        let (span, patience) = (traced.as_deref(), self.settings.common.timeout);
+        let outcome = session.send(Request { span, ..request }, patience).await;
+        traced.iter_mut().for_each(|span| span.end(&outcome));
+        if let Ok(result) = &outcome {
+            session.liveness().was_useful.store(true, Ordering::Relaxed);
+            if let Some(failure) = session.blamed_in(result) {
+                Box::pin(session.diagnose(&failure)).await;
+                self.strike(&session, &failure);
+            } else {
+                self.strikes.store(0, Ordering::Relaxed);
+            }
+        }
+        Ok((session, outcome))
     }
 
     /// A session to send on. For a pinned call, it is one whose server still defines the tool as
@@ -164,18 +166,18 @@ impl Shared {
             let Some(superseded) = superseded else {
                 return Ok(session);
             };
-            let exchange = session.exchange();
+            let state = session.state();
             let is_fresh = tokio::select! {
                 biased;
-                _ = exchange.retired() => continue,
-                is_fresh = session.freshness.covers(exchange.change_notices()) => is_fresh,
+                _ = state.liveness.retired() => continue,
+                is_fresh = state.freshness.caught_up() => is_fresh,
             };
             if superseded.load(Ordering::Acquire) {
                 let problem = "it has just changed this tool; nothing ran";
                 return Err(self.error(ErrorKind::DefinitionChanged, problem));
             } else if is_fresh {
                 return Ok(session);
-            } else if !exchange.is_retired() {
+            } else if !state.liveness.is_retired() {
                 break;
             }
         }
@@ -188,14 +190,14 @@ impl Shared {
     /// replace it soon.
     fn strike(&self, session: &Session, failure: &Failure) {
         let status = failure.status().map(|status| status.as_u16());
-        if !session.is_stateful_http() || !self.settings.conduct.reconnect || status == Some(429) {
+        if !session.is_stateful_http() || !self.settings.common.reconnect || status == Some(429) {
             return;
         }
         let strikes = self.strikes.fetch_add(1, Ordering::Relaxed) + 1;
         let sounds_lost = matches!(status, Some(400 | 401 | 403 | 404 | 410 | 500));
         if strikes.is_multiple_of(MAX_STRIKES) || sounds_lost && matches!(strikes, 2 | 4 | 8) {
             session
-                .exchange()
+                .liveness()
                 .retire("calls keep failing in this session");
         }
     }
@@ -212,7 +214,7 @@ impl Shared {
         self.demand.notify_one();
         let decided =
             |live: &Live| usable(live).is_some() || live.given_up || live.last_failed > begun;
-        let limit = self.settings.conduct.startup_timeout;
+        let limit = self.settings.common.startup_timeout;
         let Ok(Ok(live)) = tokio::time::timeout(limit, live.wait_for(decided)).await else {
             let problem = "it did not come back within its `startup_timeout`; nothing ran";
             return Err(self.error(ErrorKind::ServerUnavailable, problem));
@@ -227,12 +229,10 @@ impl Shared {
                     kind @ (ErrorKind::AuthFailed | ErrorKind::CredentialNotFound) => kind,
                     _ => ErrorKind::ServerUnavailable,
                 };
-                let context = if live.given_up {
-                    ", and it is not reconnected"
-                } else {
-                    ""
+                let message = match live.given_up {
+                    true => format!("the call was not sent, and it is not reconnected: {error}"),
+                    false => format!("the call was not sent: {error}"),
                 };
-                let message = format!("the call was not sent{context}: {error}");
                 Error::new(kind, without_stderr(&message))
             }
             _ => self.error(
@@ -248,11 +248,8 @@ impl Shared {
                 (failure.setup_kind(), "the call did not run")
             }
             Failure::Rpc(..) => (ErrorKind::ToolError, "the call failed"),
-            Failure::Lost(_) | Failure::Doubtful(..) | Failure::Garbled(_) => (
-                ErrorKind::OutcomeUnknown,
-                "the call was sent and may have run",
-            ),
-            Failure::Silent(_) => (ErrorKind::Timeout, "the call was sent and may have run"),
+            Failure::Silent(_) => (ErrorKind::Timeout, MAY_HAVE_RUN),
+            _ => (ErrorKind::OutcomeUnknown, MAY_HAVE_RUN),
         };
         match failure {
             // A signer is the program's own code, so its causes stay causes.
@@ -265,7 +262,8 @@ impl Shared {
 }
 
 fn usable(live: &Live) -> Option<&Arc<Session>> {
-    (live.session.as_ref()).filter(|session| !session.exchange().is_retired())
+    let session = live.session.as_ref();
+    session.filter(|session| !session.liveness().is_retired())
 }
 
 /// "Nothing ran" is no longer true of a call that an earlier message may have set going.
@@ -273,6 +271,6 @@ fn begun_earlier(error: Error) -> Error {
     if error.may_have_run() || error.kind() == ErrorKind::ToolError {
         return error;
     }
-    let message = format!("the call was sent and may have run; then {error}");
+    let message = format!("{MAY_HAVE_RUN}; then {error}");
     Error::new(ErrorKind::OutcomeUnknown, message)
 }

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use toolrack_core::{Backoff, Error, ErrorKind, EventKind, Handle, Result, ToolFeed};
-use toolrack_mcp_wire::names::revision;
+use toolrack_mcp_wire::names::{Era, revision};
 
-use super::refresh::Catalogue;
+use super::refresh::Refresher;
 use super::{Live, Shared, State};
-use crate::session::{self, Era, Session};
+use crate::session::{self, Session};
 
 const RECONNECT: Backoff = Backoff::new(u32::MAX);
 
@@ -30,7 +31,7 @@ const NOTICES_HEAD_START: Duration = Duration::from_millis(200);
 
 pub(super) struct Supervisor {
     shared: Arc<Shared>,
-    catalogue: Catalogue,
+    refresher: Refresher,
     handle: Option<Handle>,
     /// Each link's own task, which for a child ends only when it is gone.
     links: TaskTracker,
@@ -48,7 +49,7 @@ enum Loss {
 impl Supervisor {
     pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed, handle: Option<Handle>) -> Self {
         Self {
-            catalogue: Catalogue::new(Arc::clone(&shared), feed),
+            refresher: Refresher::new(Arc::clone(&shared), feed),
             shared,
             handle,
             links: TaskTracker::new(),
@@ -59,9 +60,13 @@ impl Supervisor {
 
     pub(super) async fn run(mut self) {
         self.links.close();
-        let closing = self.shared.closing.clone();
-        closing.run_until_cancelled(self.keep_connected()).await;
-        closing.cancelled().await;
+        let shared = Arc::clone(&self.shared);
+        tokio::select! {
+            biased;
+            () = shared.closing.cancelled() => {}
+            () = shared.requests.wait() => {}
+            () = self.keep_connected().then(|()| std::future::pending()) => {}
+        }
         self.enter(State::Closed, |live| live.given_up = true);
         if let Some(session) = self.session.take() {
             session.close().await;
@@ -72,7 +77,7 @@ impl Supervisor {
     /// Returns when it gives up.
     async fn keep_connected(&mut self) {
         let shared = Arc::clone(&self.shared);
-        let conduct = &shared.settings.conduct;
+        let common = &shared.settings.common;
         let mut failures = 0;
         loop {
             self.enter(State::Connecting, |live| live.attempts += 1);
@@ -91,8 +96,8 @@ impl Supervisor {
             }
 
             let error = error.context(format_args!("server `{}`", shared.settings.name));
-            let fails_start = conduct.required && !shared.live.borrow().ever_ready;
-            let given_up = fails_start || !conduct.reconnect;
+            let fails_start = common.required && !shared.live.borrow().ever_ready;
+            let given_up = fails_start || !common.reconnect;
             match (fails_start, failures == 0 || was_healthy) {
                 (false, true) => tracing::warn!("{error:?}"),
                 _ => tracing::debug!("{error:?}"),
@@ -162,10 +167,10 @@ impl Supervisor {
             let _ = timeout(NOTICES_HEAD_START, notices_settled.notified()).await;
             listed.store(true, Ordering::Relaxed);
             let left = settings
-                .conduct
+                .common
                 .startup_timeout
                 .saturating_sub(started.elapsed());
-            self.catalogue.update(&session, left).await
+            self.refresher.update(&session, left).await
         };
         let first_listing: Result<_> = tokio::select! {
             listed = first_listing => listed,
@@ -176,26 +181,27 @@ impl Supervisor {
         }
         self.enter(State::Ready, |live| {
             live.status.transport = session.transport;
-            live.status.protocol = session.exchange().revision();
+            live.status.protocol = session.state().peer.revision();
             live.session = Some(Arc::clone(&session));
             live.ever_ready = true;
-            live.declares_skills = session.declares_skills();
+            live.declares_skills = session.capabilities.has_skills();
         });
 
         let ready = Instant::now();
         let cause = tokio::select! {
-            cause = session.exchange().retired() => cause,
-            cause = session.wedged(), if settings.conduct.reconnect => {
-                session.exchange().retire(cause);
+            cause = session.liveness().retired() => cause,
+            cause = session.wedged(), if settings.common.reconnect => {
+                session.liveness().retire(cause);
                 session.close().await;
                 cause
             }
             never = notices => match never {},
-            never = self.catalogue.follow(&session) => match never {},
+            never = self.refresher.follow(&session) => match never {},
         };
         Loss::Lost {
             error: Error::new(ErrorKind::ServerUnavailable, cause),
-            was_healthy: session.exchange().was_useful() || ready.elapsed() >= STABLE,
+            was_healthy: session.liveness().was_useful.load(Ordering::Relaxed)
+                || ready.elapsed() >= STABLE,
         }
     }
 
@@ -206,7 +212,11 @@ impl Supervisor {
             live.status.state = state;
             live.session = None;
             change(live);
-            error = (live.status.last_error.clone()).filter(|_| state == State::Down);
+            error = live
+                .status
+                .last_error
+                .clone()
+                .filter(|_| state == State::Down);
         });
         if let Some(handle) = &self.handle {
             let server = &self.shared.settings.name;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use toolrack_core::{ErrorKind, Origin, Output, Result, Tool, ToolCall, ToolDefinition};
 
 use super::Shared;
-use crate::session::{Ask, RemoteDefinition};
+use crate::session::{RemoteDefinition, Request};
 use crate::{PLUGIN, clean_name};
 
 /// It names no session, so a tool that was handed out keeps working across reconnections.
@@ -38,7 +38,7 @@ impl RemoteTool {
             .with_details(fields.filter(is_detail))
             .with_origin(Origin::Plugin(PLUGIN.to_owned()))
             .with_retry_safe(settings.filter.is_retry_safe(&remote.name))
-            .with_max_duration(settings.conduct.max_duration)
+            .with_max_duration(settings.common.max_duration)
             .with_folders(Arc::clone(&settings.folders))
             .with_server(&settings.name, &remote.name);
         if let Some(address) = &settings.address {
@@ -78,14 +78,16 @@ impl Tool for RemoteTool {
     }
 
     async fn call(&self, call: ToolCall) -> Result<Output> {
-        let ask = Ask {
+        let request = Request {
             subject: Some(("name", self.original_name())),
             arguments: Some(call.arguments()),
             run: Some(call.run()),
             superseded: call.is_pinned().then_some(&self.superseded),
-            ..Ask::new("tools/call")
+            ..Request::new("tools/call")
         };
-        let result = self.shared.request(ask, self.definition.is_retry_safe());
+        let result = self
+            .shared
+            .request(request, self.definition.is_retry_safe());
         result.await.map(Output::from).inspect_err(|error| {
             if !error.may_have_run() && error.kind() != ErrorKind::ToolError {
                 call.mark_unsent();

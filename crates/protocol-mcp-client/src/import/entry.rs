@@ -170,7 +170,7 @@ impl Entry {
             server = server.startup_timeout(limit);
         }
         if let Some(limit) = recipe.timeout {
-            let overall = limit.max(server.conduct.max_duration);
+            let overall = limit.max(server.common.max_duration);
             server = server.timeout(limit).max_duration(overall);
         }
         // A server that fails often repeats its arguments on stderr, which our errors quote.

@@ -123,7 +123,7 @@ fn access_lines(Access { listed, unasked }: &Access) -> impl Iterator<Item = Str
 }
 
 fn timeout_lines(recipe: &Recipe) -> impl Iterator<Item = String> {
-    let usual_overall = Server::stdio("", "").conduct.max_duration;
+    let usual_overall = Server::stdio("", "").common.max_duration;
     let limits = [
         ("startup_timeout", recipe.startup_timeout),
         ("timeout", recipe.timeout),

@@ -74,7 +74,9 @@ impl Node {
 
     /// The field under any of the [folded] `keys`. Two of them are ambiguous.
     pub(super) fn get(&self, keys: &[&str]) -> Read<Option<&Field>> {
-        let mut found = (self.fields().iter())
+        let mut found = self
+            .fields()
+            .iter()
             .filter(|field| !field.is_null() && keys.contains(&field.folded.as_str()));
         match (found.next(), found.next()) {
             (Some(first), Some(second)) => Err(second.repeats(first)),
@@ -175,7 +177,9 @@ impl Field {
     }
 
     pub(super) fn text(&self) -> Read<&str> {
-        (self.value.scalar()).ok_or_else(|| self.problem("must be a string"))
+        self.value
+            .scalar()
+            .ok_or_else(|| self.problem("must be a string"))
     }
 
     pub(super) fn flag(&self) -> Read<bool> {
@@ -190,7 +194,8 @@ impl Field {
     pub(super) fn list(&self) -> Read<Vec<(usize, &str)>> {
         let wrong = || self.problem("must be a list of strings");
         match &self.value.kind {
-            Kind::List(items) => (items.iter())
+            Kind::List(items) => items
+                .iter()
                 .map(|item| Ok((item.offset, item.scalar().ok_or_else(wrong)?)))
                 .collect(),
             Kind::Scalar(word) if word.is_empty() => Ok(Vec::new()),

@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use reqwest::Response;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Failure;
+use super::failure::Failure;
 
 const LARGE_BYTES: usize = 1 << 20;
 const LARGE_AT_ONCE: usize = 8;
@@ -23,14 +23,17 @@ impl Default for Turns {
 
 pub(super) struct Body {
     response: Response,
+    /// The cap on one message.
+    pub(super) max_bytes: usize,
     turns: Turns,
     turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Body {
-    pub(super) fn new(response: Response, turns: &Turns) -> Self {
+    pub(super) fn new(response: Response, max_bytes: usize, turns: &Turns) -> Self {
         Self {
             response,
+            max_bytes,
             turns: turns.clone(),
             turn: None,
         }
@@ -47,7 +50,8 @@ impl Body {
     }
 
     /// All of it, as one message.
-    pub(super) async fn message(mut self, max_bytes: usize) -> Result<Bytes, Failure> {
+    pub(super) async fn message(mut self) -> Result<Bytes, Failure> {
+        let max_bytes = self.max_bytes;
         if self.response.content_length() > Some(max_bytes as u64) {
             return Err(Failure::too_large(max_bytes));
         }

@@ -84,13 +84,21 @@ impl Child {
         let (program, args) = interpret(program, options, settings)?;
         let mut command = Command::new(&program);
         if !options.inherit_env {
-            let names = (PASSED_ENV.iter().copied()).chain(options.pass_env.iter().map(|n| &**n));
+            let names = PASSED_ENV
+                .iter()
+                .copied()
+                .chain(options.pass_env.iter().map(|n| &**n));
             command.env_clear();
             command.envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
         }
         command
             .args(args)
-            .envs((options.env.iter()).map(|(name, value)| (name, value.expose())))
+            .envs(
+                options
+                    .env
+                    .iter()
+                    .map(|(name, value)| (name, value.expose())),
+            )
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -122,7 +130,8 @@ impl Child {
         let (stderr, draining) = StderrTail::drain(settings, stderr);
         let child = Self {
             #[cfg(unix)]
-            group_id: (group.id())
+            group_id: group
+                .id()
                 .and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)),
             group,
             status: None,

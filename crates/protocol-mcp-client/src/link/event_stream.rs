@@ -1,31 +1,37 @@
-//! Reads the Server-Sent Events of a Streamable HTTP response, in bounded memory.
+//! Reads the Server-Sent Events of a response, for both HTTP transports, in bounded memory.
 //!
-//! eventsource-client, which serves the legacy transport, cannot read the response to a request
-//! that it did not make.
+//! eventsource-client parses them. It would buffer an event without end, so it is handed one whole
+//! event at a time. It never sees a URL or a header: the request is ours, and is signed,
+//! redirected and reported like every other.
 
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
-use toolrack_mcp_wire::Pace;
+use bytes::Bytes;
+use eventsource_client::{BoxStream, Client, ClientBuilder, SSE};
+use futures_util::{FutureExt, StreamExt, stream};
+use http::HeaderValue;
+use launchdarkly_sdk_transport::{ByteStream, HttpTransport, ResponseFuture};
+use parking_lot::Mutex;
+use toolrack_mcp_wire::{Line, Outline, Pace};
 
-use super::Failure;
 use super::body::Body;
+use super::failure::Failure;
 
-/// What a line may hold beside a message: its field name.
-const FIELD_BYTES: usize = 16;
+/// What an event may hold beside its message: field names, an id and comments.
+const FIELD_BYTES: usize = 4096;
 
 pub(super) struct EventStream {
     body: Body,
+    /// Whether to read on past a message that is too long, since other requests share the stream.
+    pub(super) skips_long: bool,
+    unread: Bytes,
+    /// The last byte that was read.
+    previous: u8,
     pace: Pace,
-    max_bytes: usize,
-    buffer: BytesMut,
-    /// How much of `buffer` is known to hold no line ending.
-    searched: usize,
-    /// Whether the last line ended in CR, so that an LF which follows belongs to it.
-    after_cr: bool,
-    data: Option<BytesMut>,
-    is_message: bool,
-    pending_id: Option<Bytes>,
+    input: Input,
+    parser: Option<BoxStream<eventsource_client::Result<SSE>>>,
     /// Where the stream can be resumed from.
     pub(super) last_id: Option<Bytes>,
     /// How long the server wants us to wait before resuming.
@@ -33,51 +39,46 @@ pub(super) struct EventStream {
 }
 
 impl EventStream {
-    pub(super) fn new(body: Body, max_bytes: usize) -> Self {
+    pub(super) fn new(body: Body) -> Self {
+        let input = Input::default();
+        let parser = ClientBuilder::for_url("http://localhost/").ok();
         Self {
             body,
+            skips_long: false,
+            unread: Bytes::new(),
+            previous: b'\n',
             pace: Pace::default(),
-            max_bytes,
-            buffer: BytesMut::new(),
-            searched: 0,
-            after_cr: false,
-            data: None,
-            is_message: true,
-            pending_id: None,
+            parser: parser.map(|it| it.build_with_transport(input.clone()).stream()),
+            input,
             last_id: None,
             retry: None,
         }
     }
 
-    /// The next message, or `None` at a clean end.
-    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
-        loop {
-            self.pace.step().await;
-            if let Some(line) = self.next_line() {
-                let message = self.take_line(line);
-                let size = (message.as_deref())
-                    .or(self.data.as_deref())
-                    .map(<[u8]>::len);
-                if size > Some(self.max_bytes) {
-                    return Err(Failure::too_large(self.max_bytes));
+    /// The data of the next event of the type `kind`, or `None` at a clean end.
+    pub(super) async fn next(&mut self, kind: &str) -> Result<Option<Line>, Failure> {
+        let (mut text, mut skipped, max_bytes) = (Vec::new(), None::<Outline>, self.body.max_bytes);
+        while let Some((piece, is_end)) = self.piece(text.len()).await? {
+            if !is_end {
+                text.extend_from_slice(&piece);
+            } else if skipped.is_none() {
+                match self.parse(std::mem::take(&mut text), kind) {
+                    Some(data) if data.len() > max_bytes => text = data.into(),
+                    Some(data) => return Ok(Some(Line::Complete(data.into()))),
+                    None => continue,
                 }
-                if message.is_some() {
-                    return Ok(message);
-                }
-                continue;
             }
-            if self.buffer.len() > self.max_bytes.saturating_add(FIELD_BYTES) {
-                return Err(Failure::too_large(self.max_bytes));
-            }
-            let held = self.buffer.len() + self.data.as_ref().map_or(0, BytesMut::len);
-            match self.body.chunk(held).await {
-                Ok(Some(chunk)) => self.buffer.extend_from_slice(&chunk),
-                Ok(None) => return Ok(None),
-                Err(cause) => {
-                    return Err(Failure::Lost(format!("its event stream broke: {cause}")));
+            if is_end || skipped.is_some() || text.len().saturating_sub(FIELD_BYTES) > max_bytes {
+                let outline = skipped.get_or_insert_default();
+                outline.push(&std::mem::take(&mut text));
+                if !self.skips_long || outline.is_endless(max_bytes) {
+                    return Ok(Some(Line::Endless));
+                } else if is_end {
+                    return Ok(skipped.map(|outline| Line::TooLong(outline.finish())));
                 }
             }
         }
+        Ok(None)
     }
 
     /// Reads to the end, which is what lets the connection be used again.
@@ -87,55 +88,60 @@ impl EventStream {
         }
     }
 
-    fn next_line(&mut self) -> Option<BytesMut> {
-        if !self.buffer.is_empty() && std::mem::take(&mut self.after_cr) && self.buffer[0] == b'\n'
-        {
-            self.buffer.advance(1);
-        }
-        let Some(found) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]) else {
-            self.searched = self.buffer.len();
-            return None;
+    /// Notes where the event with the lines `text` leaves the stream, and gives its data if that is
+    /// of the type `kind`.
+    fn parse(&mut self, text: Vec<u8>, kind: &str) -> Option<String> {
+        // What is not UTF-8 would end the stream. As a control character, it spoils one message.
+        let mut text = String::from_utf8(text).unwrap_or_else(|error| {
+            String::from_utf8_lossy(error.as_bytes()).replace(char::REPLACEMENT_CHARACTER, "\u{1}")
+        });
+        // Without one more line of data, the `id` and `retry` of an event with none would be dropped.
+        text.push_str("data\n\n");
+        *self.input.0.lock() = Some(text.into());
+        let mut event = loop {
+            if let SSE::Event(event) = self.parser.as_mut()?.next().now_or_never()??.ok()? {
+                break event;
+            }
         };
-        let line = self.buffer.split_to(self.searched + found);
-        self.after_cr = self.buffer.get_u8() == b'\r';
-        self.searched = 0;
-        Some(line)
+        event.data.pop();
+        self.retry = event.retry.map(Duration::from_millis).or(self.retry);
+        if let Some(id) = event.id.filter(|id| HeaderValue::from_str(id).is_ok()) {
+            self.last_id = (!id.is_empty()).then(|| id.into());
+        }
+        (event.event_type == kind && !event.data.trim_ascii().is_empty()).then_some(event.data)
     }
 
-    /// Applies one line, and gives the message that it completes.
-    fn take_line(&mut self, mut line: BytesMut) -> Option<Bytes> {
-        if line.is_empty() {
-            if let Some(id) = self.pending_id.take() {
-                self.last_id = Some(id).filter(|id| !id.is_empty());
-            }
-            let is_message = std::mem::replace(&mut self.is_message, true);
-            let data = self.data.take().map(BytesMut::freeze);
-            return data.filter(|data| is_message && !data.trim_ascii().is_empty());
+    /// What has come, up to and with the next CR or LF, and whether that is a blank line.
+    async fn piece(&mut self, held: usize) -> Result<Option<(Bytes, bool)>, Failure> {
+        self.pace.step().await;
+        while self.unread.is_empty() {
+            let broken = |cause| Failure::Lost(format!("its event stream broke: {cause}"));
+            let Some(chunk) = self.body.chunk(held).await.map_err(broken)? else {
+                return Ok(None);
+            };
+            self.unread = chunk;
         }
-        let field = line.split_to(memchr::memchr(b':', &line).unwrap_or(line.len()));
-        let separator = [&b": "[..], b":"].into_iter().find(|s| line.starts_with(s));
-        line.advance(separator.map_or(0, <[u8]>::len));
-        match str::from_utf8(&field).map_or("", toolrack_core::text::without_bom) {
-            "data" => match &mut self.data {
-                Some(data) => {
-                    data.extend_from_slice(b"\n");
-                    data.extend_from_slice(&line);
-                }
-                None => self.data = Some(line),
-            },
-            "event" => self.is_message = matches!(&line[..], b"" | b"message"),
-            // The standard ignores an id with a NUL. No other that a header cannot carry is of use.
-            "id" if http::HeaderValue::from_bytes(&line).is_ok() => {
-                self.pending_id = Some(Bytes::copy_from_slice(&line));
-            }
-            "retry" => {
-                let millis = str::from_utf8(&line)
-                    .ok()
-                    .and_then(|text| text.parse().ok());
-                self.retry = millis.map(Duration::from_millis).or(self.retry);
-            }
-            _ => {}
-        }
-        None
+        let last = memchr::memchr2(b'\n', b'\r', &self.unread).unwrap_or(self.unread.len() - 1);
+        let piece = self.unread.split_to(last + 1);
+        let previous = std::mem::replace(&mut self.previous, piece[last]);
+        let is_blank = matches!(piece[0], b'\n' | b'\r') && matches!(previous, b'\n' | b'\r');
+        // The LF of a CRLF ends no line of its own.
+        let is_blank = is_blank && [previous, piece[0]] != *b"\r\n";
+        Ok(Some((piece, is_blank)))
+    }
+}
+
+/// The parser's transport: the one event that it is to read next.
+#[derive(Clone, Default)]
+struct Input(Arc<Mutex<Option<Bytes>>>);
+
+impl HttpTransport for Input {
+    fn request(&self, _: http::Request<Option<Bytes>>) -> ResponseFuture {
+        let input = self.clone();
+        let body: ByteStream = Box::pin(stream::poll_fn(move |_| match input.0.lock().take() {
+            Some(event) => Poll::Ready(Some(Ok(event))),
+            None => Poll::Pending,
+        }));
+        Box::pin(std::future::ready(Ok(http::Response::new(body))))
     }
 }

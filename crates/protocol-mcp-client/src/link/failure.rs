@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 use toolrack_core::{Error, ErrorKind};
-use toolrack_mcp_wire::RpcError;
+use toolrack_mcp_wire::{Message, RpcError};
 
-/// All text in a failure is redacted already.
+/// All that a failure displays is redacted already.
 #[derive(Debug, Clone)]
 pub(crate) enum Failure {
     /// It did not reach the server, and the connection is gone.
@@ -24,6 +24,8 @@ pub(crate) enum Failure {
     Doubtful(StatusCode, String),
     /// It was sent, and what came back is unusable. Asking again would not help.
     Garbled(String),
+    /// It was sent, and the response is nested deeper than this.
+    TooDeep(usize, Message),
     /// It was sent, and nothing came for this long.
     Silent(Duration),
 }
@@ -33,6 +35,14 @@ impl Failure {
         Self::Garbled(format!(
             "it sent a message larger than `max_message_bytes` ({max_bytes})"
         ))
+    }
+
+    pub(super) fn unavailable(status: Option<StatusCode>, problem: String) -> Self {
+        Self::Refused(status, Error::new(ErrorKind::ServerUnavailable, problem))
+    }
+
+    pub(super) fn closed() -> Self {
+        Self::Lost("the connection was closed".to_owned())
     }
 
     pub(crate) fn status(&self) -> Option<StatusCode> {
@@ -91,6 +101,9 @@ impl fmt::Display for Failure {
                     write!(f, ", data {data}")?;
                 }
                 f.write_str(")")
+            }
+            Self::TooDeep(max, _) => {
+                write!(f, "its answer is nested deeper than `max_depth` ({max})")
             }
             Self::Silent(limit) => {
                 let limit = humantime::format_duration(*limit);

@@ -6,33 +6,36 @@
 mod body;
 mod child;
 mod cookies;
-mod endpoint;
 mod event_stream;
-mod exchange;
 mod failure;
-#[cfg(feature = "sse")]
-mod legacy_events;
+mod freshness;
+mod http;
+mod inbox;
 #[cfg(feature = "sse")]
 mod legacy_sse;
+mod liveness;
 mod refusal;
 mod signing;
+mod state;
 mod stderr;
+mod strays;
 mod stream;
 mod streamable;
 
 use std::time::Duration;
 
+use ::http::HeaderMap;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use http::HeaderMap;
 use toolrack_core::JsonObject;
+use toolrack_mcp_wire::{Message, encode};
 
 pub(crate) use cookies::cookie_pairs;
-pub(crate) use endpoint::Endpoint;
-pub(crate) use exchange::{Exchange, Reply};
 pub(crate) use failure::Failure;
 #[cfg(feature = "sse")]
 pub(crate) use legacy_sse::LegacySse;
+pub(crate) use liveness::Liveness;
+pub(crate) use state::LinkState;
 pub(crate) use stderr::without_stderr;
 pub(crate) use stream::StreamLink;
 pub(crate) use streamable::Streamable;
@@ -40,8 +43,11 @@ pub(crate) use streamable::Streamable;
 /// The `result` of a request, or why there is none.
 pub(crate) type Outcome = Result<JsonObject, Failure>;
 
-pub(crate) struct Request<'a> {
-    pub(crate) id: u64,
+pub(crate) type Pending<'a> = toolrack_mcp_wire::Pending<'a, Failure>;
+
+/// A request on its way out.
+pub(crate) struct Outgoing<'a> {
+    pub(crate) pending: &'a Pending<'a>,
     pub(crate) method: &'a str,
     /// Appends the `params` object, straight into the buffer that is sent.
     pub(crate) params: &'a (dyn Fn(&mut Vec<u8>) + Sync),
@@ -49,9 +55,9 @@ pub(crate) struct Request<'a> {
     pub(crate) mirrored: Option<HeaderMap>,
 }
 
-impl Request<'_> {
+impl Outgoing<'_> {
     fn write(&self, out: &mut Vec<u8>) {
-        toolrack_mcp_wire::encode::request(out, self.id, self.method, self.params);
+        encode::request(out, self.pending.id, self.method, self.params);
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -73,16 +79,16 @@ pub(crate) enum Notices<'a> {
 
 #[async_trait]
 pub(crate) trait Link: Send + Sync {
-    fn exchange(&self) -> &Exchange;
+    fn state(&self) -> &LinkState;
 
-    /// Sends a request once, and waits for `reply` for as long as one can still come.
-    async fn request(&self, request: Request<'_>, reply: Reply) -> Outcome;
+    /// Sends a request once, and waits for its response for as long as one can still come.
+    async fn send(&self, request: Outgoing<'_>) -> Result<Message, Failure>;
 
-    /// Sends a notification or a response.
-    async fn send(&self, message: Vec<u8>) -> Result<(), Failure>;
+    /// Sends a notification.
+    async fn notify(&self, message: Vec<u8>) -> Result<(), Failure>;
 
-    /// Tells the server, without waiting, that the request `id` was given up.
-    fn cancel(&self, id: u64);
+    /// Sends a cancellation without waiting, where the transport needs one.
+    fn cancel(&self, message: Vec<u8>);
 
     /// Opens the transport's own channel for notices. `worked_before` says that it once opened.
     async fn open_notices(&self, _worked_before: bool) -> Notices<'_> {
@@ -108,8 +114,37 @@ pub(crate) trait Link: Send + Sync {
     async fn close(&self);
 }
 
-/// The notification that gives up the request `id`.
-fn write_cancellation(out: &mut Vec<u8>, id: u64) {
-    let params = serde_json::json!({"requestId": id, "reason": "the caller gave up"});
-    toolrack_mcp_wire::encode::notification(out, "notifications/cancelled", &params.into());
+impl dyn Link {
+    /// Takes an id for a new request.
+    pub(crate) async fn pending(&self) -> Result<Pending<'_>, Failure> {
+        let LinkState { peer, liveness, .. } = self.state();
+        match peer.request() {
+            Some(pending) => Ok(pending),
+            None => Err(Failure::NotSent(liveness.retired().await.to_owned())),
+        }
+    }
+
+    /// Sends a request once, and gives its result.
+    pub(crate) async fn result(&self, request: Outgoing<'_>) -> Outcome {
+        let (state, id, method) = (self.state(), request.pending.id, request.method);
+        let response = match self.send(request).await {
+            // A listing holds each tool to `max_depth` by itself, so that one cannot spoil the rest.
+            Err(Failure::TooDeep(_, response)) if method == "tools/list" => response,
+            response => response?,
+        };
+        state
+            .result_of(&response)
+            .inspect(|_| state.strays.note_answered(id))
+    }
+
+    /// Makes a request that has no progress, and is not cancelled if it is dropped.
+    pub(crate) async fn call(&self, method: &str, params: &str) -> Outcome {
+        self.result(Outgoing {
+            pending: &self.pending().await?,
+            method,
+            params: &|out| out.extend(params.as_bytes()),
+            mirrored: None,
+        })
+        .await
+    }
 }

@@ -1,105 +1,113 @@
-//! Puts cookies and signatures on each request.
+//! Sends a request hop by hop, with cookies and signatures on each.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
 use reqwest::Response;
 use toolrack_core::{Error, ErrorKind, Result};
-use toolrack_http::{OutgoingRequest, Signer};
-use toolrack_net::{Client, Request, SendError};
+use toolrack_http::OutgoingRequest;
+use toolrack_net::{Request, SendError, shown};
 
-use super::Exchange;
+use super::failure::Failure;
+use super::http::Http;
 
 /// How long one signer may take, which may include fetching a secret and then a token.
 const SIGNING_TIMEOUT: Duration = Duration::from_secs(45);
 
-#[derive(Clone)]
-pub(super) struct Signers(Arc<[Arc<dyn Signer>]>);
-
 /// Why there is no response.
-pub(super) enum Unsent {
+enum Unsent {
     Network(SendError),
     Signer(Error),
 }
 
-impl Signers {
-    pub(super) fn new(signers: Vec<Arc<dyn Signer>>) -> Self {
-        Self(signers.into())
+impl Http {
+    pub(super) async fn follow_redirects(&self, request: Request) -> Result<Response, Failure> {
+        let moved_on = AtomicBool::new(false);
+        let send_hop = |hop| async {
+            let response = self.send_hop(hop).await?;
+            // These tell a client where to look once its POST has been acted on.
+            if matches!(response.status(), StatusCode::FOUND | StatusCode::SEE_OTHER) {
+                moved_on.store(true, Ordering::Relaxed);
+            }
+            Ok(response)
+        };
+        let unsent = match toolrack_net::follow(request, send_hop).await {
+            Ok(response) => return Ok(response),
+            Err(unsent) => unsent,
+        };
+        let url = shown(self.legacy_url.get().unwrap_or(&self.endpoint.url));
+        Err(match unsent {
+            Unsent::Signer(error) => {
+                Failure::Refused(None, error.context(format_args!("signing for {url}")))
+            }
+            Unsent::Network(SendError::Unreachable(cause)) => {
+                Failure::NotSent(format!("{url} cannot be reached: {cause}"))
+            }
+            Unsent::Network(SendError::Interrupted(cause)) => {
+                Failure::Lost(format!("the connection to {url} broke: {cause}"))
+            }
+            Unsent::Network(SendError::Redirected(cause)) => {
+                let problem = format!("{url} cannot be used: {cause}");
+                match moved_on.into_inner() {
+                    true => Failure::Garbled(problem),
+                    false => Failure::unavailable(None, problem),
+                }
+            }
+        })
     }
 
-    /// Signs and sends one hop. A 401 proves that nothing ran, so it earns one more try.
-    pub(super) async fn send(
-        &self,
-        client: &Client,
-        request: Request,
-        exchange: &Exchange,
-    ) -> Result<Response, Unsent> {
-        if self.0.is_empty() {
-            return send_with_cookies(client, request, exchange).await;
+    /// A 401 proves that nothing ran, so it earns a signer one more try.
+    async fn send_hop(&self, request: Request) -> Result<Response, Unsent> {
+        if self.endpoint.signers.is_empty() {
+            return self.send_with_cookies(request).await;
         }
-        let response = self.send_signed(client, request.clone(), exchange).await?;
-        if response.status() != StatusCode::UNAUTHORIZED {
-            return Ok(response);
+        match self.send_signed(request.clone()).await? {
+            refused if refused.status() == StatusCode::UNAUTHORIZED => drop(refused),
+            response => return Ok(response),
         }
-        drop(response);
-        self.send_signed(client, request, exchange).await
+        self.send_signed(request).await
     }
 
-    async fn send_signed(
-        &self,
-        client: &Client,
-        mut request: Request,
-        exchange: &Exchange,
-    ) -> Result<Response, Unsent> {
+    async fn send_signed(&self, mut request: Request) -> Result<Response, Unsent> {
         // Signers see the cookies. They are added again later, as a signer may replace the header.
-        exchange.cookies.add_to(&request.url, &mut request.headers);
-        let (method, url, body) = (request.method, request.url, request.body);
-        let mut signed =
-            OutgoingRequest::new(method.clone(), url.clone(), request.headers, body.clone());
-        for signer in self.0.iter() {
+        self.state
+            .cookies
+            .add_to(&request.url, &mut request.headers);
+        let copy = request.clone();
+        let mut signed = OutgoingRequest::new(copy.method, copy.url, copy.headers, copy.body);
+        for signer in &self.endpoint.signers {
             bounded(signer.sign(&mut signed)).await?;
         }
-        exchange.settings.redactor.add_signed(signed.headers());
-        let headers = signed.headers().clone();
-        let request = Request {
-            method,
-            url,
-            headers,
-            body,
-        };
-        let response = send_with_cookies(client, request, exchange).await?;
+        self.state.settings.redactor.add_signed(signed.headers());
+        request.headers.clone_from(signed.headers());
+        let response = self.send_with_cookies(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            for signer in self.0.iter() {
+            for signer in &self.endpoint.signers {
                 bounded(signer.refused(&signed, response.headers())).await?;
             }
         }
         Ok(response)
     }
-}
 
-async fn send_with_cookies(
-    client: &Client,
-    mut request: Request,
-    exchange: &Exchange,
-) -> Result<Response, Unsent> {
-    exchange.cookies.add_to(&request.url, &mut request.headers);
-    let response = client.send_once(request).await?;
-    exchange.cookies.store(response.url(), response.headers());
-    Ok(response)
+    async fn send_with_cookies(&self, mut request: Request) -> Result<Response, Unsent> {
+        let cookies = &self.state.cookies;
+        cookies.add_to(&request.url, &mut request.headers);
+        let response = self.endpoint.client.send_once(request).await?;
+        cookies.store(response.url(), response.headers());
+        Ok(response)
+    }
 }
 
 /// Whatever went wrong for a signer, the call itself did not run, and its error must say so.
 async fn bounded(step: impl Future<Output = Result<()>>) -> Result<(), Unsent> {
-    let unavailable = |problem| Unsent::Signer(Error::new(ErrorKind::ServerUnavailable, problem));
-    match tokio::time::timeout(SIGNING_TIMEOUT, step).await {
-        Ok(Ok(())) => Ok(()),
-        Ok(Err(error)) if error.may_have_run() => Err(unavailable(format!("{error:#}"))),
-        Ok(Err(error)) => Err(Unsent::Signer(error)),
-        Err(_) => Err(unavailable(format!(
-            "the signer took more than {SIGNING_TIMEOUT:?}"
-        ))),
-    }
+    let problem = match tokio::time::timeout(SIGNING_TIMEOUT, step).await {
+        Ok(Err(error)) if error.may_have_run() => format!("{error:#}"),
+        Ok(signed) => return signed.map_err(Unsent::Signer),
+        Err(_) => format!("the signer took more than {SIGNING_TIMEOUT:?}"),
+    };
+    let error = Error::new(ErrorKind::ServerUnavailable, problem);
+    Err(Unsent::Signer(error))
 }
 
 impl From<SendError> for Unsent {

@@ -41,7 +41,10 @@ impl StderrTail {
 
     /// A clause that quotes the redacted end of what the child wrote, if it wrote anything.
     pub(super) fn clause(&self) -> String {
-        let text = (self.settings.redactor).redact(&String::from_utf8_lossy(&self.tail.lock()));
+        let text = self
+            .settings
+            .redactor
+            .redact(&String::from_utf8_lossy(&self.tail.lock()));
         let text = text.trim();
         match &text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN_BYTES))..] {
             "" => String::new(),

@@ -13,11 +13,12 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolrack_core::Result;
-use toolrack_mcp_wire::{Line, LineReader, Outbox};
+use toolrack_mcp_wire::{LineReader, Message, Outbox};
 
 use super::child::{Child, Patience, unread_bytes};
+use super::inbox::Inbox;
 use super::stderr::StderrTail;
-use super::{Exchange, Failure, Link, Outcome, Reply, Request, write_cancellation};
+use super::{Failure, Link, LinkState, Outgoing};
 use crate::server::{ProcessOptions, Reader, Writer};
 use crate::settings::Settings;
 
@@ -27,7 +28,7 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 pub(crate) struct StreamLink(Arc<Shared>);
 
 struct Shared {
-    exchange: Arc<Exchange>,
+    state: Arc<LinkState>,
     outbox: Outbox,
     /// How much of our output the server can have read, known once the connection has ended.
     delivered: OnceLock<u64>,
@@ -55,7 +56,7 @@ impl StreamLink {
             };
             shared.outbox.close();
             if let Ending::Closed = ending {
-                shared.finish(0, &closed());
+                shared.finish(0, &Failure::closed());
                 drop(stdin);
                 let patience = shared.patience.get().copied().unwrap_or(Patience::Little);
                 // Reading goes on, so that a child with more to say is not stuck saying it.
@@ -92,7 +93,7 @@ impl StreamLink {
             let ending = shared.run(&mut reading, &mut writer).await;
             shared.outbox.close();
             let failure = match ending {
-                Ending::Closed => closed(),
+                Ending::Closed => Failure::closed(),
                 Ending::Failed(failure) => failure,
                 Ending::Broken => {
                     let _ = timeout(LAST_WORDS, finish_reading(&mut reading)).await;
@@ -107,8 +108,8 @@ impl StreamLink {
 
     fn new(settings: &Arc<Settings>, stderr: Option<StderrTail>) -> Self {
         Self(Arc::new(Shared {
-            exchange: Exchange::new(settings),
-            outbox: Outbox::new(),
+            state: LinkState::new(settings),
+            outbox: Outbox::default(),
             delivered: OnceLock::new(),
             patience: OnceLock::new(),
             closing: CancellationToken::new(),
@@ -128,15 +129,23 @@ enum Ending {
 
 impl Shared {
     async fn read(&self, reader: impl AsyncRead + Unpin) -> Ending {
-        let max_bytes = self.exchange.settings.conduct.max_message_bytes;
-        let mut lines = LineReader::new(reader, max_bytes);
-        loop {
-            match lines.next().await {
-                Ok(Some(Line::Complete(line))) => self.exchange.receive(line, None).await,
-                Ok(Some(Line::TooLong(outline))) => self.exchange.receive_outline(outline).await,
-                Ok(Some(Line::Endless)) => return Ending::Failed(Failure::too_large(max_bytes)),
-                Ok(None) | Err(_) => return Ending::Broken,
+        let mut lines = LineReader::new(reader, self.state.settings.common.max_message_bytes);
+        let (state, reply) = (&self.state, &|answer| self.push(answer));
+        let inbox = Inbox { state, reply };
+        while let Ok(Some(line)) = lines.next().await {
+            if let Err(failure) = inbox.receive(line, None).await {
+                return Ending::Failed(failure);
             }
+        }
+        Ending::Broken
+    }
+
+    /// Queues a message that gets no answer. A server that has stopped reading would let these pile
+    /// up, and it shows in the next request.
+    fn push(&self, message: Vec<u8>) {
+        if !self.outbox.is_full() {
+            self.state.note_one_way();
+            self.outbox.push(|out| out.extend(message));
         }
     }
 
@@ -146,14 +155,14 @@ impl Shared {
         reading: impl Future<Output = Ending>,
         writer: &mut (impl AsyncWrite + Unpin),
     ) -> Ending {
-        let is_busy = || self.exchange.in_flight() > 1;
+        let is_busy = || self.state.peer.waiting().0 > 1;
         let stuck = async {
             self.closing.cancelled().await;
             tokio::time::sleep(LAST_WORDS).await;
         };
         tokio::select! {
             biased;
-            written = self.outbox.write_gathering(writer, is_busy) => match written {
+            written = self.outbox.write_to(writer, is_busy) => match written {
                 Ok(()) => Ending::Closed,
                 Err(_) => Ending::Broken,
             },
@@ -163,8 +172,9 @@ impl Shared {
     }
 
     fn finish(&self, unread: u64, failure: &Failure) {
-        (self.delivered).get_or_init(|| self.outbox.written().saturating_sub(unread));
-        self.exchange.end(failure);
+        self.delivered
+            .get_or_init(|| self.outbox.written().saturating_sub(unread));
+        self.state.end(failure);
     }
 
     fn begin_close(&self, patience: Patience) {
@@ -180,20 +190,16 @@ async fn finish_reading(reading: impl FusedFuture) {
     }
 }
 
-fn closed() -> Failure {
-    Failure::Lost("the connection was closed".to_owned())
-}
-
 #[async_trait]
 impl Link for StreamLink {
-    fn exchange(&self) -> &Exchange {
-        &self.0.exchange
+    fn state(&self) -> &LinkState {
+        &self.0.state
     }
 
-    async fn request(&self, request: Request<'_>, mut reply: Reply) -> Outcome {
+    async fn send(&self, request: Outgoing<'_>) -> Result<Message, Failure> {
         self.0.outbox.room().await;
         let end = self.0.outbox.push(|out| request.write(out));
-        let outcome = reply.wait().await;
+        let outcome = request.pending.answer().await;
         // JSON that lacks even its last byte cannot have been acted on.
         let undelivered = |delivered| end.is_none_or(|end| end > delivered);
         match outcome {
@@ -204,29 +210,18 @@ impl Link for StreamLink {
         }
     }
 
-    async fn send(&self, message: Vec<u8>) -> Result<(), Failure> {
-        // These are never worth a wait, and a dead server shows in the next request.
-        if !self.0.outbox.is_full() {
-            self.0.exchange.note_one_way();
-            self.0.outbox.push(|out| out.extend_from_slice(&message));
-        }
+    async fn notify(&self, message: Vec<u8>) -> Result<(), Failure> {
+        self.0.push(message);
         Ok(())
     }
 
-    fn cancel(&self, id: u64) {
-        // A server that has stopped reading would let these pile up.
-        if !self.0.outbox.is_full() {
-            self.0.exchange.note_one_way();
-            self.0.outbox.push(|out| write_cancellation(out, id));
-        }
+    fn cancel(&self, message: Vec<u8>) {
+        self.0.push(message);
     }
 
     fn stderr_clause(&self) -> String {
-        self.0
-            .stderr
-            .as_ref()
-            .map(StderrTail::clause)
-            .unwrap_or_default()
+        let stderr = self.0.stderr.as_ref();
+        stderr.map(StderrTail::clause).unwrap_or_default()
     }
 
     async fn close(&self) {

@@ -5,15 +5,12 @@ use std::time::Duration;
 
 use http::StatusCode;
 use humantime::format_duration;
-use rmcp::model::ProtocolVersion;
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 use toolrack_core::{Error, ErrorKind, Result};
 use toolrack_mcp_wire::names::revision;
 
-use super::bridge::Bridge;
-use super::{Session, revisions};
+use super::{Session, greeting, revisions};
 use crate::link::{Failure, Link, StreamLink, Streamable};
 use crate::settings::{Settings, Target};
 use crate::{Protocol, Transport};
@@ -24,15 +21,6 @@ const ABOUT_US: [StatusCode; 3] = [
     StatusCode::FORBIDDEN,
     StatusCode::TOO_MANY_REQUESTS,
 ];
-
-/// The two families of revisions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Era {
-    /// Those that start with `initialize`.
-    Legacy,
-    /// 2026-07-28.
-    Modern,
-}
 
 /// Connects within the start-up timeout, counted from `started`. `guess` is a revision to ask for
 /// first, which spares a reconnection the try that was wrong.
@@ -49,15 +37,15 @@ pub(crate) async fn connect(
         only_link: None,
     };
     let first = settings.first_transport;
-    let miss = match dialer.negotiate(first, guess, None).await {
+    let failed = match dialer.negotiate(first, guess, None).await {
         Ok(session) => return Ok(session),
-        Err(miss) if first == Transport::Http && miss.suggests_legacy_sse() => miss,
-        Err(miss) => return Err(miss.into()),
+        Err(failed) if first == Transport::Http && failed.suggests_legacy_sse() => failed,
+        Err(failed) => return Err(failed.into()),
     };
     let limit = Some(dialer.probe_limit());
     let legacy = dialer.negotiate(Transport::Sse, guess, limit).await;
     legacy.map_err(|second| {
-        let (first, second) = (Error::from(miss), Error::from(second));
+        let (first, second) = (Error::from(failed), Error::from(second));
         let both = format!("as Streamable HTTP, {first}; as legacy SSE, {second}");
         Error::new(second.kind(), both)
     })
@@ -72,7 +60,7 @@ struct Dialer<'a> {
 }
 
 /// A try that failed.
-enum Miss {
+enum DialError {
     /// No link could be opened, so no other try would do better.
     NoLink(Error),
     /// The step named first went wrong.
@@ -87,8 +75,8 @@ impl Dialer<'_> {
         over: Transport,
         guess: Option<&'static str>,
         limit: Option<Duration>,
-    ) -> Result<Session, Miss> {
-        let protocol = self.settings.conduct.protocol;
+    ) -> Result<Session, DialError> {
+        let protocol = self.settings.common.protocol;
         if let Some(pinned) = protocol.pinned(over) {
             return self.greet_pinned(over, pinned, limit).await;
         }
@@ -97,16 +85,21 @@ impl Dialer<'_> {
         let mut asked = guess.filter(can_speak).unwrap_or(revision::LEGACY);
         if asked == revision::MODERN {
             match self.greet(over, asked, Some(self.probe_limit())).await {
-                Err(miss) if miss.suggests_legacy(over) => asked = revision::LEGACY,
+                Err(failed) if failed.suggests_legacy(over) => asked = revision::LEGACY,
                 settled => return settled,
             }
         }
         let mut outcome = self.greet(over, asked, limit).await;
-        let refusal = outcome.as_ref().err().and_then(Miss::refusal);
+        let refusal = outcome.as_ref().err().and_then(DialError::refusal);
         let left = refusal.map(|refusal| revisions::after_handshake(refusal, asked));
         for other in left.unwrap_or_default().into_iter().filter(can_speak) {
             outcome = self.greet(over, other, limit).await;
-            if outcome.as_ref().err().and_then(Miss::refusal).is_none() {
+            if outcome
+                .as_ref()
+                .err()
+                .and_then(DialError::refusal)
+                .is_none()
+            {
                 break;
             }
         }
@@ -118,19 +111,19 @@ impl Dialer<'_> {
         over: Transport,
         pinned: &'static str,
         limit: Option<Duration>,
-    ) -> Result<Session, Miss> {
+    ) -> Result<Session, DialError> {
         let session = self.greet(over, pinned, limit).await?;
-        let Some(other) = session.exchange().revision().filter(|it| *it != pinned) else {
+        let Some(other) = session.state().peer.revision().filter(|it| *it != pinned) else {
             return Ok(session);
         };
         session.close().await;
         let problem = format!("it answered with revision {other}, and `protocol` pins {pinned}");
-        Err(Miss::Failed("`initialize`", Failure::Garbled(problem)))
+        Err(DialError::Failed("`initialize`", Failure::Garbled(problem)))
     }
 
     fn probe_limit(&self) -> Duration {
-        let conduct = &self.settings.conduct;
-        conduct.probe_timeout.min(conduct.startup_timeout / 2)
+        let common = &self.settings.common;
+        common.probe_timeout.min(common.startup_timeout / 2)
     }
 
     /// One try, on a fresh link, since a server may not survive a greeting that it does not know.
@@ -139,51 +132,36 @@ impl Dialer<'_> {
         transport: Transport,
         asked: &'static str,
         probe_limit: Option<Duration>,
-    ) -> Result<Session, Miss> {
-        let startup = self.settings.conduct.startup_timeout;
+    ) -> Result<Session, DialError> {
+        let startup = self.settings.common.startup_timeout;
         let left = startup.saturating_sub(self.started.elapsed());
         let (limit, setting) = match probe_limit {
             Some(probe) if probe < left => (probe, ("probe_timeout", probe)),
             _ => (left, ("startup_timeout", startup)),
         };
-        let modern = (asked == revision::MODERN).then_some(asked);
-        let (step, mode) = if modern.is_some() {
-            let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-            (
-                "`server/discover`",
-                ClientLifecycleMode::Discover { preferred_versions },
-            )
+        let is_modern = asked == revision::MODERN;
+        let step = if is_modern {
+            "`server/discover`"
         } else {
-            ("`initialize`", ClientLifecycleMode::Initialize)
+            "`initialize`"
         };
 
         let mut opened = None;
         let greeting = async {
             let link = opened.insert(self.open(transport).await?);
-            link.exchange().set_revision(modern);
-            let (bridge, lifecycle) = Bridge::new(link, asked);
-            let last_failure = Arc::clone(&lifecycle.last_failure);
-            match lifecycle.serve_with_lifecycle(bridge, mode).await {
-                Ok(lifecycle) => Ok(Session {
-                    era: if link.exchange().is_modern() {
-                        Era::Modern
-                    } else {
-                        Era::Legacy
-                    },
-                    link: Arc::clone(link),
-                    lifecycle,
-                    transport,
-                    health: Default::default(),
-                    freshness: Default::default(),
-                    param_headers: Default::default(),
-                    repairing_headers: Default::default(),
-                }),
-                Err(error) => {
-                    let failure = last_failure.lock().take();
-                    let failure = failure.unwrap_or_else(|| Failure::Garbled(error.to_string()));
-                    Err(Miss::Failed(step, failure))
-                }
-            }
+            let capabilities = match is_modern {
+                true => greeting::discover(&**link).await,
+                false => greeting::initialize(&**link, asked).await,
+            };
+            Ok(Session {
+                capabilities: capabilities.map_err(|failure| DialError::Failed(step, failure))?,
+                era: link.state().peer.era(),
+                link: Arc::clone(link),
+                transport,
+                health: Default::default(),
+                param_headers: Default::default(),
+                repairing_headers: Default::default(),
+            })
         };
         if let Ok(settled) = timeout(limit, greeting).await {
             return settled;
@@ -192,27 +170,27 @@ impl Dialer<'_> {
         let (setting, value) = (setting.0, format_duration(setting.1));
         let mut problem = format!("{step} got no answer within its `{setting}` of {value}");
         if let Some(link) = opened {
-            if let Some(noise) = link.exchange().noise() {
+            if let Some(noise) = link.state().strays.noise.get() {
                 problem += &format!("; it wrote {noise:?}, which is not JSON-RPC");
             }
             problem += &link.stderr_clause();
         }
-        Err(Miss::Silent(problem))
+        Err(DialError::Silent(problem))
     }
 
-    async fn open(&mut self, transport: Transport) -> Result<Arc<dyn Link>, Miss> {
+    async fn open(&mut self, transport: Transport) -> Result<Arc<dyn Link>, DialError> {
         let (settings, tasks) = (self.settings, self.tasks);
         if let Some(link) = &self.only_link {
             return Ok(Arc::clone(link));
         }
         Ok(match &settings.target {
             Target::Command(program, options) => Arc::new(
-                StreamLink::spawn(settings, program, options, tasks).map_err(Miss::NoLink)?,
+                StreamLink::spawn(settings, program, options, tasks).map_err(DialError::NoLink)?,
             ),
             Target::Streams { open, reopens } => {
                 let streams = open().await.map_err(|error| {
                     let problem = format!("its stream could not be opened: {error}");
-                    Miss::NoLink(Error::new(ErrorKind::ServerUnavailable, problem))
+                    DialError::NoLink(Error::new(ErrorKind::ServerUnavailable, problem))
                 })?;
                 let link: Arc<dyn Link> = Arc::new(StreamLink::over(settings, streams, tasks));
                 self.only_link = (!reopens).then(|| Arc::clone(&link));
@@ -223,19 +201,23 @@ impl Dialer<'_> {
             }
             #[cfg(feature = "sse")]
             Target::Http(endpoint) => Arc::new(
-                (crate::link::LegacySse::open(settings, endpoint).await)
-                    .map_err(|failure| Miss::Failed("opening the event stream", failure))?,
+                crate::link::LegacySse::open(settings, endpoint)
+                    .await
+                    .map_err(|failure| DialError::Failed("opening the event stream", failure))?,
             ),
             #[cfg(not(feature = "sse"))]
             Target::Http(_) => {
                 let problem = "this build lacks the `sse` feature";
-                return Err(Miss::NoLink(Error::new(ErrorKind::InvalidConfig, problem)));
+                return Err(DialError::NoLink(Error::new(
+                    ErrorKind::InvalidConfig,
+                    problem,
+                )));
             }
         })
     }
 }
 
-impl Miss {
+impl DialError {
     /// Whether a failed probe means an old server, rather than an outage or a new server's no.
     fn suggests_legacy(&self, over: Transport) -> bool {
         match self {
@@ -244,7 +226,7 @@ impl Miss {
                 let said = refusal.to_string();
                 !error.is_modern() || revision::ALL[1..].iter().any(|old| said.contains(old))
             }
-            Self::Failed(_, Failure::Garbled(_)) => true,
+            Self::Failed(_, Failure::Garbled(_) | Failure::TooDeep(..)) => true,
             _ => over != Transport::Http || self.suggests_legacy_sse(),
         }
     }
@@ -271,14 +253,14 @@ impl Miss {
     }
 }
 
-impl From<Miss> for Error {
-    fn from(miss: Miss) -> Self {
-        match miss {
-            Miss::NoLink(error) => error,
-            Miss::Failed(step, failure) => {
+impl From<DialError> for Error {
+    fn from(failed: DialError) -> Self {
+        match failed {
+            DialError::NoLink(error) => error,
+            DialError::Failed(step, failure) => {
                 Self::new(failure.setup_kind(), format!("{step} failed: {failure}"))
             }
-            Miss::Silent(problem) => Self::new(ErrorKind::ServerUnavailable, problem),
+            DialError::Silent(problem) => Self::new(ErrorKind::ServerUnavailable, problem),
         }
     }
 }

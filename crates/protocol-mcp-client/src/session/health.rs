@@ -12,10 +12,10 @@ use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 use toolrack_core::JsonObject;
-use toolrack_mcp_wire::names::code;
+use toolrack_mcp_wire::names::{Era, code};
 
 use super::listing::tools_in;
-use super::{Ask, Era, Session, connect};
+use super::{Request, Session, connect};
 use crate::Transport;
 use crate::link::Failure;
 
@@ -27,7 +27,7 @@ const CLEARED_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Health {
-    /// Holds a permit while it is in doubt whether the server still answers.
+    /// Wakes [`Session::wedged`], which then checks that the server still answers.
     pub(crate) call_timed_out: Notify,
     /// Once it has listed tools, "method not found" can only mean that it has forgotten us.
     pub(super) has_listed: AtomicBool,
@@ -59,13 +59,13 @@ impl Session {
     /// Returns if, after a call has timed out, the server says nothing at all for another
     /// `timeout`, not even to a request that takes no work, or refuses that request.
     pub(crate) async fn wedged(&self) -> &'static str {
-        let exchange = self.exchange();
-        let patience = exchange.settings.conduct.timeout;
+        let patience = self.settings().common.timeout;
+        let heard = || self.liveness().heard.load(Ordering::Relaxed);
         loop {
             self.health.call_timed_out.notified().await;
-            let heard = exchange.heard();
-            match self.request(self.ping(), patience).await {
-                Err(Failure::Silent(_)) if exchange.heard() == heard => {
+            let before = heard();
+            match self.send(self.ping(), patience).await {
+                Err(Failure::Silent(_)) if heard() == before => {
                     return "it has stopped answering";
                 }
                 Err(failure) if self.refuses_ping(&failure) => return "it refuses even a ping",
@@ -104,7 +104,7 @@ impl Session {
         }
         // Others hear of the reason, and the call's own error may hold its caller's data.
         let reason = probed.to_string();
-        self.exchange().retire(&reason);
+        self.liveness().retire(&reason);
         if reason == cause && blames_session(failure) {
             Diagnosis::TurnedAway
         } else {
@@ -114,28 +114,28 @@ impl Session {
 
     /// Retires the session if it refuses even a ping, for when no call is there to find out.
     pub(crate) async fn check(&self) {
-        if let Err(failure) = self.request(self.ping(), PROBE_TIMEOUT).await
+        if let Err(failure) = self.send(self.ping(), PROBE_TIMEOUT).await
             && self.refuses_ping(&failure)
         {
-            self.exchange().retire(&failure.to_string());
+            self.liveness().retire(&failure.to_string());
         }
     }
 
     /// Retires the session if it cannot list the tools while a new one can. Pinned calls wait for a
     /// listing, and so never find out. A child is left alone, as two of it may not get along.
     pub(crate) async fn compare_with_new(&self) {
-        let settings = &self.exchange().settings;
-        if !settings.conduct.reconnect || !self.transport.is_http() {
+        let settings = self.settings();
+        if !settings.common.reconnect || !self.transport.is_http() {
             return;
         }
         let Ok(new) = connect(settings, None, Instant::now(), &TaskTracker::new()).await else {
             return;
         };
-        let list = Ask::new("tools/list");
-        let new_one_lists = new.request(list, PROBE_TIMEOUT).await.is_ok();
+        let list = Request::new("tools/list");
+        let new_one_lists = new.send(list, PROBE_TIMEOUT).await.is_ok();
         new.close().await;
-        if new_one_lists && let Err(failure) = self.request(list, PROBE_TIMEOUT).await {
-            self.exchange().retire(&failure.to_string());
+        if new_one_lists && let Err(failure) = self.send(list, PROBE_TIMEOUT).await {
+            self.liveness().retire(&failure.to_string());
         }
     }
 
@@ -154,7 +154,7 @@ impl Session {
 
     fn may_be_lost(&self, failure: &Failure, is_known_method: bool) -> bool {
         // Without a new session to follow, giving this one up could only do harm.
-        self.exchange().settings.conduct.reconnect
+        self.settings().common.reconnect
             && match failure {
                 Failure::Rpc(status, error) if error.code == code::METHOD_NOT_FOUND => {
                     (status.is_some() || is_known_method) && self.era == Era::Legacy
@@ -175,7 +175,7 @@ impl Session {
         let still_holds = |probe: &&Probe| {
             probe.number > begun
                 || match probe.failure {
-                    Some(_) => self.exchange().is_retired(),
+                    Some(_) => self.liveness().is_retired(),
                     None => probe.cause == cause && probe.ended.elapsed() < CLEARED_FOR,
                 }
         };
@@ -183,7 +183,7 @@ impl Session {
             return probe.failure.clone();
         }
         let number = self.health.probes_begun.fetch_add(1, Ordering::Relaxed) + 1;
-        let listed = self.request(Ask::new("tools/list"), PROBE_TIMEOUT).await;
+        let listed = self.send(Request::new("tools/list"), PROBE_TIMEOUT).await;
         let probe = last.insert(Probe {
             number,
             ended: Instant::now(),
@@ -193,8 +193,8 @@ impl Session {
         probe.failure.clone()
     }
 
-    fn ping(&self) -> Ask<'static> {
-        Ask::new(match self.era {
+    fn ping(&self) -> Request<'static> {
+        Request::new(match self.era {
             Era::Legacy => "ping",
             Era::Modern => "server/discover",
         })

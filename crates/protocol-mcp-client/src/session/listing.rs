@@ -11,7 +11,7 @@ use toolrack_core::{Error, ErrorKind, Json, JsonObject, Result};
 use toolrack_mcp_wire::headers::ParamHeaders;
 use toolrack_mcp_wire::names::code;
 
-use super::{Ask, Session};
+use super::{Request, Session};
 use crate::link::Failure;
 
 const MAX_PAGES: usize = 1000;
@@ -46,22 +46,22 @@ struct Listing {
 impl Session {
     /// Lists the tools. A list that will not end within `limit` is cut short with a warning.
     pub(crate) async fn list_tools(&self, limit: Duration) -> Result<Vec<RemoteDefinition>> {
-        let server = &self.exchange().settings.name;
+        let server = &self.settings().name;
         let started = Instant::now();
         let mut listing = Listing::default();
         let mut cursors = HashSet::new();
         let mut cursor = None;
         let cut_short = loop {
             let left = limit.saturating_sub(started.elapsed());
-            let ask = Ask {
+            let request = Request {
                 extra: cursor.as_ref().map(|cursor| ("cursor", cursor)),
-                ..Ask::new("tools/list")
+                ..Request::new("tools/list")
             };
             // An empty cursor means "more" to some servers and "done" to others.
             let may_be_done = cursor
                 .as_ref()
                 .is_some_and(|cursor| cursor.as_str() == r#""""#);
-            let page = tokio::time::timeout(left, self.request(ask, left)).await;
+            let page = tokio::time::timeout(left, self.send(request, left)).await;
             let page = match page.unwrap_or(Err(Failure::Silent(left))) {
                 Ok(page) => page,
                 Err(Failure::Rpc(..)) if may_be_done => break None,
@@ -104,17 +104,20 @@ impl Session {
             drop(self.repairing_headers.lock().await);
             return Ok(());
         };
-        let exchange = self.exchange();
-        self.list_tools(exchange.settings.conduct.startup_timeout)
+        let state = self.state();
+        self.list_tools(state.settings.common.startup_timeout)
             .await?;
-        exchange.note_tools_changed();
+        state.freshness.mark_stale();
         Ok(())
     }
 
     fn take_page(&self, page: &JsonObject, listing: &mut Listing) -> Result<()> {
-        let settings = &self.exchange().settings;
+        let settings = self.settings();
         let past_limit = |problem| Err(Error::new(ErrorKind::LimitExceeded, problem));
-        let max_bytes = (settings.conduct.max_message_bytes).saturating_mul(LIST_SIZE_FACTOR);
+        let max_bytes = settings
+            .common
+            .max_message_bytes
+            .saturating_mul(LIST_SIZE_FACTOR);
         listing.bytes += page.as_json().as_str().len();
         if listing.bytes > max_bytes {
             return past_limit(format!(
@@ -130,7 +133,7 @@ impl Session {
                     listing.skipped.push(format!("{problem}: {sample:.200}"));
                 }
             }
-            let max_tools = settings.conduct.max_tools;
+            let max_tools = settings.common.max_tools;
             if listing.tools.len().max(listing.malformed) > max_tools {
                 return past_limit(format!(
                     "it lists more tools than `max_tools` ({max_tools})"
@@ -144,7 +147,7 @@ impl Session {
         if tool.has_more_values_than(MAX_TOOL_VALUES) {
             return Err(format!("it holds more than {MAX_TOOL_VALUES} values"));
         }
-        let max_depth = self.exchange().settings.conduct.max_depth;
+        let max_depth = self.settings().common.max_depth;
         let levels_left = max_depth.saturating_sub(LEVELS_AROUND_A_TOOL);
         let fields = JsonObject::from_bytes(tool.as_str().to_owned(), levels_left);
         let fields = fields.map_err(|error| match error.kind() {
@@ -179,7 +182,7 @@ impl Session {
     fn listing_failed(&self, failure: &Failure) -> Error {
         let problem = match failure {
             Failure::Silent(_) => {
-                let limit = format_duration(self.exchange().settings.conduct.startup_timeout);
+                let limit = format_duration(self.settings().common.startup_timeout);
                 format!("`tools/list` got no answer within its `startup_timeout` of {limit}")
             }
             _ => format!("`tools/list` failed: {failure}"),

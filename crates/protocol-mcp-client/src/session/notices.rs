@@ -4,13 +4,15 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rmcp::model::SubscriptionFilter;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use toolrack_core::Backoff;
-use toolrack_mcp_wire::names::code;
+use toolrack_mcp_wire::names::{Era, code};
 
-use super::{Era, Session};
+use super::Session;
+use super::request::MODERN_META;
 use crate::link::Notices;
 
 const REOPEN: Backoff = Backoff::new(u32::MAX).first_delay(Duration::from_millis(500));
@@ -37,7 +39,7 @@ impl Session {
                 Notices::Failed => {}
                 Notices::Open(stream) => {
                     if listed.load(Ordering::Relaxed) {
-                        self.exchange().note_tools_changed();
+                        self.state().freshness.mark_stale();
                     }
                     worked_before = true;
                     let opened = Instant::now();
@@ -53,30 +55,29 @@ impl Session {
     }
 
     async fn subscribe(&self) -> Notices<'_> {
-        let info = self.lifecycle.peer_info();
-        let tools = info
-            .as_ref()
-            .and_then(|info| info.capabilities.tools.as_ref());
-        if tools.and_then(|tools| tools.list_changed) != Some(true) {
+        if !self.capabilities.announces_changes() {
             return Notices::NotNeeded;
         }
-        let filter = SubscriptionFilter::builder().tools_list_changed().build();
-        let limit = self.exchange().settings.conduct.timeout;
-        match timeout(limit, self.lifecycle.listen(filter)).await {
-            Ok(Ok(granted)) if granted.acknowledged().tools_list_changed != Some(true) => {
-                Notices::NotNeeded
-            }
-            // The exchange takes the notices themselves; this only waits for the end.
-            Ok(Ok(mut subscription)) => Notices::Open(Box::pin(async move {
-                while let Ok(Some(_)) = subscription.next().await {}
-                false
-            })),
-            _ => match self.lifecycle.service().last_failure.lock().take() {
-                Some(refusal) if refusal.rpc_code() == Some(code::METHOD_NOT_FOUND) => {
-                    Notices::NotNeeded
-                }
+        let mut acknowledged = self.state().freshness.acknowledged.subscribe();
+        let mut listening = Box::pin(async {
+            let filter =
+                serde_json::json!(SubscriptionFilter::builder().tools_list_changed().build());
+            let params = format!(r#"{{"_meta":{{{MODERN_META}}},"notifications":{filter}}}"#);
+            self.link.call("subscriptions/listen", &params).await
+        });
+        tokio::select! {
+            biased;
+            _ = acknowledged.changed() => match *acknowledged.borrow() {
+                // The inbox takes the notices themselves. This only waits for the end.
+                true => Notices::Open(listening.map(|_| false).boxed()),
+                false => Notices::NotNeeded,
+            },
+            ended = &mut listening => match ended.err().and_then(|it| it.rpc_code()) {
+                _ if acknowledged.has_changed().unwrap_or_default() => Notices::Open(Box::pin(async { false })),
+                Some(code::METHOD_NOT_FOUND) => Notices::NotNeeded,
                 _ => Notices::Failed,
             },
+            () = sleep(self.settings().common.timeout) => Notices::Failed,
         }
     }
 }

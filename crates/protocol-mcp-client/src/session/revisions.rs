@@ -31,14 +31,14 @@ impl Session {
     /// The revision to try after the first listing failed with `error`. A proxy may pass the
     /// handshake on to a newer server, and then refuse the header that names what was agreed.
     pub(crate) fn older_revision(&self, error: &Error) -> Option<&'static str> {
-        let protocol = self.exchange().settings.conduct.protocol;
+        let protocol = self.settings().common.protocol;
         if !self.transport.is_http()
             || protocol.pinned(self.transport).is_some()
             || error.kind() != ErrorKind::ServerUnavailable
         {
             return None;
         }
-        let (said, agreed) = (error.to_string(), self.exchange().revision()?);
+        let (said, agreed) = (error.to_string(), self.state().peer.revision()?);
         let left = alternatives(&said, agreed, mentions_revision(&said, agreed));
         left.into_iter().find(|other| *other < agreed)
     }

@@ -14,12 +14,20 @@ use index::{Entry, File};
 
 use crate::Connection;
 use crate::digest::hex_digest;
-use crate::session::Ask;
+use crate::session::Request;
 
 const INDEX_URI: &str = "skill://index.json";
 const MAX_PAGES: usize = 100;
 
-pub(crate) struct ServerSkills(pub(crate) Connection);
+struct ServerSkills(Connection);
+
+impl Connection {
+    /// The server's skills, by the skills extension or else by `skill://index.json`. Nothing is
+    /// read until it is asked for.
+    pub fn skills(&self) -> impl SkillSource + use<> {
+        ServerSkills(self.clone())
+    }
+}
 
 #[async_trait]
 impl SkillSource for ServerSkills {
@@ -33,12 +41,9 @@ impl SkillSource for ServerSkills {
 
     async fn load(&self, skill: &str) -> Result<String> {
         let block = self.read(skill, None).await?;
-        toolrack_core::text::decode(&bytes_of(&block)?)
-            .map(String::from)
-            .map_err(|_| {
-                let problem = format!("the skill `{skill}` is not text");
-                self.error(ErrorKind::InvalidOutput, problem)
-            })
+        let problem = format!("the skill `{skill}` is not text");
+        let text = toolrack_core::text::decode(&bytes_of(&block)?).map(String::from);
+        text.map_err(|_| self.error(ErrorKind::InvalidOutput, problem))
     }
 
     async fn read_resource(&self, skill: &str, resource: &str) -> Result<Output> {
@@ -66,28 +71,16 @@ impl ServerSkills {
     async fn list_by_extension(&self) -> Result<Index> {
         let (mut index, mut cursors) = (Index::default(), Vec::<Json>::new());
         loop {
-            let extra = cursors.last().map(|cursor| ("cursor", cursor));
-            let page = self
-                .0
-                .ask(Ask {
-                    extra,
-                    ..Ask::new("skills/list")
-                })
-                .await?;
-            index.add_all(
-                "skills/list",
-                page.get("skills"),
-                Index::described_by_manifest,
-            );
-            match page
-                .get("nextCursor")
-                .filter(|next| !next.is_null() && !cursors.contains(next))
-            {
+            let mut request = Request::new("skills/list");
+            request.extra = cursors.last().map(|cursor| ("cursor", cursor));
+            let page = self.0.read(request).await?;
+            let (skills, next) = (page.get("skills"), page.get("nextCursor"));
+            index.add_all("skills/list", skills, Index::described_by_manifest);
+            match next.filter(|next| !next.is_null() && !cursors.contains(next)) {
                 None => return Ok(index),
                 Some(_) if cursors.len() >= MAX_PAGES => {
-                    index
-                        .listing
-                        .skip("skills/list", format!("it has over {MAX_PAGES} pages"));
+                    let reason = format!("it has over {MAX_PAGES} pages");
+                    index.listing.skip("skills/list", reason);
                     return Ok(index);
                 }
                 Some(next) => cursors.push(next),
@@ -96,31 +89,21 @@ impl ServerSkills {
     }
 
     async fn list_by_index(&self) -> Result<Index> {
+        use ErrorKind::{InvalidOutput, ToolError};
         let mut index = Index::default();
-        let parsed = match self.0.read_resource(INDEX_URI).await {
-            Err(error) if says_absent(&error) => return Ok(index),
-            Err(error)
-                if !matches!(
-                    error.kind(),
-                    ErrorKind::ToolError | ErrorKind::InvalidOutput
-                ) =>
-            {
-                return Err(error);
-            }
-            Err(error) => Err(error),
-            Ok(parts) => match parts.first() {
-                None => return Ok(index),
-                Some(part) => bytes_of(part).and_then(Json::from_bytes),
-            },
+        let parsed = match self.0.read_resource(INDEX_URI).await.as_deref() {
+            Ok([]) => return Ok(index),
+            Ok([part, ..]) => bytes_of(part).and_then(Json::from_bytes),
+            Err(error) if says_absent(error) => return Ok(index),
+            Err(error) if matches!(error.kind(), ToolError | InvalidOutput) => Err(error.clone()),
+            Err(error) => return Err(error.clone()),
         };
-        match parsed {
-            Ok(json) => {
-                let skills = json.as_object().and_then(|index| index.get("skills"));
-                index.add_all(INDEX_URI, skills, Index::described_by_index);
+        match parsed.map(|json| json.as_object().and_then(|index| index.get("skills"))) {
+            Ok(skills) => index.add_all(INDEX_URI, skills, Index::described_by_index),
+            Err(error) => {
+                let reason = format!("it cannot be read: {error}");
+                index.listing.skip(INDEX_URI, reason);
             }
-            Err(error) => index
-                .listing
-                .skip(INDEX_URI, format!("it cannot be read: {error}")),
         }
         Ok(index)
     }
@@ -129,30 +112,21 @@ impl ServerSkills {
     async fn read(&self, skill: &str, relative: Option<&path::Relative>) -> Result<Content> {
         let known = self.0.known_skills().lock().clone();
         let entry = match known.and_then(|index| index.entries.get(skill).cloned()) {
-            Some(entry) => entry,
-            None => (self.refresh().await?.entries.get(skill).cloned()).ok_or_else(|| {
-                self.error(
-                    ErrorKind::SkillNotFound,
-                    format!("it has no skill {skill:.80?}"),
-                )
-            })?,
+            None => self.refresh().await?.entries.get(skill).cloned(),
+            known => known,
         };
+        let unknown = format!("it has no skill {skill:.80?}");
+        let entry = entry.ok_or_else(|| self.error(ErrorKind::SkillNotFound, unknown))?;
         let first = self.read_from(&entry, relative).await;
         if first.is_ok() || entry.manifest.is_none() {
             return first;
         }
         // The skill may have been edited since it was listed.
         let uri = Json::from(Value::from(entry.uri.as_str()));
-        let get = Ask {
-            extra: Some(("uri", &uri)),
-            ..Ask::new("skills/get")
-        };
-        let fresh = self
-            .0
-            .ask(get)
-            .await
-            .ok()
-            .and_then(|result| result.get_object("skill"));
+        let mut request = Request::new("skills/get");
+        request.extra = Some(("uri", &uri));
+        let result = self.0.read(request).await.unwrap_or_default();
+        let fresh = result.get_object("skill");
         match fresh.and_then(|fields| Index::described_by_manifest(&fields).ok()) {
             Some((_, fresh))
                 if fresh.uri == entry.uri && fresh.manifest.is_some() && fresh != *entry =>
@@ -166,10 +140,8 @@ impl ServerSkills {
     async fn read_from(&self, entry: &Entry, relative: Option<&path::Relative>) -> Result<Content> {
         let missing = || {
             let name = relative.map_or("SKILL.md", path::Relative::decoded);
-            self.error(
-                ErrorKind::SkillNotFound,
-                format!("the skill has no file {name:.200?}"),
-            )
+            let problem = format!("the skill has no file {name:.200?}");
+            self.error(ErrorKind::SkillNotFound, problem)
         };
         let (uri, file) = entry.locate(relative).ok_or_else(missing)?;
         let parts = match self.0.read_resource(&uri).await {

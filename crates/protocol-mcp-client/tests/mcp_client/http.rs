@@ -8,10 +8,10 @@ use crate::rig::{Client, Way, fails, until};
 
 pub(crate) fn count(seen: &Seen, http_method: &str) -> usize {
     let messages = seen.messages();
-    (messages
+    messages
         .iter()
-        .filter(|sent| sent.http_method() == Some(http_method)))
-    .count()
+        .filter(|sent| sent.http_method() == Some(http_method))
+        .count()
 }
 
 #[tokio::test]

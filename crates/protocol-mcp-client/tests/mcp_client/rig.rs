@@ -134,7 +134,9 @@ impl Client {
 }
 
 pub(crate) fn names(tools: &ToolSet) -> Vec<String> {
-    (tools.list().iter())
+    tools
+        .list()
+        .iter()
         .map(|tool| tool.name().to_owned())
         .collect()
 }
@@ -238,6 +240,8 @@ impl Log {
     pub(crate) fn warnings(&self, part: &str) -> usize {
         let text = self.text();
         let lines = text.lines();
-        (lines.filter(|line| line.contains("WARN") && line.contains(part))).count()
+        lines
+            .filter(|line| line.contains("WARN") && line.contains(part))
+            .count()
     }
 }

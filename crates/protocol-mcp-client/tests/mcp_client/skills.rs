@@ -42,7 +42,8 @@ fn reads(mock: &RunningServer) -> Vec<String> {
             .unwrap()
             .to_owned()
     };
-    (seen.requests("resources/read").iter())
+    seen.requests("resources/read")
+        .iter()
         .map(|read| uri(read.params().unwrap()))
         .collect()
 }

@@ -7,10 +7,10 @@ use http::{HeaderMap, HeaderName};
 use toolrack_core::Json;
 use toolrack_mcp_wire::RpcError;
 use toolrack_mcp_wire::headers::{METHOD, NAME, PROTOCOL_VERSION, decode_value, header_text};
-use toolrack_mcp_wire::names::code;
+use toolrack_mcp_wire::names::{Era, code};
 
 use crate::listing::Listing;
-use crate::request::{Era, Method, Request};
+use crate::request::{Kind, Request};
 
 /// The forms of answer that a client takes.
 #[derive(Clone, Copy)]
@@ -40,7 +40,9 @@ fn accepts(headers: &HeaderMap, ranges: &[&str]) -> bool {
         let values = headers.get_all(ACCEPT).iter();
         let mut entries = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
         let entry = entries.find(|entry| essence(entry).eq_ignore_ascii_case(range))?;
-        let weight = (entry.split(';')).find_map(|part| part.trim().strip_prefix("q="));
+        let weight = entry
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("q="));
         Some(weight.is_none_or(|weight| weight.parse() != Ok(0.0)))
     };
     let verdict = ranges.iter().copied().find_map(verdict);
@@ -62,7 +64,7 @@ pub(super) fn check(headers: &HeaderMap, request: &Request) -> Result<Era, RpcEr
     if let Some(declared) = request.revision() {
         compare(&PROTOCOL_VERSION, announced.as_deref(), Some(&declared))?;
     }
-    let era = request.era(announced.as_deref())?;
+    let era = request.check_era(announced.as_deref())?;
     // Older clients need not send these, but one that is sent must be true.
     let repeats = |name, body: Option<Cow<'_, str>>| match only(headers, name)? {
         None if era == Era::Legacy => Ok(()),
@@ -70,7 +72,7 @@ pub(super) fn check(headers: &HeaderMap, request: &Request) -> Result<Era, RpcEr
     };
     let (method, name) = (METHOD, NAME);
     repeats(&method, request.message.method())?;
-    if request.method == Method::Call {
+    if request.kind == Kind::Call {
         repeats(&name, request.params.get_string("name"))?;
     }
     Ok(era)

@@ -1,210 +1,188 @@
 //! Streamable HTTP, with no state between requests.
 
-mod admission;
-mod batch;
 mod headers;
 mod response;
+mod views;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use http::header::{ALLOW, RETRY_AFTER};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
+use http::{Response, StatusCode};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
-use toolrack_core::{Error, ErrorKind, Handle, Result};
+use toolrack_core::{Error, ErrorKind, Handle};
 use toolrack_http::respond::KEEP_ALIVE;
-use toolrack_http::{Body, Identity, Quota, Share};
-use toolrack_mcp_wire::RpcError;
+use toolrack_http::{Body, Identity, Quota};
 use toolrack_mcp_wire::headers::{PROTOCOL_VERSION, SESSION_ID};
-use toolrack_mcp_wire::names::code;
+use toolrack_mcp_wire::names::{Era, code, revision};
 
-use crate::exchange::{Exchange, Reply, Step};
-use crate::offer::{Caller, Transport};
-use crate::request::{
-    Era, Incoming, Method, Request, invalid, known_revision, too_large, too_many_subscriptions,
-};
-use crate::{McpServer, call};
-use admission::Offers;
+use crate::reply::Reply;
+use crate::request::{Decoded, Incoming, Kind, Request, WITH_BATCHES, too_large};
+use crate::session::Session;
+use crate::settings::Settings;
+use crate::sink::Sink;
 use headers::Accept;
+use response::{Step, event};
+pub(crate) use views::Fallback;
+use views::Views;
 
 const NO_SESSION: &str =
     "there is no such session; send `initialize` again, without `Mcp-Session-Id`";
 
+/// How many notifications may wait for a slow client. Past it, progress reports are dropped.
+const BACKLOG: usize = 1024;
+
 pub(crate) struct Endpoint {
-    server: Arc<McpServer>,
-    offers: Offers,
+    settings: Arc<Settings>,
+    views: Views,
     subscriptions: Quota,
 }
 
-type Refusal = (StatusCode, Reply);
+/// A response, or the reply that refuses the request.
+type Served = Result<Response<Body>, Reply>;
 
 impl Endpoint {
-    pub(crate) fn new(server: McpServer, runtime: Handle) -> Self {
-        let server = Arc::new(server);
-        Self {
-            offers: Offers::new(Arc::clone(&server), runtime),
-            subscriptions: Quota::new(server.max_subscriptions),
-            server,
-        }
-    }
-
-    pub(crate) async fn answer(self: Arc<Self>, request: http::Request<Body>) -> Response<Body> {
-        let (head, body) = request.into_parts();
-        // The host has read the body already, so this cannot fail.
-        let body = body.bytes().await.unwrap_or_default();
-        self.serve(head, body)
-            .await
-            .unwrap_or_else(|(status, reply)| {
-                let mut response = response::json(status, &reply);
-                let hint = match status {
-                    StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
-                    StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
-                        Some((RETRY_AFTER, "1"))
-                    }
-                    _ => None,
-                };
-                let hint = hint.map(|(name, value)| (name, HeaderValue::from_static(value)));
-                response.headers_mut().extend(hint);
-                response
-            })
-    }
-
-    async fn serve(self: Arc<Self>, head: Parts, body: Bytes) -> Result<Response<Body>, Refusal> {
-        let accept = Accept::from_headers(&head.headers);
-        let request = match self.read(&head, accept, body)? {
-            Incoming::Request(request) => request,
-            Incoming::Batch(items) => return self.serve_batch(head, accept, &items),
-            // A cancellation names a request of a client that we cannot tell from others.
-            Incoming::Cancel(_) | Incoming::Ignored => return Ok(response::accepted()),
-        };
-        let slot = match request.method {
-            Method::Listen => Some(self.reserve_subscription(&head, &request)?),
-            _ => None,
-        };
-        let expects_events = accept.names_events
-            || accept.events && (slot.is_some() || request.progress_token().is_some());
-        // A client that leaves makes the host drop this future or the stream, and so the exchange.
-        let mut opening = Box::pin(async move {
-            let (mut exchange, era) = self.start(&head, accept, request).await?;
-            Ok((exchange.next().await, exchange, era))
-        });
-        let Ok(opened) = timeout(KEEP_ALIVE, &mut opening).await else {
-            // The response begins now, so that no proxy cuts it. A refusal then loses its status.
-            let steps = opening.map(|opened: Result<_, Refusal>| match opened {
-                Ok((first, exchange, _)) => response::steps(first, Some(exchange)),
-                Err((_, refusal)) => response::steps(Step::Reply(refusal), None),
-            });
-            return Ok(response::late(steps.flatten_stream(), expects_events, slot));
-        };
-        let (first, exchange, era) = opened?;
-        Ok(match first {
-            Step::Reply(reply)
-                if era == Era::Modern && reply.error_code() == Some(code::METHOD_NOT_FOUND) =>
-            {
-                response::json(StatusCode::NOT_FOUND, &reply)
-            }
-            Step::Reply(reply) if accept.json => response::json(StatusCode::OK, &reply),
-            first => response::events(response::steps(first, Some(exchange)), slot),
+    pub(crate) fn new(settings: Settings, fallback: Fallback, runtime: Handle) -> Arc<Self> {
+        let settings = Arc::new(settings);
+        Arc::new(Self {
+            views: Views::new(Arc::clone(&settings), fallback, runtime),
+            subscriptions: Quota::new(settings.max_subscriptions),
+            settings,
         })
     }
 
-    async fn start(
-        &self,
-        head: &Parts,
-        accept: Accept,
-        request: Request,
-    ) -> Result<(Exchange, Era), Refusal> {
-        let era = check(head, accept, &request)?;
-        let identity = head.extensions.get::<Identity>();
-        let offer = self.offers.admit(identity).await;
-        let offer = offer.map_err(|error| match identity {
-            Some(_) => unresolved(&request, era, &error.for_remote_caller()),
-            None => unresolved(&request, era, &error),
-        })?;
-        if (request.method, era) == (Method::Call, Era::Modern) {
-            if !offer.tools.is_settled() {
-                let tool = request.params.get_string("name").unwrap_or_default();
-                Box::pin(offer.tools.settled_for(&tool)).await;
-            }
-            headers::check_params(&head.headers, &request, &offer.listing())
-                .map_err(|error| (StatusCode::BAD_REQUEST, request.refuse(error)))?;
-        }
-        let caller = Caller {
-            context: identity.map(Identity::call_context).unwrap_or_default(),
-            era,
-            transport: Transport::Http,
-            revision: (head.headers.get(PROTOCOL_VERSION))
-                .and_then(|named| known_revision(named.as_bytes())),
-            hears_progress: accept.events,
-            // An older client would need a session, and a stream that is tied to one replica.
-            hears_changes: era == Era::Modern,
-            expires_at: identity.and_then(Identity::expires_at),
+    pub(crate) async fn serve(self: Arc<Self>, request: http::Request<Body>) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        // The host has read the body already, so this cannot fail.
+        let body = body.bytes().await.unwrap_or_default();
+        let accept = Accept::from_headers(&head.headers);
+        let served = match self.decode(&head, accept, body) {
+            Ok(Incoming::One(message)) => self.serve_one(head, accept, message).await,
+            Ok(Incoming::Batch(members)) => self.serve_batch(head, accept, members),
+            Err(refusal) => Err(refusal),
         };
-        Ok((offer.start(request, caller), era))
+        served.unwrap_or_else(|refusal| response::json(&refusal))
     }
 
-    fn reserve_subscription(&self, head: &Parts, request: &Request) -> Result<Share, Refusal> {
-        let full = || too_many_subscriptions(request, self.server.max_subscriptions);
-        let slot = self.subscriptions.take(head.extensions.get());
-        slot.ok_or_else(|| (StatusCode::TOO_MANY_REQUESTS, full()))
-    }
-
-    fn read(&self, head: &Parts, accept: Accept, body: Bytes) -> Result<Incoming, Refusal> {
-        let refuse = |status, message| Err((status, invalid(None, message)));
+    fn decode(&self, head: &Parts, accept: Accept, body: Bytes) -> Result<Incoming, Reply> {
+        let refuse = |status, message| Err(Reply::invalid(None, message).status(status));
         if head.method != http::Method::POST {
             let message = "this MCP endpoint takes only POST: it has no sessions and no GET stream";
             return refuse(StatusCode::METHOD_NOT_ALLOWED, message);
-        }
-        if !headers::is_json(&head.headers) {
+        } else if !headers::is_json(&head.headers) {
             let message = "send `Content-Type: application/json`";
             return refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, message);
-        }
-        if !accept.json && !accept.events {
+        } else if !accept.json && !accept.events {
             return refuse(StatusCode::NOT_ACCEPTABLE, Accept::ADVICE);
+        } else if body.len() > self.settings.max_message_bytes {
+            return Err(too_large(None, &self.settings).status(StatusCode::PAYLOAD_TOO_LARGE));
         }
-        let limit = self.server.max_message_bytes;
-        if body.len() > limit {
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, too_large(None, limit)));
+        // The revision with batches has no version header, so it is assumed where there is none.
+        let mut named = head.headers.get_all(PROTOCOL_VERSION).iter();
+        let takes_batches = named.all(|it| it == WITH_BATCHES);
+        Ok(Incoming::decode(body, &self.settings, takes_batches))
+    }
+
+    /// No peer takes a cancellation, which names a request of a client that we cannot tell from
+    /// others.
+    fn read(&self, message: Decoded) -> Option<Result<Request, Reply>> {
+        Request::read(message.map(Into::into), &self.settings)
+    }
+
+    async fn serve_one(self: Arc<Self>, head: Parts, accept: Accept, message: Decoded) -> Served {
+        let Some(request) = self.read(message) else {
+            return Ok(response::accepted());
+        };
+        let request = request.map_err(|refusal| refusal.status(StatusCode::BAD_REQUEST))?;
+        let mut slot = None;
+        if request.kind == Kind::Listen {
+            let full = request.too_many_subscriptions(&self.settings);
+            let taken = self.subscriptions.take(head.extensions.get());
+            slot = Some(taken.ok_or(full.status(StatusCode::TOO_MANY_REQUESTS))?);
         }
-        Incoming::decode(body, &self.server).map_err(|reply| (StatusCode::BAD_REQUEST, reply))
+        let notifies = accept.events && (slot.is_some() || request.progress_token().is_some());
+        let (sender, receiver) = notifies.then(|| mpsc::channel(BACKLOG)).unzip();
+        // A client that leaves makes the host drop this future or the stream, and so the request.
+        let work = async move { self.answer(&head, request, Sink::Response(sender)).await };
+        let mut steps = response::steps(work.map(|(Ok(it) | Err(it))| it).boxed(), receiver);
+        Ok(match timeout(KEEP_ALIVE, steps.next()).await {
+            // The response begins now, so that no proxy cuts it. A refusal then loses its status.
+            Err(_) => response::late(steps, accept.names_events || notifies, slot),
+            Ok(Some(Step::Reply(reply))) if accept.json || !reply.status.is_success() => {
+                response::json(&reply)
+            }
+            Ok(first) => response::events(stream::iter(first).chain(steps).map(event), slot),
+        })
+    }
+
+    /// Its requests run one after another and each reply is sent as it comes, so a batch costs no
+    /// more than the one request that the host counts it as.
+    fn serve_batch(self: Arc<Self>, head: Parts, accept: Accept, members: Vec<Decoded>) -> Served {
+        if head.headers.contains_key(SESSION_ID) {
+            return Err(Reply::invalid(None, NO_SESSION).status(StatusCode::NOT_FOUND));
+        }
+        let owed = Vec::from_iter(members.into_iter().filter_map(|it| self.read(it)));
+        if owed.is_empty() {
+            return Ok(response::accepted());
+        }
+        let head = Arc::new(head);
+        let replies = stream::iter(owed).then(move |member| {
+            let (endpoint, head) = (Arc::clone(&self), Arc::clone(&head));
+            let work = async move { endpoint.answer(&head, member?, Sink::Response(None)).await };
+            work.map(|(Ok(it) | Err(it))| it)
+        });
+        Ok(response::batch(replies, accept.json))
+    }
+
+    async fn answer(&self, head: &Parts, mut request: Request, sink: Sink) -> Result<Reply, Reply> {
+        let bad = |request: &Request, it| request.reply(Err(it)).status(StatusCode::BAD_REQUEST);
+        request.era = headers::check(&head.headers, &request).map_err(|it| bad(&request, it))?;
+        let (kind, is_modern) = (request.kind, request.era == Era::Modern);
+        if kind == Kind::Listen && matches!(sink, Sink::Response(None)) {
+            return Err(refuse(&request, StatusCode::NOT_ACCEPTABLE, Accept::ADVICE));
+        } else if !is_modern && kind != Kind::Initialize && head.headers.contains_key(SESSION_ID) {
+            // The session is another server's, and so is what the client thinks that it negotiated.
+            return Err(refuse(&request, StatusCode::NOT_FOUND, NO_SESSION));
+        }
+        let caller = head.extensions.get::<Identity>();
+        let view = self.views.of(caller).await.map_err(|error| match caller {
+            Some(_) => unresolved(&request, &error.for_remote_caller()),
+            None => unresolved(&request, &error),
+        })?;
+        if is_modern && kind == Kind::Call {
+            if !view.tools.is_settled() {
+                Box::pin(view.tools.settled_for(&request.tool())).await;
+            }
+            headers::check_params(&head.headers, &request, &view.listing())
+                .map_err(|it| bad(&request, it))?;
+        }
+        let session = Session::new(view, caller.cloned(), sink);
+        let named = head.headers.get(PROTOCOL_VERSION);
+        session.peer.set_revision(named.and_then(revision::known));
+        let reply = session.answer(request).await;
+        Ok(match reply.error_code() {
+            Some(code::METHOD_NOT_FOUND) if is_modern => reply.status(StatusCode::NOT_FOUND),
+            _ => reply,
+        })
     }
 }
 
+fn refuse(request: &Request, status: StatusCode, message: &str) -> Reply {
+    Reply::invalid(Some(request.id.clone()), message).status(status)
+}
+
 /// The answer to a caller whose tools could not be resolved.
-fn unresolved(request: &Request, era: Era, error: &Error) -> Refusal {
+fn unresolved(request: &Request, error: &Error) -> Reply {
     tracing::warn!(?error, "the tools to serve could not be resolved");
-    let status = match (error.kind(), request.method) {
+    match (error.kind(), request.kind) {
         // The error would suggest the names of other callers' agents.
         (ErrorKind::AgentNotFound, _) => {
             let message = "this caller's agent does not exist on this server";
-            let error = RpcError::new(code::INVALID_REQUEST, message);
-            return (StatusCode::FORBIDDEN, request.refuse(error));
+            refuse(request, StatusCode::FORBIDDEN, message)
         }
-        (_, Method::Call) => StatusCode::OK,
-        _ => StatusCode::SERVICE_UNAVAILABLE,
-    };
-    (status, call::failure(request, era, error))
-}
-
-/// Checks the request against its headers, and gives its era.
-fn check(head: &Parts, accept: Accept, request: &Request) -> Result<Era, Refusal> {
-    let era = headers::check(&head.headers, request)
-        .map_err(|error| (StatusCode::BAD_REQUEST, request.refuse(error)))?;
-    let refuse = |status, message| {
-        Err((
-            status,
-            request.refuse(RpcError::new(code::INVALID_REQUEST, message)),
-        ))
-    };
-    match (request.method, era) {
-        (Method::Initialize, _) => Ok(era),
-        (Method::Listen, _) if !accept.events => refuse(StatusCode::NOT_ACCEPTABLE, Accept::ADVICE),
-        // The session is another server's, and so is what the client thinks that it negotiated.
-        (_, Era::Legacy) if head.headers.contains_key(SESSION_ID) => {
-            refuse(StatusCode::NOT_FOUND, NO_SESSION)
-        }
-        _ => Ok(era),
+        (_, Kind::Call) => request.fail(error),
+        _ => request.fail(error).status(StatusCode::SERVICE_UNAVAILABLE),
     }
 }

@@ -1,13 +1,42 @@
 //! Writes replies as one JSON body, or as server-sent events.
 
+use std::task::Poll;
+
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt, stream};
-use http::header::CONTENT_TYPE;
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
+use tokio::sync::mpsc;
 use toolrack_http::{Body, LongLived, Share, respond};
 use toolrack_mcp_wire::encode;
 
-use crate::exchange::{Exchange, Reply, Step};
+use crate::reply::Reply;
+
+/// What a request sends back: notifications, then one reply.
+pub(super) enum Step {
+    Notification(Vec<u8>),
+    Reply(Reply),
+}
+
+/// The notifications that `work` sends, and then its reply. Dropping the stream cancels it.
+pub(super) fn steps(
+    mut work: BoxFuture<'static, Reply>,
+    mut notifications: Option<mpsc::Receiver<Vec<u8>>>,
+) -> impl Stream<Item = Step> + Unpin {
+    let (mut is_done, mut reply) = (false, None);
+    stream::poll_fn(move |cx| {
+        if !is_done && let Poll::Ready(last) = work.as_mut().poll(cx) {
+            (is_done, reply) = (true, Some(Step::Reply(last)));
+            notifications.iter_mut().for_each(mpsc::Receiver::close);
+        }
+        match notifications.as_mut().map(|queue| queue.poll_recv(cx)) {
+            Some(Poll::Ready(Some(message))) => Poll::Ready(Some(Step::Notification(message))),
+            Some(Poll::Ready(None)) | None if is_done => Poll::Ready(reply.take()),
+            _ => Poll::Pending,
+        }
+    })
+}
 
 pub(super) fn accepted() -> Response<Body> {
     let mut response = Response::new(Body::empty());
@@ -15,67 +44,22 @@ pub(super) fn accepted() -> Response<Body> {
     response
 }
 
-pub(super) fn json(status: StatusCode, reply: &Reply) -> Response<Body> {
-    let mut body = Vec::new();
-    reply.write(&mut body);
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+pub(super) fn json(reply: &Reply) -> Response<Body> {
+    let mut response = Response::new(written(Vec::new(), reply).into());
+    *response.status_mut() = reply.status;
+    let hint = match reply.status.as_u16() {
+        405 => Some((ALLOW, "POST")),
+        429 | 503 => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    let headers = hint.into_iter().chain([(CONTENT_TYPE, "application/json")]);
+    let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+    response.headers_mut().extend(headers);
     response
-}
-
-/// `first`, and the steps of `exchange` that follow it.
-pub(super) fn steps(first: Step, exchange: Option<Exchange>) -> impl Stream<Item = Step> {
-    let going_on =
-        |step: &Step, exchange| matches!(step, Step::Notification(_)).then_some(exchange);
-    let rest = exchange.and_then(|exchange| going_on(&first, exchange));
-    stream::iter([first]).chain(stream::unfold(rest, move |rest| async move {
-        let mut exchange: Exchange = rest?;
-        let step = exchange.next().await;
-        let rest = going_on(&step, exchange);
-        Some((step, rest))
-    }))
 }
 
 /// A subscription passes its `slot`, which is free again when the stream is dropped.
 pub(super) fn events(
-    steps: impl Stream<Item = Step> + Send + 'static,
-    slot: Option<Share>,
-) -> Response<Body> {
-    event_stream(steps.map(event), slot)
-}
-
-/// For a request that has been silent for long: a sign of life at once, and then `steps`.
-pub(super) fn late(
-    steps: impl Stream<Item = Step> + Send + 'static,
-    as_events: bool,
-    slot: Option<Share>,
-) -> Response<Body> {
-    let sign_of_life = stream::iter([Bytes::new()]);
-    if as_events {
-        return event_stream(sign_of_life.chain(steps.map(event)), slot);
-    }
-    respond::json_stream(sign_of_life.chain(steps.map(|step| match step {
-        Step::Reply(reply) => written(Vec::new(), &reply),
-        Step::Notification(_) => Bytes::new(),
-    })))
-}
-
-/// Writes `replies`, of which there is at least one, as a JSON array or else as events.
-pub(super) fn batch(
-    replies: impl Stream<Item = Reply> + Send + 'static,
-    as_json: bool,
-) -> Response<Body> {
-    if !as_json {
-        return events(replies.map(Step::Reply), None);
-    }
-    let items = replies
-        .enumerate()
-        .map(|(index, reply)| written(vec![if index == 0 { b'[' } else { b',' }], &reply));
-    respond::json_stream(items.chain(stream::iter([Bytes::from_static(b"]")])))
-}
-
-fn event_stream(
     events: impl Stream<Item = Bytes> + Send + 'static,
     slot: Option<Share>,
 ) -> Response<Body> {
@@ -89,12 +73,42 @@ fn event_stream(
     response
 }
 
+/// For a request that has been silent for long: a sign of life at once, and then `steps`.
+pub(super) fn late(
+    steps: impl Stream<Item = Step> + Send + 'static,
+    as_events: bool,
+    slot: Option<Share>,
+) -> Response<Body> {
+    let sign_of_life = stream::iter([Bytes::new()]);
+    if as_events {
+        return events(sign_of_life.chain(steps.map(event)), slot);
+    }
+    respond::json_stream(sign_of_life.chain(steps.map(|step| match step {
+        Step::Reply(reply) => written(Vec::new(), &reply),
+        Step::Notification(_) => Bytes::new(),
+    })))
+}
+
+/// Writes `replies`, of which there is at least one, as a JSON array or else as events.
+pub(super) fn batch(
+    replies: impl Stream<Item = Reply> + Send + 'static,
+    as_json: bool,
+) -> Response<Body> {
+    if !as_json {
+        return events(replies.map(Step::Reply).map(event), None);
+    }
+    let items = replies
+        .enumerate()
+        .map(|(index, reply)| written(vec![if index == 0 { b'[' } else { b',' }], &reply));
+    respond::json_stream(items.chain(stream::iter([Bytes::from_static(b"]")])))
+}
+
 fn written(mut out: Vec<u8>, reply: &Reply) -> Bytes {
     reply.write(&mut out);
     out.into()
 }
 
-fn event(step: Step) -> Bytes {
+pub(super) fn event(step: Step) -> Bytes {
     let mut event = b"event: message\ndata: ".to_vec();
     let start = event.len();
     match step {

@@ -3,13 +3,11 @@
 //! A read that waits in that pool cannot be cancelled, and keeps the runtime from shutting down.
 //! So pipes and sockets are polled, and anything else gets a thread that nobody waits for.
 
-use std::io::{self, Read, Write};
+use std::io;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::runtime::Handle;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::sync::oneshot;
-
-const CHUNK: usize = 64 << 10;
+use tokio_util::io::SyncIoBridge;
 
 type Input = Box<dyn AsyncRead + Send + Unpin>;
 type Output = Box<dyn AsyncWrite + Send + Unpin>;
@@ -49,52 +47,32 @@ impl Stdio {
         if let Some(written) = self.written {
             written.await.unwrap_or(Ok(()))?;
         }
-        (self.read.and_then(|mut read| read.try_recv().ok())).unwrap_or(Ok(()))
+        let read = self.read.and_then(|mut read| read.try_recv().ok());
+        read.unwrap_or(Ok(()))
     }
 }
 
 fn reading_thread() -> io::Result<(Input, Option<Outcome>)> {
-    bridge("mcp-stdin", |runtime, stream, buffer| {
-        loop {
-            match io::stdin().read(buffer) {
-                Ok(0) => return Ok(()),
-                Ok(count) => runtime.block_on(stream.write_all(&buffer[..count]))?,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-    })
-    .map(|(stream, outcome)| (Box::new(stream) as Input, Some(outcome)))
+    let (stream, outcome) = bridge("mcp-stdin", |stream| io::copy(&mut io::stdin(), stream))?;
+    Ok((Box::new(stream), Some(outcome)))
 }
 
+/// Stdout is flushed at each line break, and so after each message.
 fn writing_thread() -> io::Result<(Output, Option<Outcome>)> {
-    bridge("mcp-stdout", |runtime, stream, buffer| {
-        loop {
-            let count = runtime.block_on(stream.read(buffer))?;
-            if count == 0 {
-                return Ok(());
-            }
-            io::stdout().write_all(&buffer[..count])?;
-            io::stdout().flush()?;
-        }
-    })
-    .map(|(stream, outcome)| (Box::new(stream) as Output, Some(outcome)))
+    let (stream, outcome) = bridge("mcp-stdout", |stream| io::copy(stream, &mut io::stdout()))?;
+    Ok((Box::new(stream), Some(outcome)))
 }
 
 /// Runs `copy` on a thread with one end of an in-memory stream, and gives the other end.
 fn bridge(
     name: &str,
-    copy: fn(&Handle, &mut tokio::io::DuplexStream, &mut [u8]) -> io::Result<()>,
-) -> io::Result<(tokio::io::DuplexStream, Outcome)> {
-    let (ours, mut theirs) = tokio::io::duplex(CHUNK);
-    let (tell, outcome) = oneshot::channel();
-    let runtime = Handle::current();
-    std::thread::Builder::new()
-        .name(name.to_owned())
-        .spawn(move || {
-            // The outcome is there by the time that the stream is seen to end.
-            let _ = tell.send(copy(&runtime, &mut theirs, &mut vec![0; CHUNK]));
-        })?;
+    copy: fn(&mut SyncIoBridge<DuplexStream>) -> io::Result<u64>,
+) -> io::Result<(DuplexStream, Outcome)> {
+    let ((ours, theirs), (tell, outcome)) = (tokio::io::duplex(64 << 10), oneshot::channel());
+    let mut theirs = SyncIoBridge::new(theirs);
+    // The outcome is there by the time that the stream is seen to end.
+    let run = move || tell.send(copy(&mut theirs).map(drop));
+    std::thread::Builder::new().name(name.into()).spawn(run)?;
     Ok((ours, outcome))
 }
 

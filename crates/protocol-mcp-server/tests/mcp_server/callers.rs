@@ -32,7 +32,7 @@ impl AuthStrategy for Trusting {
 }
 
 /// Each agent has one tool, named after it, which says who called.
-async fn gateway(server: McpServer) -> Web {
+async fn gateway(server: impl toolrack_core::Plugin) -> Web {
     let agent = |name: &str| {
         Agent::new(name).tool(FnTool::new(name, "", |(), call| async move {
             let context = call.run().context();

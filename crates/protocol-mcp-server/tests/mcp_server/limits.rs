@@ -103,7 +103,8 @@ async fn results_that_the_client_does_not_read_have_a_cap() {
             dropped += 1;
         }
     }
-    assert_eq!(dropped, 3);
+    // One is being written, and 17 fit under the cap.
+    assert_eq!(dropped, 2);
     pipe.send(call(20, "large")).await;
     assert!(pipe.line().await.unwrap().len() > 15_000_000);
 }

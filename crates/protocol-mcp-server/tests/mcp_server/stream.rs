@@ -6,8 +6,7 @@ use rmcp::ServiceExt;
 use rmcp::model::CallToolRequestParams;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use toolrack_core::{Cancellation, ErrorKind};
-use toolrack_protocol_mcp_server::McpServer;
+use toolrack_core::Cancellation;
 
 use crate::peer::{MODERN, Pipe, call, initialize, listen, modern, request, soon, text};
 use crate::shelf::{Shelf, one_more};
@@ -152,16 +151,6 @@ async fn a_client_that_stops_reading_ends_the_server_and_its_calls() {
     pipe.input.write_all(b"oops\n").await.unwrap();
     soon(pipe.served).await.unwrap().unwrap();
     one_more(&shelf.dropped).await;
-}
-
-#[tokio::test]
-async fn an_agent_by_name_needs_a_runtime() {
-    let error = soon(Pipe::new(McpServer::agent("ops")).served)
-        .await
-        .unwrap()
-        .unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::InvalidConfig);
-    assert!(error.to_string().contains("McpServer::tools"));
 }
 
 #[tokio::test]

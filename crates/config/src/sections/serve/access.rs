@@ -11,16 +11,11 @@ pub(super) struct Access<'a> {
 #[cfg(any(feature = "api-key", feature = "jwt"))]
 impl Access<'_> {
     /// The agent whose tools this caller sees, and the others that it may run.
-    pub(super) async fn admit(
+    pub(super) async fn expand(
         &self,
-        offers: &mut crate::offers::Offers,
         expand: &crate::text::Expander,
     ) -> toolrack_core::Result<(Option<String>, Vec<String>)> {
         let own = expand.optional(&self.agent.cloned()).await?;
-        let mut may_run = expand.list(self.may_run).await?;
-        may_run.extend(own.clone());
-        let seen = offers.admit(own.as_deref(), &may_run);
-        may_run.retain(|name| Some(name) != seen.as_ref());
-        Ok((seen, may_run))
+        Ok((own, expand.list(self.may_run).await?))
     }
 }

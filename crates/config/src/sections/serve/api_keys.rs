@@ -37,15 +37,15 @@ impl ApiKeySection {
     #[cfg(feature = "api-key")]
     pub(super) async fn build(
         &self,
-        offers: &mut crate::offers::Offers,
+        fallback: &str,
         expand: &crate::text::Expander,
     ) -> toolrack_core::Result<toolrack_auth_api_key::ApiKey> {
         let mut key = toolrack_auth_api_key::ApiKey::new(expand.text(&self.key).await?);
         if let Some(name) = expand.optional(&self.name).await? {
             key = key.name(name);
         }
-        let (agent, may_run) = self.access().admit(offers, expand).await?;
-        key = key.agent(agent.unwrap_or_else(|| offers.fallback.clone()));
+        let (agent, may_run) = self.access().expand(expand).await?;
+        key = key.agent(agent.unwrap_or_else(|| fallback.to_owned()));
         if let Some(actions) = &self.actions {
             key = key.actions(expand.list(actions).await?);
         }

@@ -11,7 +11,6 @@ use serde::Deserialize;
 use toolrack_auth_oauth2::JwtIssuer;
 #[cfg(feature = "jwt")]
 use {
-    crate::offers::Offers,
     crate::text::Expander,
     toolrack_auth_jwt::{Algorithm, Expected, Jwks, Jwt},
     toolrack_core::{Error, Result},
@@ -126,12 +125,7 @@ impl JwtSection {
 #[cfg(feature = "jwt")]
 impl JwtSection {
     /// `offset` is where the table starts.
-    pub(super) async fn build(
-        &self,
-        offset: usize,
-        offers: &mut Offers,
-        expand: &Expander,
-    ) -> Result<Jwt> {
+    pub(super) async fn build(&self, offset: usize, expand: &Expander) -> Result<Jwt> {
         let placed = |error: Error| error.context(expand.source.place(offset));
         let client_ids = expand
             .list(self.client_ids.as_deref().unwrap_or_default())
@@ -172,7 +166,7 @@ impl JwtSection {
         if let Some(name) = expand.optional(&self.header).await? {
             jwt = jwt.header(&name).map_err(placed)?;
         }
-        let (agent, may_run) = self.access().admit(offers, expand).await?;
+        let (agent, may_run) = self.access().expand(expand).await?;
         if let Some(agent) = agent {
             jwt = jwt.agent(agent);
         }

@@ -32,10 +32,10 @@ pub(crate) struct McpLimitsSection {
 
 #[cfg(feature = "mcp-server")]
 impl McpLimitsSection {
-    pub(crate) fn apply(
+    pub(crate) fn apply<S>(
         &self,
-        server: toolrack_protocol_mcp_server::McpServer,
-    ) -> toolrack_protocol_mcp_server::McpServer {
+        server: toolrack_protocol_mcp_server::McpServer<S>,
+    ) -> toolrack_protocol_mcp_server::McpServer<S> {
         apply!(self => server, counts: [
             max_message_bytes, max_depth, max_metadata_values, max_batch, max_in_flight,
             max_buffered_bytes, max_subscriptions,

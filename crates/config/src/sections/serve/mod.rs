@@ -178,7 +178,7 @@ impl ServeSection {
     )]
     pub(crate) async fn auth(
         &self,
-        offers: &mut crate::offers::Offers,
+        fallback: &str,
         expand: &Expander,
     ) -> Result<Option<toolrack_http::Auth>> {
         let mut auth = toolrack_http::Auth::new();
@@ -187,7 +187,7 @@ impl ServeSection {
             let placed = |error: toolrack_core::Error| error.context(expand.source.place(*offset));
             let mut keys = Vec::new();
             for key in value {
-                keys.push(key.build(offers, expand).await?);
+                keys.push(key.build(fallback, expand).await?);
             }
             let mut keys = toolrack_auth_api_key::ApiKeys::new(keys).map_err(placed)?;
             if let Some(name) = expand.optional(&self.api_key_header).await? {
@@ -197,7 +197,7 @@ impl ServeSection {
         }
         #[cfg(feature = "jwt")]
         if let Some(jwt) = &self.jwt {
-            let jwt = jwt.value.build(jwt.offset, offers, expand).await?;
+            let jwt = jwt.value.build(jwt.offset, expand).await?;
             auth = match &self.oauth2 {
                 #[cfg(feature = "resource-server")]
                 Some(oauth2) => auth.strategy(oauth2.value.build(jwt, expand).await?),

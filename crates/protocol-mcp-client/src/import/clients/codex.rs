@@ -68,7 +68,9 @@ fn passed_variables(reader: &mut Reader<'_>, program: &mut Program) -> Read<()> 
 /// A header whose variable is unset keeps its fixed value, or is left out.
 fn headers(reader: &mut Reader<'_>, remote: &mut Remote) -> Read<()> {
     let mut take_fixed = |name: &str| {
-        let mut fixed = (remote.headers).extract_if(.., |(it, _)| it.eq_ignore_ascii_case(name));
+        let mut fixed = remote
+            .headers
+            .extract_if(.., |(it, _)| it.eq_ignore_ascii_case(name));
         fixed.next().map(|(_, value)| value)
     };
     let mut added = Vec::new();

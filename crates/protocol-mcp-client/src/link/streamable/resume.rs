@@ -1,5 +1,6 @@
 //! Picks up an event stream where it broke off.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,10 +9,9 @@ use http::{HeaderMap, HeaderValue, Method};
 use tokio::time::{Instant, sleep, timeout};
 use toolrack_core::Backoff;
 
-use super::{EVENT_STREAM, Streamable};
 use crate::link::Failure;
-use crate::link::endpoint::has_type;
 use crate::link::event_stream::EventStream;
+use crate::link::http::{EVENT_STREAM, Http, has_type};
 
 /// How long a response may stay open after its answer before its connection is given up.
 const LINGER: Duration = Duration::from_secs(1);
@@ -56,7 +56,7 @@ impl Cursor {
     }
 }
 
-impl Streamable {
+impl Http {
     /// Opens an event stream at `cursor`.
     pub(super) async fn get(
         &self,
@@ -68,36 +68,39 @@ impl Streamable {
         if let Some(Ok(id)) = cursor.last_id.as_deref().map(HeaderValue::from_bytes) {
             headers.insert("last-event-id", id);
         }
-        let response = self.http(Method::GET, headers, Bytes::new()).await?;
+        let response = self.send(Method::GET, headers, Bytes::new()).await?;
         cursor.retry_after = toolrack_net::retry_after(response.headers());
         let response = self.accepted(response, optional).await?;
         if !has_type(&response, EVENT_STREAM) {
-            return Err(Failure::Garbled(
-                "it answered a GET with no event stream".to_owned(),
-            ));
+            let problem = "it answered a GET with no event stream";
+            return Err(Failure::Garbled(problem.to_owned()));
         }
-        let mut events = EventStream::new(self.body(response), self.max_bytes());
+        let mut events = EventStream::new(self.body(response));
         (events.last_id, events.retry) = (cursor.last_id.clone(), cursor.retry);
         Ok(events)
     }
 
     /// Reads `events` until the request `id` is answered, resuming them where the server allows.
-    pub(super) async fn follow(&self, mut events: EventStream, id: u64) -> Result<(), Failure> {
-        let exchange = &self.0.exchange;
+    pub(super) async fn follow(
+        self: &Arc<Self>,
+        mut events: EventStream,
+        id: u64,
+    ) -> Result<(), Failure> {
+        let state = &self.state;
         loop {
             let ended = loop {
-                match events.next().await {
-                    Ok(Some(message)) => exchange.receive(message, Some(id)).await,
-                    Ok(None) => break Failure::Lost("its event stream ended early".to_owned()),
+                match self.receive_event(&mut events, Some(id)).await {
+                    Ok(true) => {}
+                    Ok(false) => break Failure::Lost("its event stream ended early".to_owned()),
                     Err(broken @ Failure::Lost(_)) => break broken,
                     Err(unusable) => return Err(unusable),
                 }
-                if !exchange.is_waiting(id) {
+                if !state.peer.is_waiting(id) {
                     tokio::spawn(timeout(LINGER, events.discard_rest()));
                     return Ok(());
                 }
             };
-            if events.last_id.is_none() || exchange.is_modern() {
+            if events.last_id.is_none() || state.is_modern() {
                 return Err(ended);
             }
             // The request was sent, so no failure here proves that it did not run.

@@ -27,14 +27,14 @@ impl StandingStream {
 
 impl Streamable {
     pub(super) async fn open_standing(&self, worked_before: bool) -> Notices<'_> {
-        let standing = &self.0.standing;
+        let standing = &self.standing;
         if let Some(events) = standing.opened_early.lock().take() {
             return Notices::Open(Box::pin(self.read_standing(events)));
         }
         let mut cursor = standing.cursor.lock().clone();
         // A refusal may be of the id alone.
         let optional = !worked_before || cursor.last_id.is_some();
-        let failure = match self.get(&mut cursor, optional).await {
+        let failure = match self.http.get(&mut cursor, optional).await {
             Ok(events) => return Notices::Open(Box::pin(self.read_standing(events))),
             Err(failure) => failure,
         };
@@ -47,7 +47,7 @@ impl Streamable {
             standing.absent.cancel();
             return Notices::NotNeeded;
         }
-        self.note(&failure);
+        self.http.note(&failure);
         Notices::Failed
     }
 
@@ -55,45 +55,45 @@ impl Streamable {
     async fn read_standing(&self, mut events: EventStream) -> bool {
         let (first_id, mut heard) = (events.last_id.clone(), false);
         let end = loop {
-            match events.next().await {
-                Ok(Some(message)) => self.0.exchange.receive(message, None).await,
+            match self.http.receive_event(&mut events, None).await {
+                Ok(true) => heard = true,
                 end => break end,
             }
-            heard = true;
         };
         heard |= events.last_id != first_id;
         // Resuming would only bring the same unusable event again.
         if let Err(Failure::Garbled(_)) = end {
             events.last_id = None;
         }
-        *self.0.standing.cursor.lock() = Cursor::after(events);
+        *self.standing.cursor.lock() = Cursor::after(events);
         heard
     }
 
     /// Waits for as long as the answer to the request `id`, which got a 202, can still come here.
     pub(super) async fn await_on_standing(&self, id: u64) -> Result<(), Failure> {
-        let (exchange, standing) = (&self.0.exchange, &self.0.standing);
+        let (state, standing) = (&self.http.state, &self.standing);
         let problem = "it answered HTTP 202 with no result, and no GET stream brought one";
         let no_stream = || Failure::Garbled(problem.to_owned());
-        if exchange.is_modern() {
+        if state.is_modern() {
             return Err(no_stream());
         }
-        if exchange.revision().is_some() {
+        if state.peer.revision().is_some() {
             return tokio::select! {
                 () = standing.absent.cancelled() => Err(no_stream()),
-                cause = exchange.retired() => Err(Failure::Lost(cause.to_owned())),
+                cause = state.liveness.retired() => Err(Failure::Lost(cause.to_owned())),
             };
         }
         // This is `initialize`, so nobody has opened the stream yet.
         let mut cursor = Cursor::default();
-        let opened = match self.get(&mut cursor, true).await {
-            Err(failure) if failure.may_pass() => self.resume(cursor).await,
+        let opened = match self.http.get(&mut cursor, true).await {
+            Err(failure) if failure.may_pass() => self.http.resume(cursor).await,
             settled => settled,
         };
         let mut events = opened.map_err(|_| no_stream())?;
-        while exchange.is_waiting(id) {
-            let message = events.next().await?.ok_or_else(no_stream)?;
-            exchange.receive(message, None).await;
+        while state.peer.is_waiting(id) {
+            if !self.http.receive_event(&mut events, None).await? {
+                return Err(no_stream());
+            }
         }
         *standing.opened_early.lock() = Some(events);
         Ok(())

@@ -1,0 +1,189 @@
+//! The connections of one runtime, which can be swapped while agents use them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use toolrack_core::{AgentView, Error, ErrorKind, Handle, Result, ToolFeed};
+
+use crate::connection::WeakConnection;
+use crate::{AgentServers, Connection, External, Server, clean_name};
+
+/// The connections of one [`McpClient`](crate::McpClient). It is empty until the runtime starts.
+/// Clones share the list.
+#[derive(Clone, Default)]
+pub struct Connections(Arc<Mutex<Pool>>);
+
+#[derive(Default)]
+struct Pool {
+    /// `None` before the start and after the stop.
+    runtime: Option<Handle>,
+    configured: Vec<Connection>,
+    /// What agents draw on. Each follows the connection that has its name now.
+    feeds: BTreeMap<String, ToolFeed>,
+    /// These last for as long as an agent has them.
+    inline: HashMap<[u8; 32], WeakConnection>,
+    /// Replaced or removed, and perhaps still finishing calls.
+    retired: Vec<Connection>,
+}
+
+impl Connections {
+    /// The connection to the configured server `name`.
+    pub fn get(&self, name: &str) -> Option<Connection> {
+        let (name, pool) = (clean_name(name), self.0.lock());
+        pool.configured.iter().find(|it| it.name() == name).cloned()
+    }
+
+    /// The configured servers in their order, then the inline ones that are in use.
+    pub fn all(&self) -> Vec<Connection> {
+        let pool = self.0.lock();
+        let mut inline = Vec::from_iter(pool.inline.values().filter_map(WeakConnection::upgrade));
+        inline.sort_by(|a, b| a.name().cmp(b.name()));
+        [pool.configured.clone(), inline].concat()
+    }
+
+    /// Adds `server` to the running runtime, or replaces the one of its name. Agents that name it
+    /// get the new tools, and calls in flight finish on the old connection.
+    ///
+    /// A [required](Server::required) server is connected and checked first, and a failure changes
+    /// nothing.
+    pub async fn set(&self, server: Server) -> Result<Connection> {
+        let runtime = self.runtime()?;
+        let connection = Connection::start(server.check()?, Some(runtime.clone()));
+        let name = connection.name();
+        if connection.is_required() {
+            connection.first_attempt().await?;
+        }
+        for agent in runtime.agents() {
+            let config = AgentServers::of(&agent)?;
+            if config.inline_names().iter().any(|inline| inline == name) {
+                let message = format!(
+                    "agent `{}` has an inline server called `{name}`; rename one",
+                    agent.name()
+                );
+                return Err(Error::new(ErrorKind::ToolNameCollision, message));
+            } else if config.named().contains(name) {
+                runtime.check_feed(&agent, &connection.feed())?;
+            }
+        }
+        // The name goes first, since announcing it can fail.
+        runtime.announce_feed(ToolFeed::of_server(name))?;
+        runtime.announce_feed(self.insert(connection.clone())?)?;
+        Ok(connection)
+    }
+
+    /// Takes the server `name` from every agent, until one of that name is set again. It closes once
+    /// its calls in flight have ended, or when you [close](Connection::close) what is returned.
+    pub fn remove(&self, name: &str) -> Option<Connection> {
+        let (name, runtime) = (clean_name(name), self.runtime().ok()?);
+        let configs = runtime
+            .agents()
+            .into_iter()
+            .flat_map(|it| AgentServers::of(&it));
+        let named = BTreeSet::from_iter(configs.flat_map(|config| config.named()));
+        let pool = &mut *self.0.lock();
+        pool.feeds.get(&name)?.follow(None);
+        let removed = pool.retire(&name);
+        let is_connected = |name: &str| pool.configured.iter().any(|it| it.name() == name);
+        // The feed of a removed server is kept for as long as an agent names it.
+        pool.feeds.retain(|name, feed| {
+            named.contains(name) || is_connected(name) || runtime.withdraw_feed(feed).is_err()
+        });
+        removed
+    }
+
+    pub(crate) fn open(&self, runtime: Handle) {
+        self.0.lock().runtime = Some(runtime);
+    }
+
+    /// Takes no more connections, and gives all that may be open.
+    pub(crate) fn shut(&self) -> Vec<Connection> {
+        self.0.lock().runtime = None;
+        [self.all(), self.0.lock().retired.clone()].concat()
+    }
+
+    pub(crate) fn runtime(&self) -> Result<Handle> {
+        self.0.lock().runtime()
+    }
+
+    /// Puts `connection` behind the feed of its name, and gives that.
+    pub(crate) fn insert(&self, connection: Connection) -> Result<ToolFeed> {
+        let mut pool = self.0.lock();
+        pool.runtime()?;
+        let name = connection.name();
+        let feed = pool.feeds.entry(name.to_owned());
+        let feed = feed.or_insert_with(|| ToolFeed::of_server(name)).clone();
+        // In this order, a call that the old connection turns away finds the new one.
+        feed.follow(Some(&connection.feed()));
+        pool.retire(connection.name());
+        pool.configured.push(connection);
+        Ok(feed)
+    }
+
+    /// The feeds of the configured servers `names`, which `agent` asks for.
+    pub(crate) fn feeds(
+        &self,
+        agent: &AgentView,
+        names: &BTreeSet<String>,
+    ) -> Result<Vec<ToolFeed>> {
+        let pool = self.0.lock();
+        let unknown = |name| {
+            let known = match Vec::from_iter(pool.configured.iter().map(Connection::name)) {
+                none if none.is_empty() => "there are none".to_owned(),
+                names => format!("there are: {}", names.join(", ")),
+            };
+            let agent = agent.name();
+            let message = format!("agent `{agent}` names the unknown server {name:?}; {known}");
+            Error::new(ErrorKind::InvalidConfig, message)
+        };
+        let feed = |name| pool.feeds.get(name).cloned().ok_or_else(|| unknown(name));
+        names.iter().map(feed).collect()
+    }
+
+    /// The feed of the shared connection to an inline server. One that has failed is replaced.
+    pub(crate) async fn inline(&self, server: &External) -> Result<ToolFeed> {
+        let connection = {
+            let mut pool = self.0.lock();
+            let runtime = pool.runtime()?;
+            pool.inline
+                .retain(|_, known| known.upgrade().is_some_and(|it| !it.has_given_up()));
+            match pool
+                .inline
+                .get(&server.identity())
+                .and_then(WeakConnection::upgrade)
+            {
+                Some(known) => known,
+                None => {
+                    let fresh = Connection::start(server.server().check()?, Some(runtime));
+                    pool.inline.insert(server.identity(), fresh.downgrade());
+                    fresh
+                }
+            }
+        };
+        connection.first_attempt().await?;
+        Ok(connection.feed())
+    }
+}
+
+impl Pool {
+    fn runtime(&self) -> Result<Handle> {
+        let not_running = || Error::new(ErrorKind::NotRunning, "the MCP client is not running");
+        self.runtime.clone().ok_or_else(not_running)
+    }
+
+    fn retire(&mut self, name: &str) -> Option<Connection> {
+        let place = self.configured.iter().position(|it| it.name() == name)?;
+        let connection = self.configured.remove(place);
+        connection.retire();
+        self.retired.retain(|old| !old.has_ended());
+        self.retired.push(connection.clone());
+        Some(connection)
+    }
+}
+
+impl fmt::Debug for Connections {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.all()).finish()
+    }
+}

@@ -1,0 +1,39 @@
+//! What a server says about itself, and its limits.
+
+use rmcp::model::Implementation;
+use toolrack_core::Cancellation;
+use toolrack_mcp_wire::{MAX_DEPTH, MAX_MESSAGE_BYTES};
+
+/// [`McpServer`](crate::McpServer) documents each.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) identity: Implementation,
+    pub(crate) instructions: Option<String>,
+    pub(crate) only: Option<Vec<String>>,
+    pub(crate) max_message_bytes: usize,
+    pub(crate) max_depth: usize,
+    pub(crate) max_metadata_values: usize,
+    pub(crate) max_in_flight: usize,
+    pub(crate) max_buffered_bytes: usize,
+    pub(crate) max_subscriptions: usize,
+    pub(crate) max_batch: usize,
+    pub(crate) until: Cancellation,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            identity: Implementation::new("toolrack", env!("CARGO_PKG_VERSION")),
+            instructions: None,
+            only: None,
+            max_message_bytes: MAX_MESSAGE_BYTES,
+            max_depth: MAX_DEPTH,
+            max_metadata_values: 10_000,
+            max_in_flight: 1024,
+            max_buffered_bytes: 256 << 20,
+            max_subscriptions: 1024,
+            max_batch: 64,
+            until: Cancellation::new(),
+        }
+    }
+}

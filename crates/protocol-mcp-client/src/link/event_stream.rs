@@ -20,7 +20,7 @@ use super::body::Body;
 use super::failure::Failure;
 
 /// What an event may hold beside its message: field names, an id and comments.
-const FIELD_BYTES: usize = 4096;
+pub(super) const FIELD_BYTES: usize = 4096;
 
 pub(super) struct EventStream {
     body: Body,

@@ -10,13 +10,9 @@ use futures_util::{FutureExt, stream};
 use tokio::io::{AsyncRead, ReadBuf};
 use toolrack_mcp_wire::{Line, LineReader};
 
-use crate::Failure;
 use crate::body::{Body, Turns};
-use crate::event_stream::EventStream;
-use crate::legacy_events::{RawEvent, RawEvents};
+use crate::event_stream::{EventStream, FIELD_BYTES};
 use crate::outlines::outline;
-
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Each chunk's first byte chooses its length.
 pub(crate) fn chunks(data: &[u8]) -> VecDeque<Bytes> {
@@ -73,69 +69,63 @@ pub(crate) fn check_lines(data: &[u8]) {
     assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
 }
 
-/// The events that are passed on hold the messages of the whole input, but for those past the cap.
-pub(crate) fn check_legacy_events(data: &[u8]) {
-    let mut events = RawEvents::new(response(data), cap(data));
-    let (mut passed, mut skipped) = (Vec::new(), 0);
-    while let Some(event) = finish(events.next()).unwrap() {
-        match event {
-            RawEvent::Whole(event) if event.len() <= cap(data) => passed.extend(event),
-            RawEvent::Whole(event) => panic!("{event:?} is past the cap"),
-            RawEvent::TooLong(outline) => skipped += usize::from(outline.len() <= data.len()),
-        }
+/// The messages are those of the whole input, and each one past the cap is told as too long.
+pub(crate) fn check_events(data: &[u8]) {
+    let mut events = EventStream::new(Body::new(response(data), cap(data), &Turns::default()));
+    events.skips_long = true;
+    let mut found = Vec::new();
+    while let Some(line) = finish(events.next("message")).unwrap() {
+        found.push(match line {
+            Line::Complete(message) => Some(spoil(&message)),
+            Line::TooLong(_) => None,
+            Line::Endless => return assert!(data.len() > cap(data)),
+        });
     }
-    let (found, all) = (whole_events(&passed).0, whole_events(data).0);
-    assert!(all.len() <= found.len() + skipped);
-    let mut all = all.iter();
-    assert!(found.iter().all(|message| all.any(|one| one == message)));
+    let (messages, last_id) = whole_events(&String::from_utf8_lossy(data));
+    let expected = messages.iter().map(|message| spoil(message.as_bytes()));
+    if data.len() <= cap(data) || data.len() <= FIELD_BYTES && data.is_ascii() {
+        let expected = expected.map(|message| (message.len() <= cap(data)).then_some(message));
+        assert_eq!(found, Vec::from_iter(expected));
+        assert!(str::from_utf8(data).is_err() || events.last_id.unwrap_or_default() == last_id);
+    } else {
+        let mut expected = expected;
+        let mut kept = found.iter().flatten();
+        assert!(kept.all(|message| expected.any(|one| one == *message)));
+    }
 }
 
-pub(crate) fn check_events(data: &[u8]) {
-    let mut events = EventStream::new(Body::new(response(data), &Turns::default()), cap(data));
-    let mut found = Vec::new();
-    let end = loop {
-        match finish(events.next()) {
-            Ok(Some(message)) => found.push(message.to_vec()),
-            end => break end,
-        }
-    };
-    let (expected, last_id) = whole_events(data);
-    assert!(found.iter().all(|message| message.len() <= cap(data)));
-    if end.is_ok() {
-        assert_eq!(found, expected);
-        assert_eq!(events.last_id.unwrap_or_default(), last_id);
-    } else {
-        assert_eq!(end, Err(Failure::TooLarge));
-        assert!(data.len() > cap(data) && expected.starts_with(&found));
-    }
+/// Gives what is not UTF-8 one spelling.
+fn spoil(message: &[u8]) -> String {
+    String::from_utf8_lossy(message).replace(char::REPLACEMENT_CHARACTER, "\u{1}")
 }
 
 /// The messages and the last id, by the steps of the HTML standard. We also drop blank messages,
-/// ids that no header can carry, and a byte-order mark on any line.
-fn whole_events(data: &[u8]) -> (Vec<Vec<u8>>, Vec<u8>) {
-    // One `char` for each byte, so that the methods of `str` serve.
-    let widen = |bytes: &[u8]| String::from_iter(bytes.iter().map(|&byte| char::from(byte)));
-    let narrow = |text: &str| Vec::from_iter(text.chars().map(|letter| letter as u8));
-    let text = widen(data).replace("\r\n", "\n").replace('\r', "\n");
-    let bom = widen(BOM);
+/// and ids that no header can carry.
+fn whole_events(text: &str) -> (Vec<String>, String) {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut messages, mut lines) = (Vec::new(), Vec::new());
     let (mut kind, mut id, mut last_id) = ("", "", "");
-    for line in (text.split_inclusive('\n')).filter_map(|line| line.strip_suffix('\n')) {
+    let whole_lines = text.split_inclusive('\n');
+    for line in whole_lines.filter_map(|line| line.strip_suffix('\n')) {
         if line.is_empty() {
             if matches!(kind, "" | "message") {
-                messages.push(narrow(&lines.join("\n")));
+                messages.push(lines.join("\n"));
             }
-            (kind, lines, last_id) = ("", Vec::new(), id);
+            if !id.contains(|c: char| c.is_ascii_control() && c != '\t') {
+                last_id = id;
+            }
+            (kind, lines) = ("", Vec::new());
         }
         let (field, value) = line.split_once(':').unwrap_or((line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
-        match field.strip_prefix(&bom).unwrap_or(field) {
+        match field {
             "data" => lines.push(value),
             "event" => kind = value,
-            "id" if !value.contains(|c: char| c.is_ascii_control() && c != '\t') => id = value,
+            "id" if !value.contains('\0') => id = value,
             _ => {}
         }
     }
     messages.retain(|message| !message.trim_ascii().is_empty());
-    (messages, narrow(last_id))
+    (messages, last_id.to_owned())
 }

@@ -12,11 +12,12 @@ mod body;
 #[allow(dead_code)]
 #[path = "../../../../../crates/protocol-mcp-client/src/link/event_stream.rs"]
 mod event_stream;
+#[allow(dead_code, unused_imports)]
+#[path = "../../../../../crates/protocol-mcp-client/src/link/failure.rs"]
+mod failure;
 #[allow(dead_code, unused_imports, clippy::wrong_self_convention)]
 #[path = "../../../../../crates/core/src/json/mod.rs"]
 mod json;
-#[path = "../../../../../crates/protocol-mcp-client/src/link/legacy_events.rs"]
-mod legacy_events;
 
 // What those files expect around them.
 use toolrack_core::{Error, ErrorKind, Result};
@@ -29,22 +30,9 @@ mod text {
     }
 }
 
-#[derive(Debug, PartialEq)]
-enum Failure {
-    TooLarge,
-    Lost(String),
-}
-
-impl Failure {
-    fn too_large(_: usize) -> Self {
-        Self::TooLarge
-    }
-}
-
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     framing::check_lines(data);
     framing::check_events(data);
-    framing::check_legacy_events(data);
     outlines::check(data);
     scanning::check(data);
     envelopes::check_message(data);

@@ -125,13 +125,20 @@ impl ToolSet {
             Box::pin(context.unless_cancelled(self.settled_for(name))).await;
         }
         let (list, arguments) = (self.list(), arguments.into());
-        let judged_on = list.0.built_at;
-        let first = run::call(&self.scope, list, name, arguments.clone(), context.clone()).await;
+        let (judged_on, latest) = (list.0.built_at, || self.list());
+        let first = run::call(
+            &self.scope,
+            (list, &latest),
+            name,
+            arguments.clone(),
+            context.clone(),
+        )
+        .await;
         // The tool changed between the verdict and the sending. See `ToolCall::is_pinned`.
         if !first.is_outdated || self.list().0.built_at == judged_on {
             return first.outcome;
         }
-        let second = run::call(&self.scope, self.list(), name, arguments, context);
+        let second = run::call(&self.scope, (latest(), &latest), name, arguments, context);
         Box::pin(second).await.outcome
     }
 

@@ -31,17 +31,15 @@ pub(crate) struct Ending {
     pub(crate) is_outdated: bool,
 }
 
+/// `list` is what the call is judged on, and `latest` gives the list as it is by then.
 pub(crate) async fn call(
     scope: &Arc<Scope>,
-    list: ToolList,
+    (list, latest): (ToolList, &(dyn Fn() -> ToolList + Sync)),
     name: &str,
     arguments: Json,
     context: CallContext,
 ) -> Ending {
-    let found = list
-        .find(name)
-        .cloned()
-        .ok_or_else(|| not_found(&list, name));
+    let found = find(&list, name);
     let kind = list.kind();
     // A long call must not keep a replaced list alive.
     drop(list);
@@ -54,7 +52,7 @@ pub(crate) async fn call(
 
     let mut record = CallRecord::open(&run, &arguments);
     let trail = record.trail.as_deref_mut();
-    let steps = async { checked_call(&run, &found?, arguments, trail).await };
+    let steps = async { checked_call(&run, &found?, latest, arguments, trail).await };
     let guarded = shielded(Culprit(&run), steps).instrument(span.0.clone());
     let outcome = scope.services.lifecycle.admit(&run, pin!(guarded)).await;
     let is_changed =
@@ -121,6 +119,7 @@ impl Drop for CallSpan {
 async fn checked_call(
     run: &Run,
     tool: &ListedTool,
+    latest: &(dyn Fn() -> ToolList + Sync),
     mut arguments: Json,
     mut trail: Option<&mut Trail>,
 ) -> Result<Output> {
@@ -158,6 +157,11 @@ async fn checked_call(
     let is_pinned = tool.standing().is_locked || decision.verdict == Verdict::Ask;
     let attempt = || attempt(run, tool, arguments.clone(), is_pinned);
     let work = async {
+        if decision.verdict == Verdict::Ask {
+            // A yes can take minutes, and does not lift a denial that came meanwhile.
+            let tool = find(&latest(), tool.name())?;
+            Box::pin(judge(run, &tool, &mut arguments.clone(), None)).await?;
+        }
         if let Some(trail) = trail.filter(|_| !tool.definition().is_read_only()) {
             Box::pin(record::started(run, trail)).await?;
         }
@@ -228,7 +232,7 @@ pub(crate) fn explain(
     name: &str,
     mut arguments: Json,
 ) -> Result<Explanation> {
-    let tool = list.find(name).ok_or_else(|| not_found(list, name))?;
+    let tool = &find(list, name)?;
     let mut layers = 0;
     let (tree, validity) = loop {
         scope.services.settings.limits.check_values(&arguments)?;
@@ -322,6 +326,11 @@ fn check_output(run: &Run, tool: &ListedTool, output: &Output) -> Result<(), Str
     let counted = run.services().settings.limits.check_values(&structured);
     let tree = counted.and_then(|()| structured.to_tree(Duplicates::Refuse));
     schema.check(&tree.map_err(|error| error.to_string())?.value)
+}
+
+fn find(list: &ToolList, name: &str) -> Result<ListedTool> {
+    let found = list.find(name).cloned();
+    found.ok_or_else(|| not_found(list, name))
 }
 
 /// The gateway never shows the nearest name, and finding it takes a look at every tool.

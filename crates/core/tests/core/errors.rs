@@ -4,7 +4,9 @@ use std::error::Error as _;
 use std::io;
 
 use serde_json::json;
-use toolrack_core::{Error, ErrorKind};
+use toolrack_core::{Error, ErrorKind, FnTool};
+
+use crate::fixtures::{fails, no_arguments, set_of};
 
 #[test]
 fn context_and_causes_are_shown_and_leave_clones_alone() {
@@ -47,4 +49,21 @@ fn wrapping_does_not_hide_an_unknown_outcome() {
             expected
         );
     }
+}
+
+#[tokio::test]
+async fn a_tool_with_state_fails_with_any_error_and_keeps_the_kind_of_ours() {
+    let tool = |state| {
+        FnTool::with_state("t", "", &state, |state: &str, (), _| async move {
+            match state.parse::<u8>()? {
+                0 => Err(Error::new(ErrorKind::LimitExceeded, "none left").into()),
+                count => Ok(count.to_string()),
+            }
+        })
+    };
+    let call = async |state| set_of(tool(state)).call("t", no_arguments()).await;
+    assert_eq!(call("7").await.unwrap().text(), "7");
+    fails(call("0").await, ErrorKind::LimitExceeded, &["none left"]);
+    let foreign = fails(call("x").await, ErrorKind::ToolError, &["invalid digit"]);
+    assert!(foreign.may_have_run());
 }

@@ -4,3 +4,4 @@ mod headers;
 mod lines;
 mod messages;
 mod outbox;
+mod peer;

@@ -28,5 +28,6 @@ mod rig;
 mod secrets;
 mod signing;
 mod skills;
+mod swapping;
 
 toolrack_testkit::mock_launcher!(LAUNCHER);

@@ -192,3 +192,14 @@ async fn resources_are_read() {
         );
     }
 }
+
+#[tokio::test]
+async fn bytes_that_are_not_utf8_in_an_event_stream_spoil_no_other_message() {
+    let garbage = Step::Bytes(b": \xff\n\ndata: \xc3\n\n".to_vec());
+    let tool = MockTool::new("t", [garbage, Step::Text("\u{fffd}é".into())]);
+    let ways = [Way::ModernEvents].iter().chain(&Way::IN_SESSION[1..]);
+    for way in ways {
+        let (_mock, client) = way.connect(MockServer::new().tool(tool.clone())).await;
+        assert_eq!(client.call("t").await.unwrap().text(), "\u{fffd}é");
+    }
+}

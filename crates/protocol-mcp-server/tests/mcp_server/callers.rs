@@ -153,3 +153,17 @@ async fn one_caller_cannot_take_every_subscription() {
     }
     assert_eq!(statuses, [200, 200, 200, 429, 200]);
 }
+
+#[tokio::test]
+async fn a_caller_follows_its_agent_as_that_is_removed_and_added_again() {
+    let web = gateway(McpServer::agent("lobby")).await;
+    let first_tool = async || ask(&web, "c/sales", list()).await["result"]["tools"][0].take();
+    assert_eq!(first_tool().await["name"], "sales");
+    web.rack.remove_agent("sales").unwrap();
+    assert_eq!(post(&web, "c/sales", list()).await.status(), 403);
+
+    let tool = FnTool::new("fresh", "", |(), _| async { Ok("") });
+    let added = web.rack.set_agent(Agent::new("sales").tool(tool));
+    added.await.unwrap();
+    assert_eq!(first_tool().await["name"], "fresh");
+}

@@ -10,6 +10,7 @@ mod lists;
 mod peer;
 #[cfg(unix)]
 mod process;
+mod questions;
 mod results;
 mod shelf;
 mod stream;

@@ -35,6 +35,7 @@ const ARROWS: &[(&str, MayUse)] = &[
     ("provider-vault", Only(&["net"])),
     ("store-sql", Only(&[])),
     ("testkit", Only(&["agent"])),
+    ("toolrack", AllBut(&["cli", "mcp-wire", "net", "testkit"])),
 ];
 
 /// What must be nowhere under a crate, with any of its features.

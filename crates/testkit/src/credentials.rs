@@ -104,6 +104,12 @@ pub async fn check(provider: &(impl CredentialProvider + Debug), store: &impl Ba
 
 /// Checks the rules that need no change, for a source that is fixed, as the environment is. The
 /// provider must already have the [`samples`].
+///
+/// - A value comes back as stored, with its spaces, inner line breaks and Unicode.
+/// - A missing secret is `CREDENTIAL_NOT_FOUND`, and the error names it.
+/// - Concurrent reads get their own values, and a cancelled read blocks no other.
+/// - A nonsense or huge name is a short error.
+/// - Errors and `Debug` output hold no secret.
 pub async fn check_reading(provider: &(impl CredentialProvider + Debug)) {
     for (name, _) in samples() {
         // Polled once and dropped, as when a call is cancelled.

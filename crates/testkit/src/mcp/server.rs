@@ -179,7 +179,7 @@ impl MockServer {
         self
     }
 
-    /// Sets how the server speaks HTTP.
+    /// Sets how the server speaks HTTP. The default is [`HttpMode::Json`].
     pub fn http(mut self, mode: HttpMode) -> Self {
         self.http = mode;
         self

@@ -26,6 +26,13 @@ const HANDLES: usize = 4;
 
 /// Checks a store that is working.
 ///
+/// - Values come back as the same text, and names are compared and sorted by their bytes.
+/// - A change needs the current revision. Of those who race for a key or a revision, one wins.
+/// - A group's limit holds, also in a race.
+/// - An expired record is absent, and gives up its key and its place in its group.
+/// - A cancelled insertion blocks no other.
+/// - `Debug` output holds no value.
+///
 /// `open` gives a handle on the same records each time. The handles race, so they should share no
 /// more than two processes would. The store need not be empty: the suite writes to new collections
 /// whose names start with `contract_`, and leaves them there.
@@ -55,7 +62,8 @@ pub async fn check<S: Store + Debug>(open: impl Fn() -> S) {
     );
 }
 
-/// Checks a store that you have cut off from its records: each method must say so.
+/// Checks a store that you have cut off from its records: each method must fail with
+/// `STORE_UNAVAILABLE`, and no error may hold a value.
 pub async fn check_unavailable(store: &impl Store) {
     let (name, record) = ("contract_unavailable", record("key"));
     for (method, error) in [

@@ -41,6 +41,7 @@ mod plugin;
 mod profile;
 mod run;
 mod runner;
+mod skill_tools;
 mod skills;
 mod stored;
 mod task;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use toolrack_core::{AgentView, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolFeed};
 
 use crate::task::Registry;
-use crate::{Delegates, PLUGIN_NAME, Profile, Task, skills};
+use crate::{Delegates, PLUGIN_NAME, Profile, Task, skill_tools};
 
 /// The plugin that gives agents their skill tools and their [`Delegates`], and that finds a bad
 /// schema at the start. Runs that use neither work without it.
@@ -71,7 +71,7 @@ impl Plugin for Agents {
             }
         }
         setup.contribute(Registry(tasks));
-        setup.announce_feed(skills::tools(&setup.handle()));
+        setup.announce_feed(skill_tools::tools(&setup.handle()));
         if let Some((_, feed)) = &self.offer {
             setup.offer_agents(feed.clone());
         }
@@ -102,7 +102,7 @@ impl Plugin for Agents {
     async fn resolve_agent_tools(&self, agent: &AgentView) -> Result<Vec<ToolFeed>> {
         let (handle, mut feeds) = (self.handle()?, Vec::new());
         if !handle.skill_sources_of(agent)?.is_empty() {
-            feeds.push(skills::tools(handle));
+            feeds.push(skill_tools::tools(handle));
         }
         if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {
             feeds.push(delegates.tools(handle).await?.into_iter().collect());

@@ -27,12 +27,14 @@ pub(super) struct Snapshot {
     by_name: HashMap<Box<str>, ListedTool>,
 }
 
+type MayRun = dyn Fn(&str) -> bool + Send + Sync;
+
 /// Which of an agent's entries a list has.
 #[derive(Clone)]
 pub(super) struct Filter {
     pub(super) kind: RunKind,
     /// For a caller's list, the offered agents that it may run. They replace the agent's own.
-    pub(super) agents: Option<Arc<dyn Fn(&str) -> bool + Send + Sync>>,
+    pub(super) agents: Option<Arc<MayRun>>,
     pub(super) names: Option<HashSet<String>>,
 }
 

@@ -9,8 +9,8 @@ use toolrack_core::{
     ToolFeed,
 };
 
-use super::{AgentSkills, LOAD_TOOL, ListedSkill};
 use crate::run::Frame;
+use crate::skills::{AgentSkills, LOAD_TOOL, ListedSkill};
 
 #[derive(Deserialize)]
 struct Named {

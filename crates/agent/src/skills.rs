@@ -1,6 +1,4 @@
-//! An agent's skills: the list, the prompt's part, and the tools.
-
-mod tools;
+//! An agent's skills: the list, and the prompt's part.
 
 use std::fmt::{self, Write};
 use std::sync::Arc;
@@ -8,11 +6,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use toolrack_core::{Error, ErrorKind, Handle, Result, Skill, SkillSource, ToolSet};
 
-pub(crate) use self::tools::tools;
 use crate::Profile;
 use crate::task::Registry;
 
-const LOAD_TOOL: &str = "load_skill";
+pub(crate) const LOAD_TOOL: &str = "load_skill";
 
 /// The skills of one agent, from [`RuntimeExt::skills`](crate::RuntimeExt::skills).
 #[derive(Debug, Clone, Default)]

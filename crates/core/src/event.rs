@@ -27,6 +27,7 @@ pub struct Event {
     seq: u64,
     time: SystemTime,
     subject: Option<Subject>,
+    caller: Option<Arc<str>>,
     kind: EventKind,
 }
 
@@ -36,7 +37,6 @@ struct Subject {
     tool: Arc<str>,
     call: u64,
     kind: RunKind,
-    caller: Option<Arc<str>>,
     run_id: Option<Arc<str>>,
     call_id: Option<Arc<str>>,
 }
@@ -97,7 +97,7 @@ impl Event {
 
     /// [Who made the call](crate::CallContext::with_caller).
     pub fn caller(&self) -> Option<&str> {
-        self.subject.as_ref()?.caller.as_deref()
+        self.caller.as_deref()
     }
 
     /// The caller's [run id](crate::CallContext::with_run_id).
@@ -184,6 +184,7 @@ impl Stream for Events {
             seq: 0,
             time: SystemTime::now(),
             subject: None,
+            caller: None,
             kind: EventKind::Missed(count),
         };
         let next = self.0.poll_next_unpin(cx);
@@ -235,7 +236,12 @@ impl Bus {
         Events(broadcast::channel(1).1.into())
     }
 
-    pub(crate) fn emit(&self, run: Option<&Run>, kind: impl FnOnce() -> Option<EventKind>) {
+    pub(crate) fn emit(
+        &self,
+        run: Option<&Run>,
+        caller: Option<&str>,
+        kind: impl FnOnce() -> Option<EventKind>,
+    ) {
         let state = &mut *self.0.lock();
         let Some(sender) = &state.sender else { return };
         let Some(kind) = kind() else { return };
@@ -248,10 +254,10 @@ impl Bus {
                 tool: run.id().name().into(),
                 call: run.serial(),
                 kind: run.kind(),
-                caller: run.context().caller().map(Arc::from),
                 run_id: run.context().run_id().map(Arc::from),
                 call_id: run.context().call_id().map(Arc::from),
             }),
+            caller: caller.map(Arc::from),
             kind,
         };
         if sender.send(event).is_err() {

@@ -79,8 +79,8 @@ impl<E: Clone> Peer<E> {
         };
         let params = message.params().unwrap_or_default();
         match message.method().as_deref() {
-            Some("notifications/progress") => self.on_progress(&params),
-            Some("notifications/cancelled") => {
+            Some("notifications/progress") if message.id().is_none() => self.on_progress(&params),
+            Some("notifications/cancelled") if !message.has("id") => {
                 let mut incoming = self.incoming.lock();
                 incoming.remove(&key(&params.get("requestId")?))?.abort();
                 Some(())

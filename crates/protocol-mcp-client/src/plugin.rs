@@ -69,7 +69,8 @@ impl Plugin for McpClient {
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
         check_distinct(&self.servers)?;
         let checked: Result<Vec<_>> = self.servers.drain(..).map(Server::check).collect();
-        self.connections.open(setup.handle());
+        let optional_wait = self.optional_wait.unwrap_or(OPTIONAL_WAIT);
+        self.connections.open(setup.handle(), optional_wait);
         let mut required = Vec::new();
         for settings in checked? {
             let connection = Connection::start(settings, Some(setup.handle()));
@@ -78,7 +79,7 @@ impl Plugin for McpClient {
             if connection.is_required() {
                 required.push(connection);
             } else {
-                feed.unsettle(self.optional_wait.unwrap_or(OPTIONAL_WAIT));
+                feed.unsettle(optional_wait);
                 setup.spawn(settle(connection, feed, setup.handle()));
             }
         }
@@ -117,17 +118,11 @@ impl Plugin for McpClient {
     }
 
     async fn ready(&self) -> Result<()> {
-        let runtime = self.connections.runtime()?;
-        let required = self
-            .connections
-            .all()
-            .into_iter()
-            .filter(Connection::is_required);
-        for feed in required.map(|connection| connection.feed()) {
-            let agents = runtime.agents();
-            agents
-                .iter()
-                .try_for_each(|agent| runtime.check_feed(agent, &feed))?;
+        let (runtime, all) = (self.connections.runtime()?, self.connections.all());
+        for connection in all.iter().filter(|it| it.is_required()) {
+            for agent in runtime.agents() {
+                runtime.check_feed(&agent, &connection.feed())?;
+            }
         }
         Ok(())
     }

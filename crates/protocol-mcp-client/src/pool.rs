@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolrack_core::{AgentView, Error, ErrorKind, Handle, Result, ToolFeed};
@@ -19,6 +20,7 @@ pub struct Connections(Arc<Mutex<Pool>>);
 struct Pool {
     /// `None` before the start and after the stop.
     runtime: Option<Handle>,
+    optional_wait: Duration,
     configured: Vec<Connection>,
     /// What agents draw on. Each follows the connection that has its name now.
     feeds: BTreeMap<String, ToolFeed>,
@@ -46,25 +48,25 @@ impl Connections {
     /// Adds `server` to the running runtime, or replaces the one of its name. Agents that name it
     /// get the new tools, and calls in flight finish on the old connection.
     ///
-    /// A [required](Server::required) server is connected and checked first, and a failure changes
-    /// nothing.
+    /// It is connected and checked first, and a failure changes nothing. One that is not
+    /// [required](Server::required) is taken even if it is down.
     pub async fn set(&self, server: Server) -> Result<Connection> {
         let runtime = self.runtime()?;
         let connection = Connection::start(server.check()?, Some(runtime.clone()));
-        let name = connection.name();
-        if connection.is_required() {
-            connection.first_attempt().await?;
+        let (name, wait) = (connection.name(), self.0.lock().optional_wait);
+        match connection.is_required() {
+            true => connection.first_attempt().await?,
+            false => drop(tokio::time::timeout(wait, connection.settled()).await),
         }
         for agent in runtime.agents() {
             let config = AgentServers::of(&agent)?;
             if config.inline_names().iter().any(|inline| inline == name) {
-                let message = format!(
-                    "agent `{}` has an inline server called `{name}`; rename one",
-                    agent.name()
-                );
+                let agent = agent.name();
+                let message = format!("agent `{agent}` has an inline server `{name}`; rename one");
                 return Err(Error::new(ErrorKind::ToolNameCollision, message));
             } else if config.named().contains(name) {
                 runtime.check_feed(&agent, &connection.feed())?;
+                runtime.check_tool_names(&agent, &connection.feed())?;
             }
         }
         // The name goes first, since announcing it can fail.
@@ -77,24 +79,24 @@ impl Connections {
     /// its calls in flight have ended, or when you [close](Connection::close) what is returned.
     pub fn remove(&self, name: &str) -> Option<Connection> {
         let (name, runtime) = (clean_name(name), self.runtime().ok()?);
-        let configs = runtime
-            .agents()
-            .into_iter()
-            .flat_map(|it| AgentServers::of(&it));
+        let agents = runtime.agents();
+        let configs = agents.iter().flat_map(AgentServers::of);
         let named = BTreeSet::from_iter(configs.flat_map(|config| config.named()));
         let pool = &mut *self.0.lock();
         pool.feeds.get(&name)?.follow(None);
         let removed = pool.retire(&name);
         let is_connected = |name: &str| pool.configured.iter().any(|it| it.name() == name);
-        // The feed of a removed server is kept for as long as an agent names it.
+        // The feed of a removed server is kept while an agent names it, or one being added has it.
         pool.feeds.retain(|name, feed| {
-            named.contains(name) || is_connected(name) || runtime.withdraw_feed(feed).is_err()
+            let is_wanted = named.contains(name) || is_connected(name);
+            is_wanted || runtime.withdraw_feed(feed).is_err() || feed.is_shared()
         });
         removed
     }
 
-    pub(crate) fn open(&self, runtime: Handle) {
-        self.0.lock().runtime = Some(runtime);
+    pub(crate) fn open(&self, runtime: Handle, optional_wait: Duration) {
+        let mut pool = self.0.lock();
+        (pool.runtime, pool.optional_wait) = (Some(runtime), optional_wait);
     }
 
     /// Takes no more connections, and gives all that may be open.
@@ -148,11 +150,8 @@ impl Connections {
             let runtime = pool.runtime()?;
             pool.inline
                 .retain(|_, known| known.upgrade().is_some_and(|it| !it.has_given_up()));
-            match pool
-                .inline
-                .get(&server.identity())
-                .and_then(WeakConnection::upgrade)
-            {
+            let known = pool.inline.get(&server.identity());
+            match known.and_then(WeakConnection::upgrade) {
                 Some(known) => known,
                 None => {
                     let fresh = Connection::start(server.server().check()?, Some(runtime));

@@ -28,8 +28,7 @@ impl Session {
             return request.refuse(code::INVALID_PARAMS, message);
         };
         let (mut context, takes_questions) = (self.context(request), self.takes_questions(request));
-        let is_answer = self.sink.is_stream() && request.state().is_some();
-        if request.era == Era::Modern && (takes_questions || is_answer) {
+        if request.era == Era::Modern && (takes_questions || request.state().is_some()) {
             let start = || Running::new(&self.view.tools, request, context, &self.sink);
             let round = self
                 .rounds

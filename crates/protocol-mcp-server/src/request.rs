@@ -15,6 +15,8 @@ use crate::settings::Settings;
 
 /// The one revision that has JSON-RPC batches.
 pub(crate) const WITH_BATCHES: &str = "2025-03-26";
+/// Starts each `requestState` that we give out. Any other is ignored.
+pub(crate) const STATE_PREFIX: &str = "toolrack-";
 
 /// A message, or the reply that refuses it.
 pub(crate) type Decoded = Result<Message, Reply>;
@@ -169,8 +171,9 @@ impl Request {
     }
 
     /// The `requestState` of a call that is repeated with an answer.
-    pub(crate) fn state(&self) -> Option<Json> {
-        self.params.get("requestState").filter(|it| !it.is_null())
+    pub(crate) fn state(&self) -> Option<String> {
+        let state = self.params.get_string("requestState")?;
+        state.starts_with(STATE_PREFIX).then(|| state.into_owned())
     }
 
     /// The revision that `_meta` names.

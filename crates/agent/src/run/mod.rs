@@ -74,11 +74,16 @@ impl Launch {
                 }
                 Err(error) => {
                     let unknown = Opening::new("", Json::NULL);
-                    return Reporter::new(handle, &unknown, queue).end(Err(error));
+                    return Reporter::new(handle, &unknown, &context, queue).end(Err(error));
                 }
             },
         };
-        let reporter = Arc::new(Reporter::new(handle.clone(), &state.opening, queue));
+        let reporter = Arc::new(Reporter::new(
+            handle.clone(),
+            &state.opening,
+            &context,
+            queue,
+        ));
         let outer = context.extension::<Frame>();
         let span = tracing::info_span!(
             "agent_run",

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolrack_core::{
-    ApprovalState, Error, ErrorKind, EventKind, Handle, Json, Output, Result, Run, StoredApproval,
+    ApprovalState, CallContext, Error, ErrorKind, EventKind, Handle, Json, Output, Result, Run,
+    StoredApproval,
 };
 
 use super::Opening;
@@ -18,6 +19,7 @@ pub(crate) type Queue = Arc<Mutex<VecDeque<RunEvent>>>;
 pub(super) struct Reporter {
     handle: Handle,
     run_id: Arc<str>,
+    caller: Option<String>,
     first: RunEventKind,
     queue: Option<Queue>,
     /// Set by the first event. A run that fails before its hooks has no [`Run`].
@@ -29,10 +31,16 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub(super) fn new(handle: Handle, opening: &Opening, queue: Option<Queue>) -> Self {
+    pub(super) fn new(
+        handle: Handle,
+        opening: &Opening,
+        context: &CallContext,
+        queue: Option<Queue>,
+    ) -> Self {
         Self {
             handle,
             run_id: opening.run_id.as_str().into(),
+            caller: context.caller().map(String::from),
             first: RunEventKind::RunStart {
                 agent: opening.agent.clone(),
                 thread: opening.thread.clone(),
@@ -137,7 +145,7 @@ impl Reporter {
         let mirrored = EventKind::Custom(event.kind.name().into(), data);
         match self.run.get() {
             Some(Some(run)) => run.emit(mirrored),
-            _ => self.handle.emit(mirrored),
+            _ => self.handle.emit_for(self.caller.as_deref(), mirrored),
         }
     }
 }

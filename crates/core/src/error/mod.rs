@@ -152,6 +152,8 @@ impl Error {
             }
             StoreUnavailable => "the store cannot be reached",
             ModelError => "the model failed",
+            // The message would suggest the name of another caller's agent.
+            AgentNotFound => "an agent that this needs does not exist",
             _ => return self.without_causes(),
         };
         let done = match self.may_have_run() {

@@ -14,6 +14,8 @@ use crate::{Error, ErrorKind, Result, Tool, ToolDefinition, ToolId, Verdict};
 pub(crate) struct Listing {
     /// Counts the feed's lists.
     pub(crate) version: u64,
+    /// Counts the feed's leaders.
+    pub(crate) term: u64,
     /// The server whose list this is, once it has given one.
     pub(crate) server: Option<Arc<str>>,
     pub(crate) tools: Vec<(ToolId, Arc<dyn Tool>)>,

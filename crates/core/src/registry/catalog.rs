@@ -116,12 +116,14 @@ impl Catalog {
         }
     }
 
-    /// Waits until `list`, which follows this catalog, gives another version than `since`.
-    pub(super) async fn changed(&self, since: u64, list: impl Fn() -> ToolList) -> ToolList {
+    /// Waits until `list`, which follows this catalog, gives another version than `since`, or
+    /// shows that the catalog has closed since.
+    pub(super) async fn changed(&self, since: &ToolList, list: impl Fn() -> ToolList) -> ToolList {
         loop {
             let woken = self.changes.wake.notified();
             let list = list();
-            if list.version() != since {
+            let has_closed = self.is_closed() && list.0.built_at != since.0.built_at;
+            if list.version() != since.version() || has_closed {
                 return list;
             }
             woken.await;
@@ -184,6 +186,15 @@ impl State {
                     continue;
                 }
                 let listing = input.source.listing();
+                // The tools of a swapped server are no longer good, and say nothing of the new one.
+                if input
+                    .accepted
+                    .as_ref()
+                    .is_some_and(|it| it.term != listing.term)
+                {
+                    owners.retain(|_, (owner, _)| *owner != index);
+                    (*input, has_moved) = (Input::new(input.source.clone()), true);
+                }
                 if let Err(error) = input.check_names(index, &listing, &owners) {
                     refused.push((index, listing.version, error));
                     continue;

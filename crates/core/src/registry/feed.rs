@@ -50,6 +50,8 @@ struct State {
     version: u64,
     watchers: Vec<Weak<Changes>>,
     leader: Weak<Mutex<State>>,
+    /// Counts the leaders.
+    term: u64,
     followers: Vec<Weak<Mutex<State>>>,
     starting: Option<Starting>,
 }
@@ -183,11 +185,12 @@ impl ToolFeed {
 
     /// Takes the list of `leader`, and each that its owner gives it later, in place of an earlier
     /// leader's. So a server can be swapped behind the sets that draw on this feed. With `None`, the
-    /// feed has no list, as when it was made.
+    /// feed has no list, as when it was made. Either way, sets forget the earlier lists.
     pub fn follow(&self, leader: Option<&Self>) {
         let leader = leader.filter(|leader| !leader.is(self));
         let mut theirs = leader.map(|leader| leader.state.lock());
         let mut ours = self.state.lock();
+        ours.term += 1;
         ours.leader = leader.map_or_else(Weak::new, |leader| Arc::downgrade(&leader.state));
         let old = ours.publish(theirs.as_mut().and_then(|theirs| {
             theirs.followers.push(Arc::downgrade(&self.state));
@@ -234,6 +237,11 @@ impl ToolFeed {
         }
     }
 
+    /// Whether anything else holds this feed: a clone, a set or the runtime.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.state) > 1
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.state, &other.state)
     }
@@ -250,7 +258,7 @@ impl ToolFeed {
     /// The list as it is now. `origin` is that of the tools which have none of their own.
     pub(crate) fn listing(&self, origin: &Origin) -> Listing {
         let state = self.state.lock();
-        let (version, list) = (state.version, state.list.clone());
+        let (version, term, list) = (state.version, state.term, state.list.clone());
         let server = state.server.clone().filter(|_| list.is_some());
         drop(state);
         let List { tools, left_out } = &*list.unwrap_or_default();
@@ -261,6 +269,7 @@ impl ToolFeed {
         };
         Listing {
             version,
+            term,
             server,
             tools: tools.iter().map(identified).collect(),
             left_out: left_out

@@ -78,8 +78,9 @@ impl ToolSet {
     }
 
     /// Waits until the tools differ from `since`, a list that this set gave, and gives the new one.
+    /// The removal of its agent counts as a change.
     pub async fn changed(&self, since: &ToolList) -> ToolList {
-        self.catalog.changed(since.version(), || self.list()).await
+        self.catalog.changed(since, || self.list()).await
     }
 
     /// Whether the wait for [servers that are starting](crate::ToolFeed::unsettle) is over.

@@ -279,7 +279,7 @@ impl Run {
         self.services()
             .lifecycle
             .events
-            .emit(Some(self), || kind().into());
+            .emit(Some(self), self.context().caller(), || kind().into());
     }
 }
 

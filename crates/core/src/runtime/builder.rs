@@ -178,7 +178,7 @@ impl RuntimeBuilder {
             announced: setup.announced,
         };
         for agent in agents {
-            roster.check_tool_names(&agent)?;
+            roster.check_tool_names(&agent, None)?;
             let name = agent.name().to_owned();
             roster.agents.insert(name, state.admit(agent).await?.into());
         }

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::state::{State, not_running};
 use crate::event::Bus;
+use crate::registry::Source;
 use crate::{
     AgentView, Approvals, EventKind, Events, Origin, Result, SkillSource, Store, ToolFeed, ToolSet,
 };
@@ -49,6 +50,15 @@ impl Handle {
         let listing = feed.listing(&Origin::Tool);
         let mut layers = policy.layers();
         layers.try_for_each(|layer| layer.check_server_tools(&listing))
+    }
+
+    /// Fails with `TOOL_NAME_COLLISION` if a tool of `feed` has the name of a global tool, or of one
+    /// of `agent`'s own.
+    pub fn check_tool_names(&self, agent: &AgentView, feed: &ToolFeed) -> Result<()> {
+        let source = Source::new(feed.clone(), Origin::Tool);
+        let state = self.state()?;
+        let roster = state.running()?.roster.read();
+        roster.check_tool_names(agent, Some(source))
     }
 
     /// [Announces](crate::Setup::announce_feed) a feed while the runtime runs. It fails with
@@ -124,8 +134,13 @@ impl Handle {
 
     /// Adds an event to the stream.
     pub fn emit(&self, kind: EventKind) {
+        self.emit_for(None, kind);
+    }
+
+    /// Adds an event that has a [caller](crate::Event::caller), but no [`Run`](crate::Run).
+    pub fn emit_for(&self, caller: Option<&str>, kind: EventKind) {
         if let Some(state) = self.state.upgrade() {
-            state.lifecycle.events.emit(None, || Some(kind));
+            state.lifecycle.events.emit(None, caller, || Some(kind));
         }
     }
 

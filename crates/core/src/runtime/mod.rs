@@ -73,7 +73,7 @@ impl Runtime {
         if let Some(tools) = roster.slot(name)?.tools.get() {
             tools.catalog().close();
         }
-        roster.agents.remove(name);
+        roster.put(name, None);
         Ok(())
     }
 

@@ -81,7 +81,7 @@ impl State {
         };
         let tools = tools.map_err(|error| agent.blame(error))?;
         slot.tools.get_or_init(|| tools.clone());
-        roster.agents.insert(name.to_owned(), Arc::clone(&slot));
+        roster.put(name, Some(Arc::clone(&slot)));
         drop(roster);
         started.warn_unmatched(&slot, &sources);
         Ok(tools)

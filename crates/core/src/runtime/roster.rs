@@ -86,9 +86,10 @@ impl Roster {
         own.chain(&self.globals).map(Source::listing).collect()
     }
 
-    /// Fails if the agent's own tools and the global ones cannot be in one set.
-    pub(super) fn check_tool_names(&self, agent: &AgentView) -> Result<()> {
-        Catalog::new(self.sources_of(agent), Policy::default())
+    /// Fails if the agent's own tools, the global ones and `more` cannot be in one set.
+    pub(super) fn check_tool_names(&self, agent: &AgentView, more: Option<Source>) -> Result<()> {
+        let sources = self.sources_of(agent).into_iter().chain(more);
+        Catalog::new(sources.collect(), Policy::default())
             .map(drop)
             .map_err(|error| agent.blame(error))
     }
@@ -131,12 +132,28 @@ impl Roster {
         Ok(())
     }
 
-    /// A server that a top-level restriction names stays known, or that would look like a typo.
     pub(super) fn withdraw(&mut self, feed: &ToolFeed) {
         self.announced.retain(|known| !known.feed.is(feed));
-        if let Some(server) = feed.server().filter(|it| self.top_level.names_server(it)) {
-            let name_only = ToolFeed::of_server(&server);
-            self.announced.push(Source::new(name_only, Origin::Tool));
+        self.remember(feed.server().as_slice());
+    }
+
+    /// Puts `slot` in the place of the agent `name`, or with `None` only removes that.
+    pub(super) fn put(&mut self, name: &str, slot: Option<Arc<Slot>>) {
+        let old = match slot {
+            Some(slot) => self.agents.insert(name.to_owned(), slot),
+            None => self.agents.remove(name),
+        };
+        self.remember(old.as_ref().map_or(&[], |old| &old.servers));
+    }
+
+    /// Keeps the names of servers that have gone while a top-level restriction has them, or that
+    /// would look like a typo.
+    fn remember(&mut self, gone: &[String]) {
+        for server in gone {
+            if self.top_level.names_server(server) && !self.server_names().contains(server) {
+                let name_only = ToolFeed::of_server(server);
+                self.announced.push(Source::new(name_only, Origin::Tool));
+            }
         }
     }
 }

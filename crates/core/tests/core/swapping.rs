@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use toolrack_core::ErrorKind::*;
 use toolrack_core::*;
 
@@ -202,4 +203,33 @@ fn a_feeds_owner_lives_as_long_as_a_set_draws_on_it() {
     assert_eq!(Arc::strong_count(&owner), 2);
     drop(narrow);
     assert_eq!(Arc::strong_count(&owner), 1);
+}
+
+#[tokio::test]
+async fn removing_an_agent_with_no_tools_is_one_change() {
+    let rack = Runtime::builder().agent(Agent::new("a"));
+    let rack = rack.start().await.unwrap();
+    let tools = rack.tools("a").await.unwrap().only(["t"]);
+    let seen = tools.list();
+    rack.remove_agent("a").unwrap();
+    let last = tools.changed(&seen).now_or_never().unwrap();
+    assert!(tools.changed(&last).now_or_never().is_none());
+}
+
+#[tokio::test]
+async fn a_remote_caller_learns_no_other_agents_name() {
+    let rack = Runtime::builder().agent(Agent::new("acme"));
+    let missing = rack.start().await.unwrap().tools("acmf").await;
+    let error = fails(missing, AgentNotFound, &["acme"]);
+    assert!(!error.for_remote_caller().to_string().contains("acme"));
+}
+
+#[test]
+fn a_new_leaders_bad_list_does_not_leave_the_old_leaders_tools() {
+    let (feed, old) = (ToolFeed::default(), feed_of(&["old"], ""));
+    feed.follow(Some(&old));
+    let tools = ToolSet::builder().tool(answering("own", ""));
+    let tools = tools.feed(feed.clone()).build().unwrap();
+    feed.follow(Some(&feed_of(&["own"], "")));
+    assert_eq!(ids(&tools), ["tool:own"]);
 }

@@ -134,3 +134,9 @@ async fn an_id_is_free_again_after_its_reply() {
     }
     assert_eq!(replies, [0, 1]);
 }
+
+#[test]
+fn a_cancellation_with_an_id_of_its_own_is_given_back() {
+    let odd = json!({"id": null, "method": "notifications/cancelled"});
+    assert!(receive(&Peer::default(), odd).is_some());
+}

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use toolrack_core::{Agent, ErrorKind, Output, Result, Runtime, ToolSet};
-use toolrack_protocol_mcp_client::{self as mcp, Connections, McpClient, Server, State};
+use toolrack_core::{Agent, ErrorKind, FnTool, Output, Permissions, Result, Runtime, ToolSet};
+use toolrack_protocol_mcp_client::{self as mcp, Connections, External, McpClient, Server, State};
 use toolrack_testkit::mcp::{Event, Fault, MockServer, MockTool, RunningServer, Seen, Step};
 
 use crate::rig::{Way, fails, in_memory, names};
@@ -101,19 +101,22 @@ async fn under_load_no_swap_loses_a_write_or_repeats_one() {
 }
 
 #[tokio::test]
-async fn a_replacement_that_is_down_or_escapes_a_restriction_changes_nothing() {
+async fn a_replacement_that_is_down_or_unfit_changes_nothing() {
     let old = mock("old").start();
-    let agent = Agent::new("a").deny("s__slow");
+    let own = FnTool::new("s__own", "", |(), _| async { Ok("") });
+    let agent = Agent::new("a").deny("s__slow").tool(own);
     let (_rack, connections, tools) = start(in_memory("s", &old), agent).await;
     let renamed = MockServer::new().tools([MockTool::new("slower", [Step::Echo])]);
+    let colliding = mock("new").tool(MockTool::new("own", [Step::Echo]));
     let down = mock("new").fault(Fault::ExitAtStart(1));
     for (unfit, kind) in [
         (renamed, ErrorKind::InvalidPermission),
+        (colliding, ErrorKind::ToolNameCollision),
         (down, ErrorKind::ServerUnavailable),
     ] {
         let server = in_memory("s", &unfit.start());
         fails(connections.set(server).await, kind, &[]);
-        assert_eq!(names(&tools), ["s__write"]);
+        assert_eq!(names(&tools), ["s__own", "s__write"]);
         assert_eq!(write(&tools).await.unwrap().text(), "old");
     }
 }
@@ -150,4 +153,48 @@ async fn a_connection_calls_a_tool_by_the_servers_name_for_it() {
     assert_eq!(output.text(), "read");
     let missing = connection.call("write", json!({})).await;
     fails(missing, ErrorKind::ToolNotFound, &["write"]);
+}
+
+#[tokio::test]
+async fn a_replacement_may_lack_a_restricted_tool_that_the_old_server_had() {
+    let old = mock("old")
+        .tool(MockTool::new("slower", [Step::Echo]))
+        .start();
+    let agent = Agent::new("a").deny("s__slow*");
+    let (_rack, connections, tools) = start(in_memory("s", &old), agent).await;
+    let new = mock("new")
+        .tool(MockTool::new("fresh", [Step::Echo]))
+        .start();
+    connections.set(in_memory("s", &new)).await.unwrap();
+    assert_eq!(names(&tools), ["s__fresh", "s__write"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_optional_replacement_is_waited_for_and_taken_even_if_it_never_answers() {
+    let old = mock("old").start();
+    let (_rack, connections, tools) = start(in_memory("s", &old), Agent::new("a")).await;
+    let slow = mock("new").fault(Fault::SlowStart(Duration::from_secs(2)));
+    let (slow, silent) = (
+        slow.start(),
+        mock("").fault(Fault::on("*", [Step::Hang])).start(),
+    );
+    let optional = |mock| in_memory("s", mock).required(false);
+    connections.set(optional(&slow)).await.unwrap();
+    assert_eq!(write(&tools).await.unwrap().text(), "new");
+    connections.set(optional(&silent)).await.unwrap();
+    assert!(tools.list().is_empty());
+}
+
+#[tokio::test]
+async fn a_restriction_on_a_removed_agents_inline_server_blocks_no_other_change() {
+    let mock = mock("done").start();
+    let inline = External::new("db", mock.listen().await.unwrap());
+    let agent = Agent::new("a").with(mcp::AgentServers::default().external(inline));
+    let client = McpClient::new();
+    let connections = client.connections();
+    let rack = Runtime::builder().plugin(client).agent(agent);
+    let rack = rack.permissions(Permissions::new().deny("db__write"));
+    let rack = rack.start().await.unwrap();
+    rack.remove_agent("a").unwrap();
+    connections.set(in_memory("s", &mock)).await.unwrap();
 }

@@ -16,7 +16,7 @@ use toolrack_core::{Answer, Answerer, CallContext, Json, Output, Question, Resul
 use toolrack_mcp_wire::names::code;
 
 use crate::reply::Reply;
-use crate::request::Request;
+use crate::request::{Request, STATE_PREFIX};
 use crate::sink::Sink;
 
 /// The name of a round's one question.
@@ -74,7 +74,7 @@ impl Rounds {
         limit: usize,
     ) -> Result<Result<Output>, Reply> {
         let mut call = match request.state() {
-            Some(state) => self.resume(request, &state)?,
+            Some(state) => self.resume(request, state)?,
             None => start(),
         };
         *call.progress_token.lock() = request.progress_token();
@@ -94,7 +94,8 @@ impl Rounds {
                 tokio::spawn(task);
                 call.outcome = outcome.boxed();
                 *call.progress_token.lock() = None;
-                let state = self.played.fetch_add(1, Ordering::Relaxed).to_string();
+                let round = self.played.fetch_add(1, Ordering::Relaxed);
+                let state = format!("{STATE_PREFIX}{round}");
                 let result = json!({
                     "resultType": "input_required",
                     "inputRequests": {KEY: {"method": super::METHOD, "params": super::params(&question)}},
@@ -107,9 +108,8 @@ impl Rounds {
     }
 
     /// Hands the answer in `request` to the call that waits for it. A state is good once.
-    fn resume(&self, request: &Request, state: &Json) -> Result<Running, Reply> {
-        let key = (request.tool(), state.as_string().unwrap_or_default().into());
-        let Some(Paused(call, answer)) = self.paused.lock().remove(&key) else {
+    fn resume(&self, request: &Request, state: String) -> Result<Running, Reply> {
+        let Some(Paused(call, answer)) = self.paused.lock().remove(&(request.tool(), state)) else {
             let message = "no call of this tool waits under this `requestState`; nothing more ran";
             return Err(request.refuse(code::INVALID_PARAMS, message));
         };

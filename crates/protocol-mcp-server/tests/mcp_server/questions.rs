@@ -127,3 +127,11 @@ async fn a_caller_that_cannot_be_asked_declines() {
         assert_eq!(text(&reply), "1 Declined Declined");
     }
 }
+
+#[tokio::test]
+async fn a_state_that_is_not_ours_is_ignored() {
+    let params = json!({"name": "ask", "requestState": ""});
+    let call = modern(request(1, "tools/call", params));
+    let reply = Pipe::new(server()).ask(call).await;
+    assert_eq!(text(&reply), "1 Declined Declined");
+}

@@ -109,14 +109,13 @@ async fn a_program_that_logs_every_crate_sees_no_secret() {
     let (log, answers) = tokio::join!(record(serve(config, announce, stopped)), calling);
     shown += &(log + &answers);
 
-    // `reqwest` writes to `log`, and the other two to `tracing`.
+    // `reqwest` writes to `log`, and `hyper_util` to `tracing`.
     assert_has(
         &shown,
         &[
             "TRACE",
             " reqwest::",
             " hyper_util::",
-            " rmcp::",
             "ToolError",
             "ToolResult",
         ],

@@ -7,7 +7,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
 use toolrack::Secret;
-use toolrack::http::{Identity, bearer_token};
+use toolrack::http::bearer_token;
 
 use crate::App;
 
@@ -18,10 +18,11 @@ pub(crate) async fn tenant(
 ) -> Result<Response, StatusCode> {
     let name = request.headers().get("x-tenant");
     let name = name.and_then(|it| it.to_str().ok()).unwrap_or_default();
-    check_key(&request, app.tenant_keys.read().get(name))?;
+    let tenant = app.tenants.read().get(name).cloned();
+    let tenant = tenant.ok_or(StatusCode::UNAUTHORIZED)?;
+    check_key(&request, &tenant.key)?;
     // This is all that toolrack needs. Tools, hooks, events and approvals get the caller from it.
-    let identity = Identity::new(name).with_agent(name);
-    request.extensions_mut().insert(identity);
+    request.extensions_mut().insert(tenant.identity);
     Ok(next.run(request).await)
 }
 
@@ -30,15 +31,13 @@ pub(crate) async fn admin(
     request: Request,
     next: Next,
 ) -> Result<Response, StatusCode> {
-    check_key(&request, Some(&app.admin_key))?;
+    check_key(&request, &app.admin_key)?;
     Ok(next.run(request).await)
 }
 
-fn check_key(request: &Request, key: Option<&Secret>) -> Result<(), StatusCode> {
-    match (bearer_token(request.headers(), &AUTHORIZATION), key) {
-        (Some(given), Some(key)) if given.as_bytes().ct_eq(key.expose().as_bytes()).into() => {
-            Ok(())
-        }
+fn check_key(request: &Request, key: &Secret) -> Result<(), StatusCode> {
+    match bearer_token(request.headers(), &AUTHORIZATION) {
+        Some(given) if given.as_bytes().ct_eq(key.expose().as_bytes()).into() => Ok(()),
         _ => Err(StatusCode::UNAUTHORIZED),
     }
 }

@@ -20,6 +20,7 @@ mod rates;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use anyhow::Context;
 use axum::Router;
@@ -28,7 +29,7 @@ use axum::routing::post;
 use parking_lot::RwLock;
 use rmcp::ServiceExt;
 use toolrack::agent::{Model, RuntimeBuilderExt};
-use toolrack::http::Host;
+use toolrack::http::{Host, Identity};
 use toolrack::mcp::{Connections, McpClient, Server};
 use toolrack::mcp_server::McpServer;
 use toolrack::{Approvals, MemoryStore, Runtime, Secret, ToolSet};
@@ -42,7 +43,15 @@ struct App {
     approvals: Approvals,
     ledger: Ledger,
     admin_key: Secret,
-    tenant_keys: Arc<RwLock<HashMap<String, Secret>>>,
+    tenants: Arc<RwLock<HashMap<String, Tenant>>>,
+    /// How many tenants have ever been added.
+    joined: Arc<AtomicU64>,
+}
+
+#[derive(Clone)]
+struct Tenant {
+    key: Secret,
+    identity: Identity,
 }
 
 /// Starts the runtime, with no tenant yet, and gives it with the routes.
@@ -74,7 +83,8 @@ pub async fn start(model: impl Model, admin_key: Secret) -> anyhow::Result<(Runt
         servers,
         ledger,
         admin_key,
-        tenant_keys: Arc::default(),
+        tenants: Arc::default(),
+        joined: Arc::default(),
     };
 
     let for_tenants = Router::new()

@@ -76,7 +76,7 @@ impl Service {
         let request = request.header("x-tenant", tenant);
         let sending = request.bearer_auth(format!("key-{tenant}")).send();
         let chat = tokio::spawn(async { sending.await.unwrap().text().await.unwrap() });
-        assert_eq!(caller_of(&mut events, "run_end").await, tenant);
+        assert_eq!(tenant_of(&mut events, "run_end").await, tenant);
         let path = format!("{tenant}/approvals");
         let (_, listed) = self.admin(Method::GET, &path, Value::Null).await;
         (chat, listed.as_array().unwrap().clone())
@@ -89,11 +89,12 @@ impl Service {
     }
 }
 
-async fn caller_of(events: &mut Events, name: &str) -> String {
+/// The tenant of the next event of the type `name`.
+async fn tenant_of(events: &mut Events, name: &str) -> String {
     loop {
         let event = events.recv().await.unwrap();
         if event.kind().name() == name {
-            return event.caller().unwrap().to_owned();
+            return event.caller().unwrap().split_once('#').unwrap().0.into();
         }
     }
 }
@@ -118,7 +119,7 @@ async fn each_tenant_has_its_own_server_and_the_shared_one() {
     let mut events = service.rack.subscribe();
     let found = acme.call("crm_acme__lookup", json!({})).await.unwrap();
     assert_eq!(found.text(), "first");
-    assert_eq!(caller_of(&mut events, "tool_result").await, "acme");
+    assert_eq!(tenant_of(&mut events, "tool_result").await, "acme");
     let fee = acme.call("rates__refund_fee", json!({})).await.unwrap();
     assert_eq!(fee.text(), "30 cents");
 
@@ -145,6 +146,7 @@ async fn a_tenant_is_replaced_and_removed_while_another_goes_on() {
     assert_eq!(found.text(), "new");
 
     let (chat, _) = service.chat("acme", "500").await;
+    let mut events = service.rack.subscribe();
     assert_eq!(
         service.admin(Method::DELETE, "acme", Value::Null).await.0,
         200
@@ -152,6 +154,11 @@ async fn a_tenant_is_replaced_and_removed_while_another_goes_on() {
     assert!(chat.await.unwrap().contains("AGENT_NOT_FOUND"));
     assert!(acme.call("crm_acme__lookup", json!({})).await.is_err());
     assert!(service.rack.agent("acme").is_err());
+    assert_eq!(tenant_of(&mut events, "run_end").await, "acme");
+
+    let _namesake = service.add("acme", "").await;
+    let (_, approvals) = service.chat("acme", "500").await;
+    assert_eq!(approvals.len(), 1);
     let found = globex.call("crm_globex__lookup", json!({})).await.unwrap();
     assert_eq!(found.text(), "other");
 }

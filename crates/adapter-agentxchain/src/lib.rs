@@ -25,6 +25,8 @@
 //! # }
 //! ```
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod arguments;
 mod check;
 mod connect;

@@ -33,6 +33,8 @@
 //! | use skills, or agents and tasks as tools | [`Agents`], [`Delegates`] |
 //! | add a vendor | [`Model`] |
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod delegate;
 mod event;
 mod limits;

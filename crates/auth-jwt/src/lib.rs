@@ -18,6 +18,8 @@
 //! # }
 //! ```
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod algorithm;
 mod claims;
 mod jwks;

@@ -17,6 +17,8 @@
 //! The feature `resource-server` adds the other side: `BearerTokens` checks the tokens of a host's
 //! callers, and tells them where to get one.
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod assertion;
 mod builder;
 mod cache;

@@ -1,5 +1,7 @@
 //! The `toolrack` command: arguments in, text out. The work is done by the library crates.
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod advice;
 mod arguments;
 mod commands;

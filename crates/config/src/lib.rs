@@ -51,6 +51,8 @@
 //! | `jwt` | `jwt` under `[serve]` |
 //! | `resource-server` | `oauth2` under `[serve]`, and a `jwt` whose keys are found from its issuer |
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod config;
 mod file;
 mod imports;

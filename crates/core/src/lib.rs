@@ -38,6 +38,8 @@
 //! | change or watch calls | [`Hook`], [`Events`], [`AuditSink`] |
 //! | extend the runtime | [`Plugin`], [`ToolFeed`] |
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod audit;
 mod credentials;
 mod error;

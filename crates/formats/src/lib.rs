@@ -30,6 +30,8 @@
 //! For an API that is not a [`Vendor`], build on the neutral parts: [`ToolTable`] for names,
 //! schemas and arguments, and [`ModelView`] for results.
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod answer;
 mod arguments;
 mod document;

@@ -27,6 +27,7 @@
 //!     }
 //! }
 //! ```
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 // Only the host reads what routes and middleware hold.
 #![cfg_attr(not(feature = "server"), allow(dead_code))]
 

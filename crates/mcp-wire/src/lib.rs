@@ -2,6 +2,7 @@
 //!
 //! Nothing here is covered by semantic versioning. Use `toolrack-protocol-mcp-client` or
 //! `toolrack-protocol-mcp-server`.
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![doc(hidden)]
 
 pub mod encode;

@@ -16,6 +16,8 @@
 //! # Ok::<(), toolrack_core::Error>(())
 //! ```
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod answer;
 mod builder;
 mod direct;

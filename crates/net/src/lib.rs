@@ -3,6 +3,7 @@
 //! Every outgoing request goes through here, so that all of them keep the same promises: no header
 //! follows a redirect to another origin, and no error or log line holds a secret from a URL.
 //! Nothing here is covered by semantic versioning.
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![doc(hidden)]
 
 mod client;

@@ -22,6 +22,8 @@
 //!
 //! A program with a subscriber of its own adds [`Otel::layer`] to it instead.
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod builder;
 mod collector;
 mod content;

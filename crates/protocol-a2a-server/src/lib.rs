@@ -26,6 +26,8 @@
 //! # }
 //! ```
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod card;
 mod follow;
 mod message;

@@ -31,6 +31,8 @@
 //!
 //! For one server and no runtime, see [`Server::connect`].
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod address;
 mod agent_servers;
 mod command_line;

@@ -29,6 +29,8 @@
 //!
 //! Over stdio it needs only the tools: see [`McpServer::serve_stdio`].
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod ask;
 mod call;
 mod definition;

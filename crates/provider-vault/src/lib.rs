@@ -23,6 +23,8 @@
 //! # Ok(()) }
 //! ```
 
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
 mod api;
 mod builder;
 mod cache;

@@ -3,7 +3,6 @@
 mod alone;
 mod arrows;
 mod metadata;
-mod panics;
 mod public_api;
 
 use std::path::PathBuf;
@@ -23,7 +22,6 @@ const CHECKS: &[(&str, Check)] = &[
     ("metadata", metadata::check),
     ("arrows", arrows::check),
     ("public-api", public_api::check),
-    ("panics", panics::check),
     ("alone", alone::check),
 ];
 
@@ -33,7 +31,6 @@ Usage: cargo xtask boundaries [CHECK]...
   metadata    each package has what a registry shows, and its licence files
   arrows      each crate depends only on what the architecture allows
   public-api  no private dependency shows in a public item
-  panics      no unwrap, expect or panic outside tests and the testkit
   alone       each crate builds by itself, with no feature, each feature and all of them";
 
 pub(crate) fn run(workspace: &Workspace, chosen: &[&str]) -> Result<()> {

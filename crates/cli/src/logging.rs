@@ -1,7 +1,6 @@
 //! Log events as lines on stderr.
 
 use std::fmt::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use toolrack_core::{ErrorKind, EventKind, Events};
 use toolrack_otel::Otel;
@@ -12,35 +11,26 @@ use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use crate::options::{Command, Options};
 use crate::terminal::{self, Level};
 
-const SELECTORS: &str = "toolrack_core::selectors";
-
-static HIDES_RUN_TOOLS: AtomicBool = AtomicBool::new(false);
-
-/// Hides the warnings about selectors for agents and skill tools, which only some runs have.
-pub(crate) fn hide_run_tools() {
-    HIDES_RUN_TOOLS.store(true, Ordering::Relaxed);
-}
-
-fn is_hidden(warning: &str) -> bool {
-    let is_for_runs = [": agent:", ": core:"]
-        .iter()
-        .any(|kind| warning.contains(kind));
-    is_for_runs && HIDES_RUN_TOOLS.load(Ordering::Relaxed)
-}
+/// The target of warnings about selectors for agents and skill tools, which only some runs have.
+const RUN_SELECTORS: &str = "toolrack_core::selectors::runs";
 
 /// Only toolrack's own crates are heard. Its dependencies log payloads and whole URLs, some of
 /// them at the error level.
 ///
 /// It gives the exporter of spans, if the `OTEL_*` variables ask for one.
-pub(crate) fn install(verbosity: u8) -> Option<Otel> {
-    let level = match verbosity {
+pub(crate) fn install(options: &Options) -> Option<Otel> {
+    let level = match options.verbose {
         0 => LevelFilter::WARN,
         1 => LevelFilter::DEBUG,
         _ => LevelFilter::TRACE,
     };
-    let ours = Targets::new().with_target("toolrack", level);
+    let mut ours = Targets::new().with_target("toolrack", level);
+    if !matches!(options.command, Command::Check(_)) {
+        ours = ours.with_target(RUN_SELECTORS, LevelFilter::OFF);
+    }
     let otel = Otel::builder().default_service_name("toolrack").build();
     // The variables are often set for a whole machine, so they must not stop the command.
     let otel = otel.unwrap_or_else(|error| {
@@ -84,16 +74,13 @@ impl<S: Subscriber> Layer<S> for Stderr {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = Line::default();
         event.record(&mut line);
-        let hidden = event.metadata().target() == SELECTORS && is_hidden(&line.message);
         let level = match *event.metadata().level() {
             tracing::Level::ERROR => Level::Error,
             tracing::Level::WARN => Level::Warning,
             tracing::Level::INFO => Level::Info,
             _ => Level::Debug,
         };
-        if !hidden {
-            terminal::report(level, &(line.message + &line.fields));
-        }
+        terminal::report(level, &(line.message + &line.fields));
     }
 }
 

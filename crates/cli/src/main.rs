@@ -36,7 +36,7 @@ fn main() -> ExitCode {
         Ok(options) => options,
         Err(error) => return exit::usage(&error),
     };
-    let otel = logging::install(options.verbose);
+    let otel = logging::install(&options);
     let signals = Signals::default();
     if matches!(options.command, Command::Serve(_)) && !Screen::stderr().is_terminal() {
         log_queue::start();

@@ -149,9 +149,6 @@ impl<'a> Invocation<'a> {
         otel: Option<&'a Otel>,
     ) -> Result<Self> {
         let lone_server = lone_server(options)?;
-        if !matches!(options.command, Command::Check(_)) {
-            logging::hide_run_tools();
-        }
         Ok(Self {
             has_lone_server: lone_server.is_some(),
             config: match lone_server {

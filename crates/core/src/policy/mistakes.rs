@@ -176,11 +176,13 @@ impl Layer {
                 None => is_any_silent,
             };
             if matches.of(place).is_empty() && !selector.is_optional && !is_excused() {
-                let source = entry.source();
-                tracing::warn!(
-                    target: "toolrack_core::selectors",
-                    "a selector matches no tool: {source}",
-                );
+                let warning = format_args!("a selector matches no tool: {}", entry.source());
+                if selector.is_for_runs() {
+                    // A program that starts no run can filter these out.
+                    tracing::warn!(target: "toolrack_core::selectors::runs", "{warning}");
+                } else {
+                    tracing::warn!(target: "toolrack_core::selectors", "{warning}");
+                }
             }
         }
     }

@@ -89,6 +89,11 @@ impl Selector {
         self.pattern.starts_with("tool:")
     }
 
+    /// Whether it is for other agents or for skill tools, which only a run's set has.
+    pub(super) fn is_for_runs(&self) -> bool {
+        matches!(self.pattern.split_once(':'), Some(("agent" | "core", _)))
+    }
+
     /// The patterns that one slip of the hand would turn into this one.
     pub(super) fn corrections(&self) -> impl Iterator<Item = WildMatch> {
         let text = &self.pattern;

@@ -1,6 +1,5 @@
 //! What to try next, after a failure.
 
-use toolrack_adapter_agentxchain::CheckStep;
 use toolrack_core::{Error, ErrorKind};
 use toolrack_protocol_mcp_client::Transport;
 
@@ -79,17 +78,6 @@ pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static
         }
         _ => "check that it is running, and that `url` has its port and path, often /mcp or /sse",
     })
-}
-
-pub(crate) fn for_runtime(step: CheckStep) -> Option<&'static str> {
-    match step {
-        CheckStep::Command => Some("install the program, or correct `command` or `cwd`"),
-        CheckStep::Url => Some("start the server, or correct the host and port in `url`"),
-        CheckStep::Handshake => {
-            Some("check that it is an MCP server, and has the credentials that it needs")
-        }
-        _ => None,
-    }
 }
 
 /// One word for a POSIX shell.

@@ -24,6 +24,15 @@ pub(crate) fn failure(error: &Error, options: &Options, signal: Option<Signal>) 
     .into()
 }
 
+#[cfg_attr(feature = "default", allow(dead_code))]
+pub(crate) fn missing_feature(feature: &str) -> Error {
+    let message = format!(
+        "this needs the feature `{feature}`, which this build lacks; install toolrack with \
+         `--features {feature}`"
+    );
+    Error::new(ErrorKind::InvalidConfig, message)
+}
+
 /// Ends after `--help`, `--version` or a command line that did not parse.
 pub(crate) fn usage(error: &clap::Error) -> ExitCode {
     let _ = error.print();

@@ -27,7 +27,9 @@ pub(crate) fn to_strict(text: &str) -> String {
     let mut bytes = text.as_bytes().to_vec();
     for range in blanks {
         let blanked = bytes.get_mut(range).unwrap_or_default().iter_mut();
-        (blanked.filter(|byte| **byte != b'\n')).for_each(|byte| *byte = b' ');
+        blanked
+            .filter(|byte| **byte != b'\n')
+            .for_each(|byte| *byte = b' ');
     }
     String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -3,7 +3,6 @@
 use std::fmt::{self, Write};
 
 use toolrack_core::{ErrorKind, EventKind, Events};
-use toolrack_otel::Otel;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::subscriber::set_global_default;
@@ -13,15 +12,14 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::options::{Command, Options};
 use crate::terminal::{self, Level};
+use crate::traces::Traces;
 
 /// The target of warnings about selectors for agents and skill tools, which only some runs have.
 const RUN_SELECTORS: &str = "toolrack_core::selectors::runs";
 
 /// Only toolrack's own crates are heard. Its dependencies log payloads and whole URLs, some of
 /// them at the error level.
-///
-/// It gives the exporter of spans, if the `OTEL_*` variables ask for one.
-pub(crate) fn install(options: &Options) -> Option<Otel> {
+pub(crate) fn install(options: &Options, traces: Option<&Traces>) {
     let level = match options.verbose {
         0 => LevelFilter::WARN,
         1 => LevelFilter::DEBUG,
@@ -31,23 +29,13 @@ pub(crate) fn install(options: &Options) -> Option<Otel> {
     if !matches!(options.command, Command::Check(_)) {
         ours = ours.with_target(RUN_SELECTORS, LevelFilter::OFF);
     }
-    let otel = Otel::builder().default_service_name("toolrack").build();
-    // The variables are often set for a whole machine, so they must not stop the command.
-    let otel = otel.unwrap_or_else(|error| {
-        terminal::report(
-            Level::Warning,
-            &format!("no traces are exported: {error:#}"),
-        );
-        None
-    });
     let registry = tracing_subscriber::registry();
-    let _ = match &otel {
-        Some(otel) => {
-            set_global_default(registry.with(Stderr.with_filter(ours)).with(otel.layer()))
+    let _ = match traces {
+        Some(traces) => {
+            set_global_default(registry.with(Stderr.with_filter(ours)).with(traces.layer()))
         }
         None => set_global_default(registry.with(ours).with(Stderr)),
     };
-    otel
 }
 
 /// Logs how each call ends, without its arguments or its result, until the runtime has stopped.

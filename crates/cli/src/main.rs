@@ -1,5 +1,7 @@
 //! The `toolrack` command: arguments in, text out. The work is done by the library crates.
 
+// Every build parses every command, so that one which is left out can name its feature.
+#![cfg_attr(not(feature = "default"), allow(unused))]
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod advice;
@@ -15,6 +17,7 @@ mod render;
 mod saving;
 mod signals;
 mod terminal;
+mod traces;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -22,11 +25,11 @@ use std::time::Duration;
 use clap::Parser;
 use tokio::runtime::Builder;
 use toolrack_core::Result;
-use toolrack_otel::Otel;
 
 use options::{Command, Options};
 use signals::Signals;
 use terminal::{Screen, log_queue};
+use traces::Traces;
 
 /// How long to wait at exit for a thread that is stuck in a read.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,12 +39,13 @@ fn main() -> ExitCode {
         Ok(options) => options,
         Err(error) => return exit::usage(&error),
     };
-    let otel = logging::install(&options);
+    let traces = Traces::from_env();
+    logging::install(&options, traces.as_ref());
     let signals = Signals::default();
     if matches!(options.command, Command::Serve(_)) && !Screen::stderr().is_terminal() {
         log_queue::start();
     }
-    let status = match run(&options, &signals, otel.as_ref()) {
+    let status = match run(&options, &signals, traces.as_ref()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => exit::failure(&error, &options, signals.first()),
     };
@@ -50,7 +54,7 @@ fn main() -> ExitCode {
 }
 
 /// Returns once every task has been dropped: no child is left, and nothing logs any more.
-fn run(options: &Options, signals: &Signals, otel: Option<&Otel>) -> Result<()> {
+fn run(options: &Options, signals: &Signals, traces: Option<&Traces>) -> Result<()> {
     // One client is served fastest by one thread, which never has to wake another.
     let mut runtime = match &options.command {
         Command::Serve(serve) if serve.http.is_some() => Builder::new_multi_thread(),
@@ -58,9 +62,9 @@ fn run(options: &Options, signals: &Signals, otel: Option<&Otel>) -> Result<()> 
     };
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(signals.watch(async {
-        let outcome = commands::run(options, signals.cancellation(), otel).await;
-        if let Some(otel) = otel {
-            otel.flush().await;
+        let outcome = commands::run(options, signals.cancellation(), traces).await;
+        if let Some(traces) = traces {
+            traces.flush().await;
         }
         outcome
     }));

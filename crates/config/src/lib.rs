@@ -43,6 +43,7 @@
 //! | `vault` | `[vault]` and `${vault:…}` |
 //! | `oauth2` | `[servers.NAME.oauth2]` |
 //! | `store` | `[store]`, the default SQLite store, and `Config::approvals` |
+//! | `postgres` | a `postgres://` URL there, which is read when the store is first used |
 //! | `models` | `[models.NAME]`, and so agents that run |
 //! | `serve` | `Config::plan_http` |
 //! | `mcp-server` | `Config::limit_mcp_server` |

@@ -54,8 +54,12 @@ pub(super) async fn connector(console: Console<'_>, command: &ConnectorCommand) 
         let text = render::runtime_checks(report.runtimes(), Screen::stdout());
         console.print(text).await?;
     }
-    let failed = (report.runtimes().iter()).filter(|check| check.status() == CheckStatus::Fail);
-    let failed: Vec<_> = failed.map(|check| check.runtime()).collect();
+    let failed: Vec<_> = report
+        .runtimes()
+        .iter()
+        .filter(|check| check.status() == CheckStatus::Fail)
+        .map(|check| check.runtime())
+        .collect();
     if failed.is_empty() {
         return Ok(());
     }

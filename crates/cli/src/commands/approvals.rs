@@ -35,12 +35,14 @@ pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand)
     let text = render::approvals(std::slice::from_ref(&decided), Screen::stdout())?;
     invocation.print(text).await?;
     if decided.run_id().is_some() {
-        match unless_stopped(stop, invocation.config.suspended_run(id)).await {
-            Err(error) if error.kind() == ErrorKind::ApprovalNotFound => {
-                terminal::report(Level::Info, "no run waits for it now");
-            }
-            _ => advise_resume(invocation, decided.id()),
+        #[cfg(feature = "models")]
+        if let Err(error) = unless_stopped(stop, invocation.config.suspended_run(id)).await
+            && error.kind() == ErrorKind::ApprovalNotFound
+        {
+            terminal::report(Level::Info, "no run waits for it now");
+            return Ok(());
         }
+        advise_resume(invocation, decided.id());
     } else if decided.state() == ApprovalState::Approved {
         terminal::report(
             Level::Info,

@@ -23,7 +23,11 @@ pub(super) async fn run(invocation: &Invocation<'_>) -> Result<()> {
             None => invocation.config.check_auth().await,
         }
     };
-    let others = async { Ok(tokio::join!(invocation.config.check_store(), auth)) };
+    let store = cfg_select! {
+        feature = "store" => { invocation.config.check_store() }
+        _ => { async { None } }
+    };
+    let others = async { Ok(tokio::join!(store, auth)) };
     let (servers, others) = tokio::join!(servers, unless_stopped(invocation.stop, others));
     let (servers, (store, auth)) = (servers?, others?);
     let mut withheld: Vec<_> = servers.iter().flat_map(ServerCheck::withheld).collect();

@@ -13,7 +13,9 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &Lock) -> Result<(
     let review = invocation.config.review_lock(invocation.stop);
     let review = Activity::starting().during(review).await?;
     let written = !options.check && review.accept().await?;
-    let failed = (review.servers().iter())
+    let failed = review
+        .servers()
+        .iter()
         .filter_map(|server| Some((server.name(), server.outcome().err()?)));
     let unreachable: Vec<_> = failed
         .map(|(name, error)| Unreachable { name, error })

@@ -1,6 +1,8 @@
 //! One module for each command, and what they start from.
 
+#[cfg(feature = "agentxchain")]
 mod agentxchain;
+#[cfg(feature = "store")]
 mod approvals;
 mod call;
 mod check;
@@ -10,8 +12,10 @@ mod import;
 mod list;
 mod lock;
 mod request;
+#[cfg(feature = "models")]
 mod run;
 mod serve;
+#[cfg(feature = "models")]
 mod skills;
 
 use std::path::Path;
@@ -20,12 +24,12 @@ use serde::Serialize;
 use tokio::sync::OnceCell;
 use toolrack_config::{Config, DEFAULT_AGENT, Plan, Scope};
 use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
-use toolrack_otel::Otel;
 use toolrack_protocol_mcp_client::Server;
 
 use crate::options::{Command, Options};
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Activity, Screen};
+use crate::traces::Traces;
 use crate::{logging, loops};
 
 pub(crate) const DEFAULT_FILE: &str = "toolrack.toml";
@@ -43,9 +47,23 @@ const CLIENT_FILES: &[&str] = &[
 /// The name of the server that `--url` or `-- COMMAND` gives.
 const LONE_SERVER: &str = "server";
 
-pub(crate) async fn run(options: &Options, stop: &Cancellation, otel: Option<&Otel>) -> Result<()> {
+/// Awaits a command, or fails if this build leaves it out.
+macro_rules! with_feature {
+    ($feature:literal, $command:expr) => {
+        cfg_select! {
+            feature = $feature => { $command.await }
+            _ => { Err(crate::exit::missing_feature($feature)) }
+        }
+    };
+}
+
+pub(crate) async fn run(
+    options: &Options,
+    stop: &Cancellation,
+    traces: Option<&Traces>,
+) -> Result<()> {
     let invocation = OnceCell::new();
-    let configured = || invocation.get_or_try_init(|| Invocation::new(options, stop, otel));
+    let configured = || invocation.get_or_try_init(|| Invocation::new(options, stop, traces));
     let bare = || Console::without_servers(options, stop);
     let outcome = match &options.command {
         Command::List(list) => list::run(configured().await?, list).await,
@@ -53,19 +71,25 @@ pub(crate) async fn run(options: &Options, stop: &Cancellation, otel: Option<&Ot
         Command::Check(_) => check::run(configured().await?).await,
         Command::Explain(request) => explain::run(configured().await?, request).await,
         Command::Lock(lock) => lock::run(configured().await?, lock).await,
-        Command::Approvals(command) => approvals::run(configured().await?, command).await,
         Command::Serve(serve) => {
             loops::refuse(options)?;
             serve::run(configured().await?, serve).await
         }
-        Command::Run(options) => run::start(configured().await?, options).await,
-        Command::Resume(options) => run::resume(configured().await?, options).await,
-        Command::Skills(command) => skills::run(configured().await?, command).await,
         Command::Import(import) => import::run(bare()?, import).await,
-        Command::Turn(turn) => agentxchain::turn(bare()?, turn).await,
-        Command::Connector(command) => agentxchain::connector(bare()?, command).await,
         Command::Completions { shell } => editors::completions(bare()?, *shell).await,
         Command::Schema => editors::schema(bare()?).await,
+        Command::Approvals(command) => {
+            with_feature!("store", approvals::run(configured().await?, command))
+        }
+        Command::Run(run) => with_feature!("models", run::start(configured().await?, run)),
+        Command::Resume(run) => with_feature!("models", run::resume(configured().await?, run)),
+        Command::Skills(command) => {
+            with_feature!("models", skills::run(configured().await?, command))
+        }
+        Command::Turn(turn) => with_feature!("agentxchain", agentxchain::turn(bare()?, turn)),
+        Command::Connector(command) => {
+            with_feature!("agentxchain", agentxchain::connector(bare()?, command))
+        }
     };
     if let Some(invocation) = invocation.get() {
         invocation.config.close().await;
@@ -139,14 +163,14 @@ struct Invocation<'a> {
     has_lone_server: bool,
     /// Fires at the first signal.
     stop: &'a Cancellation,
-    otel: Option<&'a Otel>,
+    traces: Option<&'a Traces>,
 }
 
 impl<'a> Invocation<'a> {
     async fn new(
         options: &'a Options,
         stop: &'a Cancellation,
-        otel: Option<&'a Otel>,
+        traces: Option<&'a Traces>,
     ) -> Result<Self> {
         let lone_server = lone_server(options)?;
         Ok(Self {
@@ -159,7 +183,7 @@ impl<'a> Invocation<'a> {
             },
             options,
             stop,
-            otel,
+            traces,
         })
     }
 
@@ -175,8 +199,8 @@ impl<'a> Invocation<'a> {
     /// Ties `plan` to this process's traces and signals.
     fn adopt(&self, plan: Plan) -> Plan {
         let plan = plan.cancellation(self.stop.clone());
-        match self.otel.cloned() {
-            Some(otel) => plan.with(|builder| builder.plugin(otel)),
+        match self.traces {
+            Some(traces) => traces.add_to(plan),
             None => plan,
         }
     }

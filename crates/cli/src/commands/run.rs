@@ -57,7 +57,12 @@ async fn follow(
     agent: &str,
     launch: impl FnOnce(&Runtime, CallContext) -> RunEvents,
 ) -> Result<()> {
-    if (invocation.options.agent.as_deref()).is_some_and(|other| other != agent) {
+    if invocation
+        .options
+        .agent
+        .as_deref()
+        .is_some_and(|other| other != agent)
+    {
         let message = format!(
             "this is a run of `{}`; leave `--agent` out",
             agent.escape_debug()

@@ -1,15 +1,14 @@
-//! The reports of `check` and `connector check`.
+//! The report of `check`.
 
-use toolrack_adapter_agentxchain::{CheckStatus, RuntimeCheck};
 use toolrack_config::ServerCheck;
 use toolrack_core::{Error, Result};
 
 use super::count;
 use crate::advice;
-use crate::terminal::{BAD, CAUTION, FAINT, GOOD, STRONG, Screen, escape_line, escape_text};
+use crate::terminal::{BAD, CAUTION, GOOD, STRONG, Screen, escape_line, escape_text};
 
 /// Starts a line under the name that it is about.
-const BELOW: &str = "\n          ";
+pub(super) const BELOW: &str = "\n          ";
 
 pub(crate) fn checks(
     servers: &[ServerCheck],
@@ -49,52 +48,11 @@ pub(crate) fn checks(
     servers.iter().map(server).chain(tables).collect()
 }
 
-pub(crate) fn runtime_checks(checks: &[RuntimeCheck], screen: Screen) -> String {
-    let names = checks.iter().map(|check| escape_line(check.runtime()));
-    let longest = names
-        .clone()
-        .map(|name| name.chars().count())
-        .max()
-        .unwrap_or(0);
-    let runtime = |(check, name): (&RuntimeCheck, String)| {
-        let name = screen.paint(STRONG, &format!("{name:longest$}"));
-        let facts = [
-            check.transport().or(check.runtime_type()),
-            check.protocol(),
-            check.tool(),
-        ];
-        let facts: Vec<_> = facts.into_iter().flatten().map(escape_line).collect();
-        let mut subject = format!("{name}  {}", facts.join("  "))
-            .trim_end()
-            .to_owned();
-        for warning in check.warnings() {
-            subject.extend([
-                BELOW,
-                &screen.paint(CAUTION, "warning: "),
-                &escape_line(warning),
-            ]);
-        }
-        match (check.error(), check.status()) {
-            (Some(error), _) => failed(
-                screen,
-                &subject,
-                error,
-                check.failed_step().and_then(advice::for_runtime),
-            ),
-            (None, CheckStatus::Skipped) => {
-                format!("{} {subject}\n", screen.paint(FAINT, "skipped"))
-            }
-            (None, _) => passed(screen, &subject),
-        }
-    };
-    checks.iter().zip(names).map(runtime).collect()
-}
-
-fn passed(screen: Screen, subject: &str) -> String {
+pub(super) fn passed(screen: Screen, subject: &str) -> String {
     format!("{}      {subject}\n", screen.paint(GOOD, "ok"))
 }
 
-fn failed(screen: Screen, subject: &str, error: &Error, advice: Option<&str>) -> String {
+pub(super) fn failed(screen: Screen, subject: &str, error: &Error, advice: Option<&str>) -> String {
     let mut text = format!("{}  {subject}", screen.paint(BAD, "failed"));
     text += &escape_text(format!("\n{error:#}").trim_end()).replace('\n', BELOW);
     if let Some(advice) = advice {

@@ -2,19 +2,27 @@
 
 mod approvals;
 mod checks;
+#[cfg(feature = "agentxchain")]
+mod connectors;
 mod lock;
 mod output;
+#[cfg(feature = "models")]
 mod skills;
 mod tools;
+#[cfg(feature = "models")]
 mod transcript;
 mod verdict;
 
 pub(crate) use approvals::approvals;
-pub(crate) use checks::{checks, runtime_checks};
+pub(crate) use checks::checks;
+#[cfg(feature = "agentxchain")]
+pub(crate) use connectors::runtime_checks;
 pub(crate) use lock::{Change, diff, lock_changes};
 pub(crate) use output::output;
+#[cfg(feature = "models")]
 pub(crate) use skills::skills;
 pub(crate) use tools::{tools, usage};
+#[cfg(feature = "models")]
 pub(crate) use transcript::Transcript;
 pub(crate) use verdict::explanation;
 

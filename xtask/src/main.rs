@@ -26,7 +26,7 @@ Usage: cargo xtask TASK
   docs              build the docs site under target/ and check its links
   interop [FILTER]  install real MCP peers under target/ and test against them
   bench [SUITE]...  measure release builds beside their rivals; `bench --help` has more
-  boundaries        check the crates' dependency arrows, their public APIs, and that each builds alone
+  boundaries        check the crates' dependency arrows, public APIs and metadata
   package           install the command and use the crates from outside the checkout
   fuzz [TARGET]...  fuzz the parsers, five minutes each; `fuzz --help` has more
   soak              ten minutes of mixed load while peers fail; `soak --help` has more
@@ -42,6 +42,7 @@ fn main() -> ExitCode {
 
     let workspace = Workspace::locate();
     let outcome = match arguments[..] {
+        _ if std::env::var_os(boundaries::AS_RUSTDOC).is_some() => boundaries::rustdoc(&arguments),
         ["e2e"] => workspace.and_then(|it| e2e::run(&it)),
         ["docs"] => workspace.and_then(|it| docs::run(&it)),
         ["interop", ref filters @ ..] => workspace.and_then(|it| interop::run(&it, filters)),

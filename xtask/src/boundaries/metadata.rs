@@ -1,4 +1,5 @@
-//! Each package has what a registry and docs.rs show, and carries its readme and licences.
+//! Each package has what a registry and docs.rs show, carries its readme and licences, and
+//! denies panics.
 
 use std::fs;
 
@@ -10,6 +11,8 @@ use crate::crates::Crate;
 use crate::process::Run;
 
 const LICENCE_FILES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
+
+const NO_PANICS: &str = "#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]";
 
 /// The crates.io categories in use. It drops a misspelt one with only a warning.
 const CATEGORIES: &[&str] = &[
@@ -32,6 +35,9 @@ pub(super) fn check(subject: &Subject) -> Result<Vec<String>> {
     for package in &subject.crates {
         let mut needs = missing_fields(package);
         needs.extend(missing_files(subject, package)?);
+        if package.short_name() != "testkit" && !denies_panics(package) {
+            needs.push(format!("`{NO_PANICS}` in its root file"));
+        }
         broken.extend(
             needs
                 .iter()
@@ -39,6 +45,15 @@ pub(super) fn check(subject: &Subject) -> Result<Vec<String>> {
         );
     }
     Ok(broken)
+}
+
+fn denies_panics(package: &Crate) -> bool {
+    let root = if package.has_library() {
+        "src/lib.rs"
+    } else {
+        "src/main.rs"
+    };
+    fs::read_to_string(package.folder.join(root)).is_ok_and(|code| code.contains(NO_PANICS))
 }
 
 fn missing_fields(package: &Crate) -> Vec<String> {

@@ -1,16 +1,15 @@
 //! `cargo xtask boundaries`: what each published crate may depend on, show and assume.
 
-mod alone;
 mod arrows;
 mod metadata;
 mod public_api;
 
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
+pub(crate) use self::public_api::{AS_RUSTDOC, rustdoc};
 use crate::crates::{self, Crate};
 use crate::workspace::{Workspace, cargo};
 
@@ -22,16 +21,14 @@ const CHECKS: &[(&str, Check)] = &[
     ("metadata", metadata::check),
     ("arrows", arrows::check),
     ("public-api", public_api::check),
-    ("alone", alone::check),
 ];
 
 const USAGE: &str = "\
 Usage: cargo xtask boundaries [CHECK]...
 
-  metadata    each package has what a registry shows, and its licence files
+  metadata    each package has what a registry shows, its licence files, and the lints on panics
   arrows      each crate depends only on what the architecture allows
-  public-api  no private dependency shows in a public item
-  alone       each crate builds by itself, with no feature, each feature and all of them";
+  public-api  no private dependency shows in a public item";
 
 pub(crate) fn run(workspace: &Workspace, chosen: &[&str]) -> Result<()> {
     if let ["--help" | "-h"] = chosen {
@@ -71,30 +68,11 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// Its own, since these builds share little with the workspace's and would hold its lock.
-    fn target(&self) -> PathBuf {
-        self.workspace.target.join("boundaries")
-    }
-
-    /// A Cargo command that denies warnings.
     fn cargo(&self, subcommand: &str) -> Command {
-        // Only rustdoc's JSON needs this. Build scripts watch it, so every command gets it.
-        let unstable: Vec<_> = self.crates.iter().map(Crate::library_name).collect();
         let mut command = cargo();
         command
             .args([subcommand, "--quiet", "--locked"])
-            .current_dir(&self.workspace.root)
-            .env("CARGO_TARGET_DIR", self.target())
-            .env("CARGO_INCREMENTAL", "0")
-            .env("RUSTC_BOOTSTRAP", unstable.join(","))
-            .env("RUSTFLAGS", "-D warnings");
+            .current_dir(&self.workspace.root);
         command
-    }
-
-    /// Selects every crate but the testkit. Together they have the features of the command, so
-    /// their dependencies are built once for both.
-    fn product(&self) -> Vec<&str> {
-        let crates = self.crates.iter().filter(|it| it.short_name() != "testkit");
-        crates.flat_map(|it| ["--package", &it.name]).collect()
     }
 }

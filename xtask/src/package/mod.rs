@@ -1,7 +1,9 @@
 //! `cargo xtask package`: the last commit, installed and used as a stranger would.
 
+mod alone;
 mod archives;
 mod downstream;
+mod lean;
 mod stand_in;
 
 use std::fs;
@@ -51,8 +53,11 @@ pub(crate) fn run(workspace: &Workspace, mut arguments: &[&str]) -> Result<()> {
     let stand_in = StandIn::new(workspace, &outside)?;
     let example = downstream::readme_example(&repository)?;
 
+    step("The command with no features", || {
+        lean::check(&outside, &url, &stand_in)
+    })?;
     step("cargo install, by git URL", || {
-        let toolrack = install(&outside, &url, is_debug)?;
+        let toolrack = install(&outside, &url, is_debug.then_some("--debug").as_slice())?;
         call_a_tool(&outside, &toolrack, &stand_in)
     })?;
     let archives = step("cargo package", || Archives::pack(&outside, &repository))?;
@@ -66,6 +71,9 @@ pub(crate) fn run(workspace: &Workspace, mut arguments: &[&str]) -> Result<()> {
     })?;
     step("Every package compiles from its own files", || {
         archives.compile(&outside)
+    })?;
+    step("Every crate builds alone, with each feature", || {
+        alone::check(&outside, &repository)
     })?;
     println!("\nThe command and the crates work outside the checkout.");
     Ok(())
@@ -155,7 +163,7 @@ fn unpack(archive: &Path, folder: &Path) -> Result<()> {
     tar.arg("-xmf").arg(archive).current_dir(folder).run()
 }
 
-fn install(outside: &Outside, url: &str, is_debug: bool) -> Result<PathBuf> {
+fn install(outside: &Outside, url: &str, flags: &[&str]) -> Result<PathBuf> {
     outside
         .cargo(&outside.scratch)
         .args([
@@ -166,14 +174,15 @@ fn install(outside: &Outside, url: &str, is_debug: bool) -> Result<PathBuf> {
             url,
             "toolrack-cli",
         ])
-        .args(is_debug.then_some("--debug"))
+        .args(flags)
         .arg("--root")
         .arg(&outside.output)
         .run()?;
     Ok(outside.output.join("bin/toolrack"))
 }
 
-fn call_a_tool(outside: &Outside, toolrack: &Path, stand_in: &StandIn) -> Result<()> {
+/// Returns the folder of the config file.
+fn call_a_tool(outside: &Outside, toolrack: &Path, stand_in: &StandIn) -> Result<PathBuf> {
     let folder = outside.folder("command")?;
     let config = "[servers.files]\ncommand = 'mcp-server-filesystem'\nargs = ['/data']\n";
     fs::write(folder.join("toolrack.toml"), config)?;
@@ -181,8 +190,9 @@ fn call_a_tool(outside: &Outside, toolrack: &Path, stand_in: &StandIn) -> Result
         Command::new(toolrack)
             .args(["-c", "toolrack.toml", "call"])
             .args(["files__read_text_file", "path=/data/a.txt"])
-            .current_dir(folder),
-    )
+            .current_dir(&folder),
+    )?;
+    Ok(folder)
 }
 
 fn step<T>(title: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -2,7 +2,8 @@
 
 mod mentions;
 
-use std::fs;
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -47,14 +48,26 @@ const INTERNAL: [&str; 2] = ["toolrack_mcp_wire", "toolrack_net"];
 const RUSTDOC_FLAGS: &str = "-Zunstable-options --output-format=json \
     --document-hidden-items --document-private-items --cap-lints=allow";
 
+/// Set where Cargo runs this program in rustdoc's place.
+pub(crate) const AS_RUSTDOC: &str = "XTASK_AS_RUSTDOC";
+
+/// Runs rustdoc with its unstable JSON allowed. Cargo itself must not see that variable: build
+/// scripts watch it, so every dependency would be built again.
+pub(crate) fn rustdoc(arguments: &[&str]) -> Result<()> {
+    Command::new("rustdoc")
+        .args(arguments)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .run()
+}
+
 pub(super) fn check(subject: &Subject) -> Result<Vec<String>> {
-    for packages in [subject.product(), vec!["--package", "toolrack-testkit"]] {
-        let mut doc = subject.cargo("doc");
-        doc.args(["--no-deps", "--all-features"])
-            .args(packages)
-            .env("RUSTDOCFLAGS", RUSTDOC_FLAGS)
-            .run()?;
-    }
+    subject
+        .cargo("doc")
+        .args(["--workspace", "--lib", "--no-deps", "--all-features"])
+        .env("RUSTDOC", env::current_exe()?)
+        .env(AS_RUSTDOC, "1")
+        .env("RUSTDOCFLAGS", RUSTDOC_FLAGS)
+        .run()?;
 
     let libraries = subject.crates.iter().filter(|it| it.has_library());
     let public: Vec<_> = libraries
@@ -69,7 +82,7 @@ pub(super) fn check(subject: &Subject) -> Result<Vec<String>> {
 
     let mut broken = Vec::new();
     for library in &public {
-        let file = subject.target().join(format!("doc/{library}.json"));
+        let file = subject.workspace.target.join(format!("doc/{library}.json"));
         let text = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
         let mentions = mentions::in_public_items(&serde_json::from_slice(&text)?)?;
         ensure!(

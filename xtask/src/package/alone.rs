@@ -1,24 +1,30 @@
 //! Each crate builds by itself. In a workspace build, its neighbours turn on features for it.
 
-use anyhow::Result;
+use std::path::Path;
 
-use super::Subject;
-use crate::crates::Crate;
+use anyhow::{Result, ensure};
+
+use super::Outside;
+use crate::crates::{self, Crate};
 use crate::process::Run;
 
-pub(super) fn check(subject: &Subject) -> Result<Vec<String>> {
+pub(super) fn check(outside: &Outside, repository: &Path) -> Result<()> {
     let mut broken = Vec::new();
-    for package in &subject.crates {
-        for flags in feature_choices(package) {
+    for package in crates::published(repository)? {
+        for flags in feature_choices(&package) {
             let choice = format!("--package {} {flags}", package.name);
             println!("{}", choice.trim_end());
-            let mut check = subject.cargo("check");
-            if let Err(error) = check.args(choice.split_whitespace()).run() {
-                broken.push(error.to_string());
-            }
+            let outcome = outside
+                .cargo(repository)
+                .args(["check", "--quiet", "--locked"])
+                .args(choice.split_whitespace())
+                .env("RUSTFLAGS", "-D warnings")
+                .run();
+            broken.extend(outcome.err().map(|error| error.to_string()));
         }
     }
-    Ok(broken)
+    ensure!(broken.is_empty(), "{}", broken.join("\n"));
+    Ok(())
 }
 
 fn feature_choices(package: &Crate) -> Vec<String> {

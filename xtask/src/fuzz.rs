@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::Run;
-use crate::workspace::{Workspace, cargo};
+use crate::workspace::{Workspace, cargo, rustc_print};
 
 const USAGE: &str = "\
 Usage: cargo xtask fuzz [--seconds N] [TARGET]...
@@ -116,13 +116,11 @@ impl Package<'_> {
 
     /// Returns the folder of the programs.
     fn build(&self, targets: &[String]) -> Result<PathBuf> {
-        let version = cargo().arg("-vV").read()?;
-        let host = version.lines().find_map(|line| line.strip_prefix("host: "));
-        let host = host.context("Cargo does not say which machine it runs on")?;
+        let host = rustc_print("host-tuple")?;
         // With `--target`, the flags leave build scripts alone, which have no libFuzzer to call.
         self.cargo()?
             .args(["build", "--profile", "fuzz", "--features", "engine"])
-            .args(["--target", host, "--target-dir"])
+            .args(["--target", &host, "--target-dir"])
             .arg(&self.output)
             .args(targets.iter().flat_map(|name| ["--bin", name]))
             .env("RUSTFLAGS", RUSTFLAGS)

@@ -3,6 +3,7 @@
 mod bench;
 mod boundaries;
 mod crates;
+mod dist;
 mod docs;
 mod e2e;
 mod fuzz;
@@ -28,6 +29,7 @@ Usage: cargo xtask TASK
   bench [SUITE]...  measure release builds beside their rivals; `bench --help` has more
   boundaries        check the crates' dependency arrows, public APIs and metadata
   package           install the command and use the crates from outside the checkout
+  dist              make a release archive of the command for this platform
   fuzz [TARGET]...  fuzz the parsers, five minutes each; `fuzz --help` has more
   soak              ten minutes of mixed load while peers fail; `soak --help` has more
   lint              lint the shell, Python and TypeScript scripts
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
             workspace.and_then(|it| boundaries::run(&it, arguments))
         }
         ["package", ref arguments @ ..] => workspace.and_then(|it| package::run(&it, arguments)),
+        ["dist"] => workspace.and_then(|it| dist::run(&it)),
         ["fuzz", ref arguments @ ..] => workspace.and_then(|it| fuzz::run(&it, arguments)),
         ["soak", ref arguments @ ..] => workspace.and_then(|it| soak::run(&it, arguments)),
         ["lint"] => workspace.and_then(|it| lint::run(&it)),

@@ -52,3 +52,9 @@ pub(crate) fn cargo() -> Command {
     }
     command
 }
+
+/// One of the facts that `rustc --print` knows.
+pub(crate) fn rustc_print(fact: &str) -> Result<String> {
+    let printed = Command::new("rustc").args(["--print", fact]).read()?;
+    Ok(printed.trim().to_owned())
+}

@@ -18,7 +18,7 @@ pub(crate) fn run(workspace: &Workspace, arguments: &[&str]) -> Result<()> {
     };
     build("toolrack-cli").run()?;
     // The library is measured as a user's release build has it.
-    let as_usual = "profile.release.package.jsonschema.opt-level=3";
+    let as_usual = "profile.release.opt-level=3";
     build("toolrack-bench").args(["--config", as_usual]).run()?;
     let built = workspace.target.join("release");
     let mut bench = Command::new(built.join("toolrack-bench"));

@@ -31,7 +31,7 @@ pub(super) fn readme_example(repository: &Path) -> Result<String> {
     Ok(code.join("\n"))
 }
 
-/// `source` says where our two crates come from, and `tables` ends the manifest.
+/// `source` says where toolrack comes from, and `tables` ends the manifest.
 pub(super) fn create<'a>(
     outside: &'a Outside,
     name: &'a str,
@@ -47,8 +47,7 @@ edition = "2024"
 [dependencies]
 serde_json = "1"
 tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}
-toolrack-core = {source}
-toolrack-protocol-mcp-client = {source}
+toolrack = {source}
 
 {tables}"#
     );

@@ -85,8 +85,10 @@ pub(super) fn check(subject: &Subject) -> Result<Vec<String>> {
         let file = subject.workspace.target.join(format!("doc/{library}.json"));
         let text = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
         let mentions = mentions::in_public_items(&serde_json::from_slice(&text)?)?;
+        // A crate of re-exports has no signatures, but it names our core.
+        let is_core = |it: &Mention| matches!(&*it.origin, "core" | "toolrack_core");
         ensure!(
-            mentions.iter().any(|it| it.origin == "core"),
+            mentions.iter().any(is_core),
             "{library} seems not even to name the standard library; has rustdoc's JSON changed?"
         );
         let leaks = mentions.iter().filter(|it| !is_allowed(library, it));

@@ -51,11 +51,15 @@ struct Compiled {
 impl Schema {
     /// Compiles `schema`, or says with [`ErrorKind::InvalidConfig`] what is wrong with it.
     pub fn compile(schema: impl Into<Json>) -> Result<Self> {
+        Self::build(&schema.into())
+    }
+
+    /// Not generic, or each crate that called it would compile its own copy of jsonschema.
+    fn build(schema: &Json) -> Result<Self> {
         let invalid = |cause: String| {
             let message = format!("the JSON Schema does not compile: {cause}");
             Error::new(ErrorKind::InvalidConfig, message)
         };
-        let schema = schema.into();
         let tree = schema.to_tree(Duplicates::KeepLast);
         let mut tree = tree.map_err(|error| invalid(error.to_string()))?.value;
         if schema.as_str().contains("nullable") {

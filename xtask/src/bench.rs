@@ -18,8 +18,8 @@ pub(crate) fn run(workspace: &Workspace, arguments: &[&str]) -> Result<()> {
     };
     build("toolrack-cli").run()?;
     // The library is measured as a user's release build has it.
-    let as_usual = "profile.release.opt-level=3";
-    build("toolrack-bench").args(["--config", as_usual]).run()?;
+    let as_usual = ["opt-level=3", "lto='thin'"].map(|it| format!("--config=profile.release.{it}"));
+    build("toolrack-bench").args(as_usual).run()?;
     let built = workspace.target.join("release");
     let mut bench = Command::new(built.join("toolrack-bench"));
     bench.arg("run").args(arguments);

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -241,13 +241,12 @@ impl<E: Clone> Pending<'_, E> {
     /// wait is given up or dropped, `cancel` gets the notification to send.
     pub async fn follow<T>(
         &self,
-        outcome: impl Future<Output = T>,
+        mut outcome: Pin<&mut impl Future<Output = T>>,
         patience: Duration,
         report: impl Fn(Progress),
         cancel: impl FnOnce(Vec<u8>),
     ) -> Option<T> {
         let mut abandoned = OnDrop(Some(|| cancel(encode::cancellation(self.id))));
-        let mut outcome = pin!(outcome);
         loop {
             let ended = tokio::select! {
                 biased;

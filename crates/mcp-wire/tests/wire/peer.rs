@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::future::{pending, ready};
+use std::pin::pin;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -75,7 +76,10 @@ async fn progress_renews_the_patience_and_silence_cancels() {
     let (reports, sent) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
     let report = |it: toolrack_core::Progress| reports.borrow_mut().push(it.done());
     let cancel = |message| *sent.borrow_mut() = message;
-    let following = request.follow(request.answer(), 3 * SECOND, report, cancel);
+    let following = async {
+        let answer = pin!(request.answer());
+        request.follow(answer, 3 * SECOND, report, cancel).await
+    };
     let reporting = async {
         for step in 1..=3 {
             tokio::time::sleep(2 * SECOND).await;
@@ -102,7 +106,8 @@ async fn an_answered_request_is_not_cancelled_and_loses_no_progress() {
     receive(&peer, answer(request.id));
     let reports = RefCell::new(0);
     let report = |_| *reports.borrow_mut() += 1;
-    let following = request.follow(request.answer(), SECOND, report, |_| panic!("cancelled"));
+    let answer = pin!(request.answer());
+    let following = request.follow(answer, SECOND, report, |_| panic!("cancelled"));
     assert!(following.await.unwrap().is_ok());
     assert_eq!(reports.take(), 1);
 }

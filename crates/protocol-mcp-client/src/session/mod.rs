@@ -9,6 +9,7 @@ mod request;
 mod revisions;
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,12 +61,12 @@ impl Session {
             span.sending(&*self.link, pending.id);
         }
         let params = |out: &mut Vec<u8>| request.write_params(out, pending.id, self.era);
-        let result = self.link.result(Outgoing {
+        let result = pin!(self.link.result(Outgoing {
             pending: &pending,
             method: request.method,
             params: &params,
             mirrored: self.mirrored_headers(&request),
-        });
+        }));
         let report = |progress| _ = request.run.map(|run| run.report(progress));
         let cancel = |message| self.link.cancel(message);
         let outcome = pending.follow(result, patience, report, cancel).await;

@@ -1,5 +1,6 @@
 //! Asks a caller of a revision before 2026-07-28, by a request in the middle of its call.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,11 +22,8 @@ impl Answerer for LiveRequest {
         encode::request(&mut message, pending.id, super::METHOD, write);
         sink.send(message).await;
         // A person may take any time. The call's own deadline ends the wait.
-        let response = pending.follow(pending.answer(), Duration::MAX, drop, |it| {
-            sink.try_send(it)
-        });
-        Ok(super::answer(
-            response.await.and_then(|it| it.ok()?.result()),
-        ))
+        let (answer, cancel) = (pin!(pending.answer()), |it| sink.try_send(it));
+        let response = pending.follow(answer, Duration::MAX, drop, cancel).await;
+        Ok(super::answer(response.and_then(|it| it.ok()?.result())))
     }
 }

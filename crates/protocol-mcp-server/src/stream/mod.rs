@@ -173,20 +173,20 @@ impl Connection {
             return Err(request.refuse(code::INVALID_REQUEST, message));
         };
         let (id, replies) = (Some(request.id.clone()), self.replies.clone());
-        self.tasks.spawn(async move {
-            let work = async {
-                let answered = AssertUnwindSafe(session.answer(request))
-                    .catch_unwind()
-                    .await;
+        // Boxed, since spawning would copy this large future many times.
+        self.tasks.spawn(Box::pin(async move {
+            let work = pin!(async {
+                let answer = pin!(session.answer(request));
+                let answered = AssertUnwindSafe(answer).catch_unwind().await;
                 let failure = |_| Err(RpcError::new(code::INTERNAL_ERROR, "the server failed"));
                 let held = replies.hold(answered.unwrap_or_else(|it| Reply::new(id, failure(it))));
                 replies.outbox.room().await;
                 held
-            };
+            });
             let send = |held| replies.send(held);
-            session.peer.serve(accepted, pin!(work), send).await;
+            session.peer.serve(accepted, work, send).await;
             drop(room);
-        });
+        }));
         Ok(())
     }
 

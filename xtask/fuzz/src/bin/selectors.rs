@@ -47,6 +47,7 @@ fn check(selector: &str, plugin: &str, name: &str) {
         (Origin::Agent, "agent", vec![name]),
         (Origin::Task, "task", vec![name]),
         (Origin::Core, "core", vec![name]),
+        (Origin::Prompt, "prompt", vec![name]),
         (
             Origin::Plugin(plugin.to_owned()),
             "plugin",
@@ -72,6 +73,7 @@ fn check(selector: &str, plugin: &str, name: &str) {
             Verdict::Allow
         };
         let list = match set {
+            Ok(set) if scope == "prompt" => set.prompts().list(),
             Ok(set) => set.list(),
             // Only a selector that has to match, and does not, can be taken for a slip.
             Err(error) if !selected && bare == selector => {
@@ -92,7 +94,9 @@ fn parse(selector: &str) -> Option<(&str, Vec<&str>)> {
         _ if path == selector => path.contains("__").then(|| vec!["mcp_client", path])?,
         ("plugin", "*") => vec!["*", "*"],
         ("plugin", _) => <[_; 2]>::from(path.split_once('/')?).into(),
-        ("tool" | "agent" | "task" | "core", _) => vec![path],
+        ("tool" | "agent" | "task" | "core" | "prompt", _) | ("resource", "*") => vec![path],
+        // Any text is a pattern on URIs. No tool here is a resource, so it must match none.
+        ("resource", _) => vec![path.split_once('/').filter(|it| !it.1.is_empty())?.0],
         _ => return None,
     };
     let is_pattern = |text: &&str| {

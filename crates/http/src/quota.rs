@@ -1,6 +1,6 @@
 //! A limit that callers share, and that none of them can use up.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -34,10 +34,10 @@ pub struct Quota {
 #[derive(Debug, Default)]
 struct Usage {
     total: usize,
-    by_holder: HashMap<Holder, usize>,
+    by_holder: BTreeMap<Holder, usize>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Holder {
     /// Every caller, when auth is off.
     Everyone,

@@ -1,7 +1,7 @@
 //! One end of a JSON-RPC connection, for a client and a server alike.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,7 +27,7 @@ pub struct Peer<E> {
     revision: Mutex<Option<&'static str>>,
     last_id: AtomicU64,
     /// Our requests, or `None` once no answer can come.
-    outgoing: Mutex<Option<HashMap<u64, Arc<Mailbox<E>>>>>,
+    outgoing: Mutex<Option<BTreeMap<u64, Arc<Mailbox<E>>>>>,
     /// The other side's requests, by [`key`].
     incoming: Mutex<HashMap<Json, AbortHandle>>,
 }
@@ -45,7 +45,7 @@ impl<E> Default for Peer<E> {
         Self {
             revision: Mutex::default(),
             last_id: AtomicU64::default(),
-            outgoing: Mutex::new(Some(HashMap::new())),
+            outgoing: Mutex::new(Some(BTreeMap::new())),
             incoming: Mutex::default(),
         }
     }
@@ -161,7 +161,7 @@ impl<E: Clone> Peer<E> {
     /// Fails every request of ours with `error`, and takes no more.
     pub fn close(&self, error: &E) {
         let outgoing = self.outgoing.lock().take();
-        for mailbox in outgoing.into_iter().flat_map(HashMap::into_values) {
+        for mailbox in outgoing.into_iter().flat_map(BTreeMap::into_values) {
             mailbox.deliver(Err(error.clone()));
         }
     }

@@ -169,8 +169,13 @@ impl JsonObject {
         self.own().rfind(|member| {
             let span = member.key();
             let written = &text[span.start + 1..span.end - 1];
-            // An escape only ever makes a key longer.
-            if written.len() >= key.len() && written.contains(&b'\\') {
+            // Most keys differ in their first byte, and an escape only ever makes a key longer.
+            if written
+                .first()
+                .is_some_and(|first| *first != b'\\' && Some(first) != key.as_bytes().first())
+            {
+                false
+            } else if written.len() >= key.len() && written.contains(&b'\\') {
                 self.key(member) == key
             } else {
                 written == key.as_bytes()

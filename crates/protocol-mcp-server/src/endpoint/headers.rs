@@ -25,11 +25,14 @@ impl Accept {
     pub(super) const ADVICE: &str = "send `Accept: application/json, text/event-stream`";
 
     pub(super) fn from_headers(headers: &HeaderMap) -> Self {
+        // Nearly every client sends this, and parsing it would take a twentieth of a small call.
+        let usual = ["application/json, text/event-stream"];
+        let is_usual = headers.get_all(ACCEPT).iter().eq(&usual);
+        let takes = |ranges: &[&str]| is_usual || accepts(headers, ranges);
         Self {
-            json: accepts(headers, &["application/json", "application/*", "*/*"]),
-            events: accepts(headers, &["text/event-stream", "text/*", "*/*"]),
-            names_events: headers.contains_key(ACCEPT)
-                && accepts(headers, &["text/event-stream", "text/*"]),
+            json: takes(&["application/json", "application/*", "*/*"]),
+            events: takes(&["text/event-stream", "text/*", "*/*"]),
+            names_events: headers.contains_key(ACCEPT) && takes(&["text/event-stream", "text/*"]),
         }
     }
 }

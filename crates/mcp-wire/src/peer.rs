@@ -266,7 +266,10 @@ impl<E: Clone> Pending<'_, E> {
 
 impl<E: Clone> Drop for Pending<'_, E> {
     fn drop(&mut self) {
-        self.peer.take(Some(self.id));
+        // An answered request has left the table, whose lock all callers share.
+        if Arc::strong_count(&self.mailbox) > 1 {
+            self.peer.take(Some(self.id));
+        }
     }
 }
 

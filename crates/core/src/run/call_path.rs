@@ -158,9 +158,7 @@ async fn checked_call(
     let attempt = || attempt(run, tool, arguments.clone(), is_pinned);
     let work = async {
         if decision.verdict == Verdict::Ask {
-            // A yes can take minutes, and does not lift a denial that came meanwhile.
-            let tool = find(&latest(), tool.name())?;
-            Box::pin(judge(run, &tool, &mut arguments.clone(), None)).await?;
+            Box::pin(judge_again(run, latest(), arguments.clone())).await?;
         }
         if let Some(trail) = trail.filter(|_| !tool.definition().is_read_only()) {
             Box::pin(record::started(run, trail)).await?;
@@ -223,6 +221,12 @@ async fn judge(
         return denied(&decision, " with these arguments");
     }
     Ok(decision)
+}
+
+/// A yes can take minutes, and does not lift a denial that came meanwhile.
+async fn judge_again(run: &Run, latest: ToolList, mut arguments: Json) -> Result<Decision> {
+    let tool = find(&latest, run.id().name())?;
+    judge(run, &tool, &mut arguments, None).await
 }
 
 /// What [`judge`] would decide, from the same steps.

@@ -84,7 +84,7 @@ impl Expected {
         if expiry <= now {
             return Err("the token has expired".into());
         }
-        if claims.get("nbf").is_some() {
+        if claims.contains_key("nbf") {
             let start = time(&claims, "nbf").ok_or("the token's `nbf` is not a time")?;
             if start.duration_since(now).is_ok_and(|wait| wait > leeway) {
                 return Err("the token is not valid yet".into());

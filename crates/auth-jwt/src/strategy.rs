@@ -212,7 +212,7 @@ impl Jwt {
             Kind::Other => return Err(OTHER_TOKEN.to_owned()),
             Kind::Access | Kind::Id => {}
         }
-        if token.header.get("crit").is_some() {
+        if token.header.contains_key("crit") {
             return Err("the token needs extensions (`crit`) that are not supported".to_owned());
         }
         let named = token.header.get_string("alg").unwrap_or_default();

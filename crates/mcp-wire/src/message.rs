@@ -61,12 +61,12 @@ pub struct RpcError {
 
 impl Message {
     /// Checks and indexes `bytes` in one pass, without a copy.
-    pub fn decode(bytes: Bytes, max_depth: usize) -> Result<Self, Undecodable> {
+    pub fn decode(bytes: &Bytes, max_depth: usize) -> Result<Self, Undecodable> {
         let error = match JsonObject::from_bytes(bytes.clone(), max_depth) {
             Ok(object) => return Self::from_object(object),
             Err(error) => error,
         };
-        let json = Json::from_bytes(bytes).map_err(Undecodable::NotJson)?;
+        let json = Json::from_bytes(bytes.clone()).map_err(Undecodable::NotJson)?;
         Err(match json.as_object() {
             Some(object) if error.kind() == ErrorKind::LimitExceeded => {
                 Undecodable::TooDeep(Self::from_object(object)?)
@@ -89,7 +89,7 @@ impl Message {
 
     /// Whether the envelope has `key`, even as null.
     pub fn has(&self, key: &str) -> bool {
-        self.0.get(key).is_some()
+        self.0.contains_key(key)
     }
 
     /// The `id`, unless it is absent or null.
@@ -153,10 +153,10 @@ fn is_string_or_number(json: &Json) -> bool {
 
 impl From<Message> for Received {
     fn from(message: Message) -> Self {
-        let id = match (message.method(), message.request_id()) {
-            (Some(_), Some(id)) => id,
-            (Some(_), None) => return Self::Notification(message),
-            (None, _) => return Self::Stray(message),
+        let id = match message.method().map(|_| message.request_id()) {
+            Some(Some(id)) => id,
+            Some(None) => return Self::Notification(message),
+            None => return Self::Stray(message),
         };
         let params = message.params().unwrap_or_default();
         let meta = params.get_object("_meta");

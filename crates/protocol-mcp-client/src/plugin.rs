@@ -74,7 +74,7 @@ impl Plugin for McpClient {
         let mut required = Vec::new();
         for settings in checked? {
             let connection = Connection::start(settings, Some(setup.handle()));
-            let feed = self.connections.insert(connection.clone())?;
+            let feed = self.connections.insert(connection.clone(), |_| Ok(()))?;
             setup.announce_feed(feed.clone());
             if connection.is_required() {
                 required.push(connection);

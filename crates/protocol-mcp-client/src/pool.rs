@@ -69,9 +69,7 @@ impl Connections {
                 runtime.check_tool_names(&agent, &connection.feed())?;
             }
         }
-        // The name goes first, since announcing it can fail.
-        runtime.announce_feed(ToolFeed::of_server(name))?;
-        runtime.announce_feed(self.insert(connection.clone())?)?;
+        self.insert(connection.clone(), |feed| runtime.announce_feed(feed))?;
         Ok(connection)
     }
 
@@ -109,13 +107,19 @@ impl Connections {
         self.0.lock().runtime()
     }
 
-    /// Puts `connection` behind the feed of its name, and gives that.
-    pub(crate) fn insert(&self, connection: Connection) -> Result<ToolFeed> {
+    /// Puts `connection` behind the feed of its name, and gives that, unless `announce` refuses it.
+    pub(crate) fn insert(
+        &self,
+        connection: Connection,
+        announce: impl FnOnce(ToolFeed) -> Result<()>,
+    ) -> Result<ToolFeed> {
         let mut pool = self.0.lock();
         pool.runtime()?;
         let name = connection.name();
-        let feed = pool.feeds.entry(name.to_owned());
-        let feed = feed.or_insert_with(|| ToolFeed::of_server(name)).clone();
+        let known = pool.feeds.get(name).cloned();
+        let feed = known.unwrap_or_else(|| ToolFeed::of_server(name));
+        announce(feed.clone())?;
+        pool.feeds.insert(name.to_owned(), feed.clone());
         // In this order, a call that the old connection turns away finds the new one.
         feed.follow(Some(&connection.feed()));
         pool.retire(connection.name());

@@ -62,7 +62,7 @@ impl Kind {
 impl Incoming {
     /// `takes_batches` says whether the client is on [`WITH_BATCHES`].
     pub(crate) fn decode(bytes: Bytes, settings: &Settings, takes_batches: bool) -> Self {
-        let batch = match Message::decode(bytes, settings.max_depth) {
+        let batch = match Message::decode(&bytes, settings.max_depth) {
             Err(Undecodable::Batch(batch)) => batch,
             message => return Self::One(message.map_err(|why| refusal(why, settings))),
         };
@@ -84,7 +84,8 @@ impl Incoming {
 
 fn member(item: &Json, settings: &Settings) -> Decoded {
     let bytes = Bytes::copy_from_slice(item.as_str().as_bytes());
-    let message = Message::decode(bytes, settings.max_depth).map_err(|it| refusal(it, settings))?;
+    let message =
+        Message::decode(&bytes, settings.max_depth).map_err(|it| refusal(it, settings))?;
     let kind = message.method().as_deref().map(Kind::of);
     match (kind, message.request_id()) {
         (Some(Kind::Initialize | Kind::Listen), id @ Some(_)) => {

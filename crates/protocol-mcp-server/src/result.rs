@@ -87,7 +87,7 @@ fn with_readable_structure(output: Output, revision: &str) -> Output {
     } else if revision < WITH_LINKS {
         texts.any(|block| block.text().is_some_and(|text| !text.is_empty()))
     } else {
-        output.as_object().get("content").is_some()
+        output.as_object().contains_key("content")
     };
     let output = match is_unfit {
         true => output.as_object().without("structuredContent").into(),

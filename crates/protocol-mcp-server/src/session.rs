@@ -48,6 +48,6 @@ impl Session {
             Era::Legacy => self.capabilities.lock().as_ref()?.get_object("elicitation"),
             Era::Modern => request.capabilities()?.get_object("elicitation"),
         };
-        self.sink.is_stream() && modes().is_some_and(|it| it.is_empty() || it.get("form").is_some())
+        self.sink.is_stream() && modes().is_some_and(|it| it.is_empty() || it.contains_key("form"))
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use auditor::{Auditor, Unwritten, Writing};
 pub use file::AuditFile;
 
 use crate::policy::Decision;
-use crate::{ApprovalState, Json, Result, Run, ToolId, Verdict};
+use crate::{ApprovalState, Json, ListedTool, Result, Run, ToolId, Verdict};
 
 /// Keeps a record of every tool call, refusals and dropped calls included, and of every decision
 /// on a stored approval. [`AuditFile`] is one.
@@ -143,7 +143,7 @@ impl AuditRecord<'_> {
             call_id: run.context().call_id(),
             kind: run.kind().label(),
             tool: run.id().name(),
-            id: run.is_listed().then(|| run.id()),
+            id: run.tool().map(ListedTool::id),
             verdict: self.verdict(),
             rule: decision.and_then(|decision| decision.rule.as_deref()),
             approval: self.trail.approval.as_ref(),

@@ -45,12 +45,17 @@ impl JsonObject {
     /// [`ErrorKind::LimitExceeded`]. Anything but one object gives [`ErrorKind::InvalidJson`].
     pub fn from_bytes(bytes: impl Into<Bytes>, max_depth: usize) -> Result<Self> {
         let text = utf8(bytes.into())?;
-        let trimmed = text.slice_ref(text.trim_matches([' ', '\n', '\r', '\t']));
+        let trimmed = text.trim_matches([' ', '\n', '\r', '\t']);
         match scan::members(trimmed.as_bytes(), max_depth) {
-            Ok(members) => Ok(Self {
-                json: Json(trimmed),
-                members,
-            }),
+            Ok(members) => {
+                let is_whole = trimmed.len() == text.len();
+                let json = Json(if is_whole {
+                    text
+                } else {
+                    text.slice_ref(trimmed)
+                });
+                Ok(Self { json, members })
+            }
             Err(Fault::Syntax) => Err(syntax_error(&text)),
             Err(Fault::TooDeep) => Err(Error::new(
                 ErrorKind::LimitExceeded,
@@ -68,6 +73,11 @@ impl JsonObject {
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<Json> {
         self.find(key).map(|member| self.json.slice(member.value()))
+    }
+
+    /// Whether there is a member called `key`.
+    pub fn contains_key(&self, key: &str) -> bool {
+        self.find(key).is_some()
     }
 
     /// The text of the string under `key`.
@@ -166,20 +176,11 @@ impl JsonObject {
 
     fn find(&self, key: &str) -> Option<&Member> {
         let text = self.json.as_str().as_bytes();
-        self.own().rfind(|member| {
-            let span = member.key();
-            let written = &text[span.start + 1..span.end - 1];
-            // Most keys differ in their first byte, and an escape only ever makes a key longer.
-            if written
-                .first()
-                .is_some_and(|first| *first != b'\\' && Some(first) != key.as_bytes().first())
-            {
-                false
-            } else if written.len() >= key.len() && written.contains(&b'\\') {
-                self.key(member) == key
-            } else {
-                written == key.as_bytes()
+        self.own().rfind(|member| match member.key() {
+            span if member.has_plain_key => {
+                span.len() == key.len() + 2 && text[span.start + 1..span.end - 1] == *key.as_bytes()
             }
+            _ => self.key(member) == key,
         })
     }
 

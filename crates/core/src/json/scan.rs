@@ -27,6 +27,8 @@ pub(super) struct Member {
     value: (u32, u32),
     /// Whether it belongs to an object that is itself a member of the indexed one.
     pub(super) nested: bool,
+    /// Whether its key surely has no escape, and so reads as it is written.
+    pub(super) has_plain_key: bool,
 }
 
 impl Member {
@@ -46,6 +48,7 @@ impl Member {
             key: (self.key.0 - start, self.key.1 - start),
             value: (self.value.0 - start, self.value.1 - start),
             nested: false,
+            ..*self
         })
     }
 }
@@ -124,6 +127,7 @@ fn object_end(
             key: (key_start as u32, key_end as u32),
             value: (start as u32, end as u32),
             nested,
+            has_plain_key: skip_plain(text, key_start + 1) + 1 == key_end,
         });
         Ok(end)
     })

@@ -127,6 +127,11 @@ impl ToolList {
         self.0.version
     }
 
+    /// A number that grows with each change, even one that the list does not show.
+    pub(crate) fn built_at(&self) -> u64 {
+        self.0.built_at
+    }
+
     pub(crate) fn kind(&self) -> RunKind {
         self.0.kind
     }

@@ -55,6 +55,10 @@ impl ToolSet {
         }
     }
 
+    pub(crate) fn scope(&self) -> &Arc<Scope> {
+        &self.scope
+    }
+
     pub(crate) fn catalog(&self) -> &Catalog {
         &self.catalog
     }
@@ -125,21 +129,13 @@ impl ToolSet {
         if !self.is_settled() {
             Box::pin(context.unless_cancelled(self.settled_for(name))).await;
         }
-        let (list, arguments) = (self.list(), arguments.into());
-        let (judged_on, latest) = (list.0.built_at, || self.list());
-        let first = run::call(
-            &self.scope,
-            (list, &latest),
-            name,
-            arguments.clone(),
-            context.clone(),
-        )
-        .await;
+        let arguments = arguments.into();
+        let first = run::call(self, name, arguments.clone(), context.clone()).await;
         // The tool changed between the verdict and the sending. See `ToolCall::is_pinned`.
-        if !first.is_outdated || self.list().0.built_at == judged_on {
+        if !first.is_outdated {
             return first.outcome;
         }
-        let second = run::call(&self.scope, (latest(), &latest), name, arguments, context);
+        let second = run::call(self, name, arguments, context);
         Box::pin(second).await.outcome
     }
 
@@ -149,7 +145,7 @@ impl ToolSet {
     /// there is no such tool, or the arguments are past `max_values` or not an object with distinct
     /// keys.
     pub fn explain(&self, name: &str, arguments: impl Into<Json>) -> Result<Explanation> {
-        run::explain(&self.scope, &self.list(), name, arguments.into())
+        run::explain(self, name, arguments.into())
     }
 
     /// Runs `body` as a task or an agent, inside the same hooks as this set's calls.

@@ -1,7 +1,6 @@
 //! The one path that every call takes: to a tool, for a prompt or for a resource.
 
 use std::pin::pin;
-use std::sync::Arc;
 
 use humantime::format_duration;
 use tracing::field::Empty;
@@ -9,7 +8,7 @@ use tracing::{Instrument, Span};
 
 use super::chain::Prepared;
 use super::record::{self, CallRecord};
-use super::{Scope, consent, shielded};
+use super::{Subject, consent, shielded};
 use crate::audit::Trail;
 use crate::json::{Duplicates, Tree};
 use crate::limits::{turn_for_tree, within};
@@ -18,7 +17,7 @@ use crate::text::{excerpt, suggestion};
 use crate::tool::invalid_arguments;
 use crate::{
     ApprovalRequest, CallContext, Error, ErrorKind, Explanation, Json, ListedTool, Origin, Output,
-    Result, Run, ToolCall, ToolId, ToolList, Verdict,
+    Result, Run, ToolCall, ToolId, ToolList, ToolSet, Verdict,
 };
 
 /// How far text inside converted text is converted. Each layer costs one more check.
@@ -27,37 +26,42 @@ const MAX_TEXT_LAYERS: usize = 4;
 /// How a call ended.
 pub(crate) struct Ending {
     pub(crate) outcome: Result<Output>,
-    /// Whether its tool changed after the verdict and before anything was sent.
+    /// Whether its set changed after the verdict, and that kept the call from being sent.
     pub(crate) is_outdated: bool,
 }
 
-/// `list` is what the call is judged on, and `latest` gives the list as it is by then.
 pub(crate) async fn call(
-    scope: &Arc<Scope>,
-    (list, latest): (ToolList, &(dyn Fn() -> ToolList + Sync)),
+    set: &ToolSet,
     name: &str,
     arguments: Json,
     context: CallContext,
 ) -> Ending {
-    let found = find(&list, name);
-    let kind = list.kind();
+    let (scope, list) = (set.scope(), set.list());
+    let subject = match list.find(name) {
+        Some(tool) => Subject::Listed(tool.clone()),
+        None => Subject::Unlisted(ToolId::new(&Origin::Tool, &excerpt(name))),
+    };
+    let (run, judged_on) = (
+        Run::new(scope, list.kind(), subject, context),
+        list.built_at(),
+    );
     // A long call must not keep a replaced list alive.
     drop(list);
-    let id = match &found {
-        Ok(tool) => tool.id().clone(),
-        Err(_) => ToolId::new(&Origin::Tool, &excerpt(name)),
-    };
-    let run = Run::new(scope, kind, id, found.clone().ok(), context);
     let span = CallSpan::start(&run);
 
     let mut record = CallRecord::open(&run, &arguments);
     let trail = record.trail.as_deref_mut();
-    let steps = async { checked_call(&run, &found?, latest, arguments, trail).await };
+    let steps = async {
+        let tool = run.tool().ok_or_else(|| not_found(&set.list(), name))?;
+        checked_call(&run, tool, set, arguments, trail).await
+    };
     let guarded = shielded(Culprit(&run), steps).instrument(span.0.clone());
     let outcome = scope.services.lifecycle.admit(&run, pin!(guarded)).await;
     let is_changed =
         |error: &Error| error.kind() == ErrorKind::DefinitionChanged && !error.may_have_run();
-    let is_outdated = outcome.as_ref().is_err_and(is_changed) && !run.may_have_sent();
+    let is_outdated = outcome.as_ref().is_err_and(is_changed)
+        && !run.may_have_sent()
+        && set.list().built_at() != judged_on;
     let outcome = outcome.map_err(|error| run.chain().after_error(error).ending_call());
     span.end(&outcome);
     Ending {
@@ -119,7 +123,7 @@ impl Drop for CallSpan {
 async fn checked_call(
     run: &Run,
     tool: &ListedTool,
-    latest: &(dyn Fn() -> ToolList + Sync),
+    set: &ToolSet,
     mut arguments: Json,
     mut trail: Option<&mut Trail>,
 ) -> Result<Output> {
@@ -158,7 +162,7 @@ async fn checked_call(
     let attempt = || attempt(run, tool, arguments.clone(), is_pinned);
     let work = async {
         if decision.verdict == Verdict::Ask {
-            Box::pin(judge_again(run, latest(), arguments.clone())).await?;
+            Box::pin(judge_again(run, set.list(), arguments.clone())).await?;
         }
         if let Some(trail) = trail.filter(|_| !tool.definition().is_read_only()) {
             Box::pin(record::started(run, trail)).await?;
@@ -230,13 +234,8 @@ async fn judge_again(run: &Run, latest: ToolList, mut arguments: Json) -> Result
 }
 
 /// What [`judge`] would decide, from the same steps.
-pub(crate) fn explain(
-    scope: &Scope,
-    list: &ToolList,
-    name: &str,
-    mut arguments: Json,
-) -> Result<Explanation> {
-    let tool = &find(list, name)?;
+pub(crate) fn explain(set: &ToolSet, name: &str, mut arguments: Json) -> Result<Explanation> {
+    let (scope, tool) = (set.scope(), &find(&set.list(), name)?);
     let mut layers = 0;
     let (tree, validity) = loop {
         scope.services.settings.limits.check_values(&arguments)?;

@@ -42,9 +42,8 @@ pub struct Run(Arc<RunState>);
 
 struct RunState {
     kind: RunKind,
-    id: ToolId,
+    subject: Subject,
     serial: u64,
-    tool: Option<ListedTool>,
     context: CallContext,
     scope: Arc<Scope>,
     /// Made when first asked for: most runs never are.
@@ -57,6 +56,13 @@ struct RunState {
     is_unsent: AtomicBool,
 }
 
+/// What is running.
+enum Subject {
+    Listed(ListedTool),
+    /// A task, an agent, or a name that no tool has.
+    Unlisted(ToolId),
+}
+
 /// What all runs of one agent share.
 pub(crate) struct Scope {
     pub(crate) agent: String,
@@ -64,19 +70,12 @@ pub(crate) struct Scope {
 }
 
 impl Run {
-    fn new(
-        scope: &Arc<Scope>,
-        kind: RunKind,
-        id: ToolId,
-        tool: Option<ListedTool>,
-        context: CallContext,
-    ) -> Self {
+    fn new(scope: &Arc<Scope>, kind: RunKind, subject: Subject, context: CallContext) -> Self {
         static STARTED: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(RunState {
             kind,
-            id,
+            subject,
             serial: STARTED.fetch_add(1, Ordering::Relaxed),
-            tool,
             context,
             scope: Arc::clone(scope),
             cancellation: Mutex::new(None),
@@ -108,7 +107,7 @@ impl Run {
             .into_iter()
             .fold(context, CallContext::with_call_id);
         let id = ToolId::new(&Origin::Tool, approval.tool());
-        Self::new(&scope, RunKind::Tool, id, None, context)
+        Self::new(&scope, RunKind::Tool, Subject::Unlisted(id), context)
     }
 
     /// What sort of thing is running.
@@ -118,7 +117,10 @@ impl Run {
 
     /// The id, and with it the name, of what is running.
     pub fn id(&self) -> &ToolId {
-        &self.0.id
+        match &self.0.subject {
+            Subject::Listed(tool) => tool.id(),
+            Subject::Unlisted(id) => id,
+        }
     }
 
     /// A number that no other run in this process has. Retries keep it.
@@ -210,7 +212,7 @@ impl Run {
     /// own provider or else the runtime's.
     pub async fn credential(&self, name: &str) -> Result<Secret> {
         let owner = self.id().name();
-        let tool = self.0.tool.as_ref().map(ListedTool::tool);
+        let tool = self.tool().map(ListedTool::tool);
         let Some(tool) = tool.filter(|t| t.definition().credentials().any(|known| known == name))
         else {
             let message = format!(
@@ -228,9 +230,12 @@ impl Run {
         provider.get(name).await
     }
 
-    /// Whether it is a call to a tool that exists.
-    pub(crate) fn is_listed(&self) -> bool {
-        self.0.tool.is_some()
+    /// The tool, if it is a call to one that exists.
+    pub(crate) fn tool(&self) -> Option<&ListedTool> {
+        match &self.0.subject {
+            Subject::Listed(tool) => Some(tool),
+            Subject::Unlisted(_) => None,
+        }
     }
 
     pub(crate) fn label(&self) -> Option<&str> {
@@ -253,10 +258,7 @@ impl Run {
     }
 
     fn chain(&self) -> Chain<'_> {
-        Chain::new(
-            self,
-            self.0.tool.as_ref().and_then(|tool| tool.tool().hook()),
-        )
+        Chain::new(self, self.tool().and_then(|tool| tool.tool().hook()))
     }
 
     fn services(&self) -> &Services {

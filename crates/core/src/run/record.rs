@@ -21,11 +21,7 @@ impl<'a> CallRecord<'a> {
         let in_flight = services.lifecycle.in_flight.token();
         run.emit_with(|| EventKind::ToolCall(arguments.clone()));
         let trail = services.settings.auditor.as_ref().map(|_| {
-            let decision = run
-                .0
-                .tool
-                .as_ref()
-                .map(|tool| tool.standing().decision.clone());
+            let decision = run.tool().map(|tool| tool.standing().decision.clone());
             Box::new(Trail::new(arguments.clone(), decision))
         });
         Self {
@@ -50,9 +46,7 @@ impl<'a> CallRecord<'a> {
         let limit = self.run.services().settings.limits.audit_timeout;
         let is_read_only = self
             .run
-            .0
-            .tool
-            .as_ref()
+            .tool()
             .is_some_and(|it| it.definition().is_read_only());
         match Box::pin(writing.wait(limit)).await {
             Err(overdue @ Unwritten::Overdue(_)) if is_read_only && outcome.is_ok() => {

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::chain::{Chain, Prepared};
-use super::{Scope, shielded};
+use super::{Scope, Subject, shielded};
 use crate::{CallContext, Error, Hook, Json, Origin, Output, Result, Run, RunKind, ToolId};
 
 /// Describes a task or agent run for [`ToolSet::run`](crate::ToolSet::run).
@@ -57,7 +57,7 @@ impl RunSpec {
         mut input: Json,
         mut body: impl FnMut(Run, Json) -> F,
     ) -> Result<Output> {
-        let run = Run::new(scope, self.kind, self.id, None, self.context);
+        let run = Run::new(scope, self.kind, Subject::Unlisted(self.id), self.context);
         let lifecycle = &scope.services.lifecycle;
         let _in_flight = lifecycle.in_flight.token();
         let abandoned = run.cancellation().on_drop();

@@ -7,7 +7,7 @@ use toolrack_mcp_wire::{Message, RpcError, Undecodable, encode};
 const PAYLOAD: &str = r#"{"z":1.50, "a":123456789012345678901234567890}"#;
 
 fn decode(text: &str) -> Result<Message, Undecodable> {
-    Message::decode(text.to_owned().into(), 4)
+    Message::decode(&text.to_owned().into(), 4)
 }
 
 fn raw(text: &str) -> Json {
@@ -17,7 +17,7 @@ fn raw(text: &str) -> Json {
 fn written(write: impl FnOnce(&mut Vec<u8>)) -> Message {
     let mut out = Vec::new();
     write(&mut out);
-    Message::decode(out.into(), 4).unwrap()
+    Message::decode(&out.into(), 4).unwrap()
 }
 
 #[test]

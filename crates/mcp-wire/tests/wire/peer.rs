@@ -15,7 +15,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 fn receive(peer: &Peer, message: impl ToString) -> Option<Received> {
     let text = message.to_string().replacen('{', r#"{"jsonrpc":"2.0","#, 1);
-    peer.receive(Message::decode(text.into(), 8).unwrap())
+    peer.receive(Message::decode(&text.into(), 8).unwrap())
 }
 
 fn answer(id: u64) -> Value {

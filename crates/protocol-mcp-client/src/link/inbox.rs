@@ -55,7 +55,7 @@ impl Inbox<'_> {
     ) -> Option<Json> {
         let (peer, max_depth) = (&self.state.peer, self.state.settings.common.max_depth);
         let fail = |id: Option<u64>, failure| id.is_some_and(|id| peer.settle(id, Err(failure)));
-        match (Message::decode(bytes.clone(), max_depth), skipped) {
+        match (Message::decode(&bytes, max_depth), skipped) {
             (Err(Undecodable::Batch(batch)), _) => return Some(batch),
             (Ok(response), Some(failure)) if response.method().is_none() => {
                 fail(response.our_id(), failure.clone());

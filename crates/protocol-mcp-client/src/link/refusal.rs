@@ -44,7 +44,7 @@ impl Http {
         let is_page = has_type(&response, "text/html");
         let body = tokio::time::timeout(BODY_TIMEOUT, read_body(response, BODY_BYTES)).await;
         let body = body.ok().and_then(Result::ok).unwrap_or_default();
-        let message = Message::decode(body.clone(), toolrack_mcp_wire::MAX_DEPTH).ok();
+        let message = Message::decode(&body, toolrack_mcp_wire::MAX_DEPTH).ok();
         let error = message.as_ref().and_then(Message::error);
         // Without its envelope, the same refusal of two requests reads the same.
         let text = match error.clone() {

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use toolrack_core::{Agent, ErrorKind, FnTool, Output, Permissions, Result, Runtime, ToolSet};
+use toolrack_core::{
+    Agent, AgentView, ErrorKind, FnTool, Output, Permissions, Plugin, Result, Runtime, ToolFeed,
+    ToolSet, async_trait,
+};
 use toolrack_protocol_mcp_client::{self as mcp, Connections, External, McpClient, Server, State};
 use toolrack_testkit::mcp::{Event, Fault, MockServer, MockTool, RunningServer, Seen, Step};
 
@@ -57,6 +60,37 @@ async fn a_server_and_its_agent_are_added_and_removed() {
     assert!(tools.list().is_empty() && connections.all().is_empty());
     closed(&mock).await;
     connections.set(in_memory("s", &mock)).await.unwrap();
+    assert_eq!(write(&tools).await.unwrap().text(), "new");
+}
+
+#[tokio::test]
+async fn an_agent_whose_server_is_removed_while_it_is_added_gets_the_next_of_that_name() {
+    /// Runs after the client has handed out the feed, and before the agent is in the runtime.
+    struct Remover(Connections);
+
+    #[async_trait]
+    impl Plugin for Remover {
+        fn name(&self) -> &str {
+            "remover"
+        }
+
+        async fn resolve_agent_tools(&self, _: &AgentView) -> Result<Vec<ToolFeed>> {
+            self.0.remove("s").unwrap();
+            Ok(Vec::new())
+        }
+    }
+
+    let (old, new) = (mock("old").start(), mock("new").start());
+    let client = McpClient::new().server(in_memory("s", &old));
+    let connections = client.connections();
+    let rack = Runtime::builder().plugin(client);
+    let rack = rack.plugin(Remover(connections.clone()));
+    let rack = rack.start().await.unwrap();
+    let agent = Agent::new("a").with(mcp::servers(["s"]));
+    let tools = rack.set_agent(agent).await.unwrap();
+    assert!(tools.list().is_empty());
+
+    connections.set(in_memory("s", &new)).await.unwrap();
     assert_eq!(write(&tools).await.unwrap().text(), "new");
 }
 

@@ -113,7 +113,7 @@ impl Connection {
                 Incoming::decode(bytes, settings, peer.revision() == Some(WITH_BATCHES))
             }
             Line::TooLong(outline) => {
-                Incoming::One(match Message::decode(outline, settings.max_depth) {
+                Incoming::One(match Message::decode(&outline, settings.max_depth) {
                     // What is left of an answer dismisses its question.
                     Ok(rest) if rest.method().is_none() || !rest.has("id") => Ok(rest),
                     rest => Err(too_large(

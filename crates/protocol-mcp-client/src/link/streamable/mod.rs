@@ -53,7 +53,7 @@ impl Streamable {
         }
         let body = http.body(response).message().await?;
         // The body of a 202 is a courtesy such as "Accepted", unless it is the answer after all.
-        let is_message = || Message::decode(body.clone(), toolrack_mcp_wire::MAX_DEPTH).is_ok();
+        let is_message = || Message::decode(&body, toolrack_mcp_wire::MAX_DEPTH).is_ok();
         if !body.is_empty() && (!is_deferred || is_message()) {
             http.receive(Line::Complete(body.clone()), Some(id)).await?;
         }

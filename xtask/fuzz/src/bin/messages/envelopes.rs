@@ -12,7 +12,7 @@ use crate::scanning::depth;
 const MAX_DEPTH: usize = 6;
 
 pub(crate) fn check_message(data: &[u8]) {
-    let decoded = Message::decode(Bytes::copy_from_slice(data), MAX_DEPTH);
+    let decoded = Message::decode(&Bytes::copy_from_slice(data), MAX_DEPTH);
     let text = crate::scanning::by_serde(data);
     let Some(text) = text.map(RawValue::get) else {
         return assert!(matches!(decoded, Err(Undecodable::NotJson(_))));
@@ -61,7 +61,7 @@ fn check_error_round_trip(id: Option<Json>, error: &RpcError) {
     encode::error(&mut out, id.as_ref(), error);
     encode::onto_one_line(&mut out);
     assert!(!out.contains(&b'\n') && !out.contains(&b'\r'));
-    let message = Message::decode(out.into(), usize::MAX).unwrap();
+    let message = Message::decode(&out.into(), usize::MAX).unwrap();
     let again = message.error().unwrap();
     let flat = |json: &Option<Json>| Some(json.as_ref()?.as_str().replace(['\n', '\r'], " "));
     assert_eq!(flat(&message.id()), flat(&id));

@@ -1,7 +1,7 @@
 //! One end of a JSON-RPC connection, for a client and a server alike.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,7 +27,7 @@ pub struct Peer<E> {
     revision: Mutex<Option<&'static str>>,
     last_id: AtomicU64,
     /// Our requests, or `None` once no answer can come.
-    outgoing: Mutex<Option<BTreeMap<u64, Arc<Mailbox<E>>>>>,
+    outgoing: Mutex<Option<HashMap<u64, Arc<Mailbox<E>>>>>,
     /// The other side's requests, by [`key`].
     incoming: Mutex<HashMap<Json, AbortHandle>>,
 }
@@ -45,7 +45,7 @@ impl<E> Default for Peer<E> {
         Self {
             revision: Mutex::default(),
             last_id: AtomicU64::default(),
-            outgoing: Mutex::new(Some(BTreeMap::new())),
+            outgoing: Mutex::new(Some(HashMap::new())),
             incoming: Mutex::default(),
         }
     }
@@ -119,10 +119,8 @@ impl<E: Clone> Peer<E> {
             reports: Mutex::default(),
             progressed: Notify::new(),
         });
-        self.outgoing
-            .lock()
-            .as_mut()?
-            .insert(id, Arc::clone(&mailbox));
+        let theirs = Arc::clone(&mailbox);
+        self.outgoing.lock().as_mut()?.insert(id, theirs);
         Some(Pending {
             peer: self,
             id,
@@ -135,33 +133,34 @@ impl<E: Clone> Peer<E> {
         self.last_id.load(Ordering::Relaxed)
     }
 
-    /// How many requests of ours wait for an answer, and the id of one.
-    pub fn waiting(&self) -> (usize, Option<u64>) {
+    /// How many requests of ours wait for an answer.
+    pub fn waiting(&self) -> usize {
+        self.outgoing.lock().as_ref().map_or(0, HashMap::len)
+    }
+
+    /// The id of our request that waits, if there is just one.
+    pub fn only_waiting(&self) -> Option<u64> {
         let outgoing = self.outgoing.lock();
-        outgoing
-            .as_ref()
-            .map_or((0, None), |all| (all.len(), all.keys().next().copied()))
+        let all = outgoing.as_ref().filter(|all| all.len() == 1)?;
+        all.keys().next().copied()
     }
 
     /// Whether our request `id` waits for an answer.
     pub fn is_waiting(&self, id: u64) -> bool {
-        self.outgoing
-            .lock()
-            .as_ref()
-            .is_some_and(|all| all.contains_key(&id))
+        let outgoing = self.outgoing.lock();
+        outgoing.as_ref().is_some_and(|all| all.contains_key(&id))
     }
 
     /// Ends the wait for our request `id` with `outcome`, and says whether it was waiting.
     pub fn settle(&self, id: u64, outcome: Result<Message, E>) -> bool {
-        self.take(Some(id))
-            .map(|mailbox| mailbox.deliver(outcome))
-            .is_some()
+        let mailbox = self.take(Some(id));
+        mailbox.map(|mailbox| mailbox.deliver(outcome)).is_some()
     }
 
     /// Fails every request of ours with `error`, and takes no more.
     pub fn close(&self, error: &E) {
         let outgoing = self.outgoing.lock().take();
-        for mailbox in outgoing.into_iter().flat_map(BTreeMap::into_values) {
+        for mailbox in outgoing.into_iter().flat_map(HashMap::into_values) {
             mailbox.deliver(Err(error.clone()));
         }
     }

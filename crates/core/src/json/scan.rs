@@ -69,7 +69,8 @@ pub(super) fn members(text: &[u8], max_depth: usize) -> Scanned<Vec<Member>> {
     if u32::try_from(text.len()).is_err() {
         return Err(Fault::Syntax);
     }
-    let mut found = Vec::with_capacity(8);
+    // Enough for a plain call, and small enough for the allocator to free without a lock.
+    let mut found = Vec::with_capacity(6);
     if object_end(text, 0, max_depth, false, &mut found)? == text.len() {
         Ok(found)
     } else {

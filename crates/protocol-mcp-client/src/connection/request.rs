@@ -144,11 +144,11 @@ impl Shared {
         let outcome = session.send(Request { span, ..request }, patience).await;
         traced.iter_mut().for_each(|span| span.end(&outcome));
         if let Ok(result) = &outcome {
-            session.liveness().was_useful.store(true, Ordering::Relaxed);
+            session.liveness().was_useful.get_or_init(|| ());
             if let Some(failure) = session.blamed_in(result) {
                 Box::pin(session.diagnose(&failure)).await;
                 self.strike(&session, &failure);
-            } else {
+            } else if session.is_stateful_http() {
                 self.strikes.store(0, Ordering::Relaxed);
             }
         }

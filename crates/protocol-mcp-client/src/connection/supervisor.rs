@@ -200,8 +200,7 @@ impl Supervisor {
         };
         Loss::Lost {
             error: Error::new(ErrorKind::ServerUnavailable, cause),
-            was_healthy: session.liveness().was_useful.load(Ordering::Relaxed)
-                || ready.elapsed() >= STABLE,
+            was_healthy: session.liveness().was_useful.get().is_some() || ready.elapsed() >= STABLE,
         }
     }
 

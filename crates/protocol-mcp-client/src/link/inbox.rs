@@ -100,20 +100,16 @@ impl Inbox<'_> {
     /// about it. With several in flight it is left to their deadlines.
     fn on_stray(&self, response: Message, answering: Option<u64>) {
         let LinkState { peer, strays, .. } = self.state;
-        let error = self
-            .state
-            .result_of(&response)
-            .err()
-            .filter(|_| response.id().is_none());
-        match (error, answering) {
+        let error = self.state.result_of(&response).err();
+        match (error.filter(|_| response.id().is_none()), answering) {
             // An answer that came after its request was given up.
             (None, _) if response.our_id().is_some() => {}
             (None, _) => self.on_noise(response.as_json().as_str().as_bytes()),
             (Some(_), Some(id)) => drop(peer.settle(id, Ok(response))),
             (Some(failure), None) => {
                 let problem = format!("it sent an error that names no request: {failure}");
-                match peer.waiting() {
-                    (1, Some(id)) if !strays.may_answer_notification() => {
+                match peer.only_waiting() {
+                    Some(id) if !strays.may_answer_notification() => {
                         peer.settle(id, Err(Failure::Garbled(problem)));
                     }
                     _ => tracing::debug!(server = self.state.settings.name, ?problem),

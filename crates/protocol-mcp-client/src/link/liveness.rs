@@ -1,7 +1,7 @@
 //! Whether a connection still takes new requests, and what shows that it works.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 
 use tokio_util::sync::CancellationToken;
 
@@ -10,7 +10,7 @@ pub(crate) struct Liveness {
     /// How many messages the server has sent.
     pub(crate) heard: AtomicU64,
     /// Set once the server has served a caller, which shows that it is in no crash loop.
-    pub(crate) was_useful: AtomicBool,
+    pub(crate) was_useful: OnceLock<()>,
     cause: OnceLock<String>,
     retired: CancellationToken,
 }

@@ -155,7 +155,7 @@ impl Shared {
         reading: impl Future<Output = Ending>,
         writer: &mut (impl AsyncWrite + Unpin),
     ) -> Ending {
-        let is_busy = || self.state.peer.waiting().0 > 1;
+        let is_busy = || self.state.peer.waiting() > 1;
         let stuck = async {
             self.closing.cancelled().await;
             tokio::time::sleep(LAST_WORDS).await;

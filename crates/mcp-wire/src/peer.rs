@@ -2,14 +2,17 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
 use futures_util::future::{AbortHandle, AbortRegistration, Abortable};
+use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use toolrack_core::{Json, JsonObject, Progress};
 
 use crate::names::{Era, meta};
@@ -27,17 +30,19 @@ pub struct Peer<E> {
     revision: Mutex<Option<&'static str>>,
     last_id: AtomicU64,
     /// Our requests, or `None` once no answer can come.
-    outgoing: Mutex<Option<HashMap<u64, Arc<Mailbox<E>>>>>,
+    outgoing: Mutex<Option<Mailboxes<E>>>,
     /// The other side's requests, by [`key`].
     incoming: Mutex<HashMap<Json, AbortHandle>>,
 }
 
+type Mailboxes<E> = HashMap<u64, Arc<Mailbox<E>>, RandomState>;
+
 #[derive(Debug)]
 struct Mailbox<E> {
     answer: Mutex<Option<Result<Message, E>>>,
-    answered: Notify,
+    answered: AtomicWaker,
     reports: Mutex<VecDeque<Progress>>,
-    progressed: Notify,
+    progressed: AtomicWaker,
 }
 
 impl<E> Default for Peer<E> {
@@ -45,7 +50,7 @@ impl<E> Default for Peer<E> {
         Self {
             revision: Mutex::default(),
             last_id: AtomicU64::default(),
-            outgoing: Mutex::new(Some(HashMap::new())),
+            outgoing: Mutex::new(Some(HashMap::default())),
             incoming: Mutex::default(),
         }
     }
@@ -106,7 +111,7 @@ impl<E: Clone> Peer<E> {
             reports.pop_front();
         }
         reports.push_back(report);
-        mailbox.progressed.notify_one();
+        mailbox.progressed.wake();
         Some(())
     }
 
@@ -115,9 +120,9 @@ impl<E: Clone> Peer<E> {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let mailbox = Arc::new(Mailbox {
             answer: Mutex::new(None),
-            answered: Notify::new(),
+            answered: AtomicWaker::new(),
             reports: Mutex::default(),
-            progressed: Notify::new(),
+            progressed: AtomicWaker::new(),
         });
         let theirs = Arc::clone(&mailbox);
         self.outgoing.lock().as_mut()?.insert(id, theirs);
@@ -223,12 +228,11 @@ pub struct Pending<'a, E: Clone> {
 impl<E: Clone> Pending<'_, E> {
     /// Waits for the response.
     pub async fn answer(&self) -> Result<Message, E> {
-        loop {
-            match self.take_answer() {
-                Some(answer) => return answer,
-                None => self.mailbox.answered.notified().await,
-            }
-        }
+        poll_fn(|cx| {
+            self.mailbox.answered.register(cx.waker());
+            self.take_answer().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
     /// The response, if it has come.
@@ -247,10 +251,15 @@ impl<E: Clone> Pending<'_, E> {
     ) -> Option<T> {
         let mut abandoned = OnDrop(Some(|| cancel(encode::cancellation(self.id))));
         loop {
+            let progressed = poll_fn(|cx| {
+                self.mailbox.progressed.register(cx.waker());
+                let reports = self.mailbox.reports.lock();
+                reports.front().map_or(Poll::Pending, |_| Poll::Ready(()))
+            });
             let ended = tokio::select! {
                 biased;
                 ended = &mut outcome => Some(ended),
-                () = self.mailbox.progressed.notified() => None,
+                () = progressed => None,
                 () = tokio::time::sleep(patience) => return None,
             };
             let reports = std::mem::take(&mut *self.mailbox.reports.lock());
@@ -275,7 +284,7 @@ impl<E: Clone> Drop for Pending<'_, E> {
 impl<E> Mailbox<E> {
     fn deliver(&self, outcome: Result<Message, E>) {
         *self.answer.lock() = Some(outcome);
-        self.answered.notify_one();
+        self.answered.wake();
     }
 }
 

@@ -172,10 +172,7 @@ impl ServeSection {
 
 #[cfg(feature = "serve")]
 impl ServeSection {
-    #[cfg_attr(
-        not(any(feature = "api-key", feature = "jwt")),
-        allow(unused_mut, unused_variables)
-    )]
+    #[cfg_attr(not(feature = "api-key"), allow(unused_mut, unused_variables))]
     pub(crate) async fn auth(
         &self,
         fallback: &str,

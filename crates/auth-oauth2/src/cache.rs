@@ -195,7 +195,7 @@ impl Cache {
 }
 
 /// No pause after no setback, up to a second after one, and doubling to half a minute.
-fn pause(setbacks: u32) -> Duration {
+pub(crate) fn pause(setbacks: u32) -> Duration {
     const BACKOFF: Backoff = Backoff::new(u32::MAX).first_delay(Duration::from_secs(1));
     setbacks
         .checked_sub(1)

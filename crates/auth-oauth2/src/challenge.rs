@@ -6,11 +6,12 @@
 use http::HeaderMap;
 use http::header::WWW_AUTHENTICATE;
 
-/// What the `Bearer` challenge of a 401 says about getting a token.
+/// What the `Bearer` challenge of a 401 or 403 says about getting a token.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Challenge {
     pub(crate) metadata_url: Option<String>,
     pub(crate) scope: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
 impl Challenge {
@@ -31,6 +32,7 @@ impl Challenge {
             match name.map(str::to_ascii_lowercase).as_deref() {
                 Some("resource_metadata") if in_bearer => challenge.metadata_url = value,
                 Some("scope") if in_bearer => challenge.scope = value,
+                Some("error") if in_bearer => challenge.error = value,
                 _ => {}
             }
         }

@@ -5,6 +5,7 @@ use toolrack_core::{Error, ErrorKind, Result};
 use toolrack_net::shown;
 use url::Url;
 
+use crate::AuthMethod;
 use crate::challenge::Challenge;
 use crate::transport::{FetchError, Target, Transport};
 
@@ -29,6 +30,9 @@ pub(crate) struct IssuerMetadata {
     pub(crate) auth_methods: Option<Vec<String>>,
     #[serde(rename = "token_endpoint_auth_signing_alg_values_supported")]
     pub(crate) algorithms: Option<Vec<String>>,
+    #[cfg(feature = "login")]
+    #[serde(flatten)]
+    pub(crate) login: crate::login::LoginMetadata,
 }
 
 impl IssuerMetadata {
@@ -37,6 +41,19 @@ impl IssuerMetadata {
         Self {
             issuer: issuer.map(|issuer| issuer.name.clone()),
             ..Self::default()
+        }
+    }
+
+    pub(crate) fn offers_auth_method(&self, name: &str) -> bool {
+        self.auth_methods.iter().flatten().any(|it| it == name)
+    }
+
+    /// Where a client's secret goes, unless the user says.
+    pub(crate) fn auth_method(&self) -> AuthMethod {
+        let offers = |name| self.offers_auth_method(name);
+        match offers("client_secret_post") && !offers("client_secret_basic") {
+            true => AuthMethod::Post,
+            false => AuthMethod::Basic,
         }
     }
 }
@@ -148,15 +165,20 @@ impl Resource {
         challenge: Option<&Challenge>,
         transport: &Transport,
     ) -> Self {
-        let (name, url) = match Self::discover(server, challenge, transport).await {
-            Ok(Some((_, found))) => (found.name, found.url),
-            _ => {
-                let url = at(server, server.path());
-                (url.as_str().trim_end_matches('/').to_owned(), url)
-            }
-        };
+        match Self::discover(server, challenge, transport).await {
+            Ok(Some((_, found))) => Self {
+                scope: None,
+                ..found
+            },
+            _ => Self::at(server),
+        }
+    }
+
+    /// A server that says nothing about itself.
+    pub(crate) fn at(server: &Url) -> Self {
+        let url = at(server, server.path());
         Self {
-            name,
+            name: url.as_str().trim_end_matches('/').to_owned(),
             url,
             scope: None,
         }
@@ -213,7 +235,7 @@ impl Resource {
         if challenge.is_none() && !is_unavailable(&failures) {
             return Ok(None);
         }
-        let way_out = "check the server's URL, or set `issuer` or `token_url`";
+        let way_out = "check the server's URL, or set `issuer`";
         Err(not_found("the server's OAuth2 issuer", &failures, way_out))
     }
 }

@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::challenge::Challenge;
 use crate::discovery::{Issuer, IssuerMetadata, Resource, covers};
-use crate::exchange::{Endpoint, Token, exchange};
+use crate::exchange::{Token, TokenEndpoint, exchange};
 use crate::settings::Settings;
 use crate::transport::Transport;
 
@@ -39,7 +39,7 @@ pub(crate) struct Fetcher {
 #[derive(Default, Clone)]
 struct Found {
     challenge: Option<Challenge>,
-    endpoint: Option<Arc<Endpoint>>,
+    endpoint: Option<Arc<TokenEndpoint>>,
 }
 
 impl Fetcher {
@@ -124,7 +124,7 @@ impl Fetcher {
         }
     }
 
-    async fn endpoint(&self) -> Result<Option<Arc<Endpoint>>> {
+    async fn endpoint(&self) -> Result<Option<Arc<TokenEndpoint>>> {
         let known = self.found.lock().clone();
         if known.endpoint.is_some() {
             return Ok(known.endpoint);
@@ -137,7 +137,7 @@ impl Fetcher {
         Ok(endpoint)
     }
 
-    async fn discover(&self, challenge: Option<&Challenge>) -> Result<Option<Endpoint>> {
+    async fn discover(&self, challenge: Option<&Challenge>) -> Result<Option<TokenEndpoint>> {
         let transport = &self.transport;
         let (target, metadata, resource) = match (&self.start, self.server.get()) {
             (Start::TokenUrl(url, issuer), _) => (
@@ -167,7 +167,7 @@ impl Fetcher {
             (None, Some(server)) => Some(Resource::of(server, challenge, transport).await),
             (resource, _) => resource,
         };
-        Ok(Some(Endpoint {
+        Ok(Some(TokenEndpoint {
             target,
             metadata,
             resource,

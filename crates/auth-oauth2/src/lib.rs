@@ -14,18 +14,25 @@
 //! # Ok::<(), toolrack_core::Error>(())
 //! ```
 //!
+//! The feature `login` adds `Login`, a signer whose tokens come from a person's log-in.
+//!
 //! The feature `resource-server` adds the other side: `BearerTokens` checks the tokens of a host's
 //! callers, and tells them where to get one.
 
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod answer;
 mod assertion;
+mod audience;
 mod builder;
 mod cache;
 mod challenge;
 mod discovery;
+mod endpoint;
 mod exchange;
 mod fetcher;
+#[cfg(feature = "login")]
+mod login;
 mod refusal;
 #[cfg(feature = "resource-server")]
 mod resource_server;
@@ -35,6 +42,11 @@ mod signer;
 mod transport;
 
 pub use builder::ClientCredentialsBuilder;
+#[cfg(feature = "login")]
+pub use login::{
+    BrowserLogin, DeviceLogin, EncryptedTokens, Login, LoginBuilder, LoginStatus, Logout,
+    TokenFolder, TokenStore,
+};
 #[cfg(feature = "resource-server")]
 pub use resource_server::{BearerTokens, JwtIssuer};
 pub use secret_source::SecretSource;

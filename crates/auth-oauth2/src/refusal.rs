@@ -15,24 +15,27 @@ const MAX_QUOTED_CHARS: usize = 300;
 /// Text that shares this many bytes in a row with a secret is taken to repeat it.
 const TELLING_RUN: usize = 8;
 
-const PUBLIC_FIELDS: [&str; 6] = [
+const PUBLIC_FIELDS: [&str; 8] = [
     "audience",
     "client_assertion_type",
     "client_id",
     "grant_type",
+    "redirect_uri",
     "resource",
     "scope",
+    "token_type_hint",
 ];
 
-/// A token request, as it was sent.
-pub(crate) struct Attempt {
-    pub(crate) request: Request,
-    pub(crate) target: Target,
-    pub(crate) proof: Proof,
-    pub(crate) secret: Option<Secret>,
+/// A request to an issuer, as it was sent.
+pub(crate) struct Attempt<'a> {
+    pub(crate) request: &'a Request,
+    pub(crate) target: &'a Target,
+    pub(crate) role: &'a str,
+    pub(crate) proof: Option<Proof>,
+    pub(crate) secret: Option<&'a Secret>,
 }
 
-impl Attempt {
+impl Attempt<'_> {
     /// Fails if the answer is a refusal. Some come with status 200.
     pub(crate) fn check(&self, status: StatusCode, body: &[u8]) -> Result<()> {
         let answer: Value = serde_json::from_slice(body).unwrap_or_default();
@@ -47,10 +50,7 @@ impl Attempt {
         let secrets = self.secrets();
         let mut said = status.to_string();
         for text in [code, description].into_iter().flatten() {
-            let text = text.chars().take(MAX_QUOTED_CHARS);
-            let text: String = text
-                .map(|it| if it.is_control() { ' ' } else { it })
-                .collect();
+            let text = quotable(text);
             if !secrets.iter().any(|secret| repeats(&text, secret)) {
                 said = format!("{said}: {text}");
             }
@@ -63,6 +63,8 @@ impl Attempt {
         } else if code.is_some() || matches!(status.as_u16(), 400 | 401 | 403) {
             let advice = self.advice(code, description.unwrap_or_default());
             (ErrorKind::AuthFailed, "refused", advice)
+        } else if self.proof.is_none() {
+            (ErrorKind::ServerUnavailable, "is not working", "")
         } else {
             (
                 ErrorKind::InvalidConfig,
@@ -71,7 +73,8 @@ impl Attempt {
             )
         };
         let (url, pause) = (&self.target.name, self.target.throttle.note());
-        let message = format!("the OAuth2 token endpoint {url} {verb} ({said}){advice}{pause}");
+        let role = self.role;
+        let message = format!("the OAuth2 {role} endpoint {url} {verb} ({said}){advice}{pause}");
         Err(Error::new(kind, message))
     }
 
@@ -83,19 +86,20 @@ impl Attempt {
         match (code, self.proof) {
             _ if is_resource => "; check `resource`, or leave it out with `resource = \"\"`",
             (Some("invalid_scope"), _) => "; check `scope`",
-            (Some("invalid_client") | None, Proof::Secret) => {
+            (Some("invalid_client"), None) => "; check `client_id` and `client_secret`",
+            (Some("invalid_client") | None, Some(Proof::Secret)) => {
                 "; check `client_id`, the secret and `auth_method`"
             }
-            (_, Proof::Secret) => "",
-            (_, Proof::PrivateKey) => {
+            (_, Some(Proof::Secret) | None) => "",
+            (_, Some(Proof::PrivateKey)) => {
                 "; check `client_id`, the key, its `key_id` or `certificate`, and \
                  `assertion_audience`, which for Okta and some others must be this endpoint's URL"
             }
-            (_, Proof::ClientAssertion) => {
+            (_, Some(Proof::ClientAssertion)) => {
                 "; check `client_id`, and that the issuer trusts the `iss`, `sub` and `aud` of \
                  `client_assertion`"
             }
-            (_, Proof::Assertion) => {
+            (_, Some(Proof::Assertion)) => {
                 "; if the issuer takes the JWT in place of a secret, as Entra does, give it as \
                  `client_assertion`"
             }
@@ -104,7 +108,7 @@ impl Attempt {
 
     /// Every secret of the request, both as we hold it and as it travelled.
     fn secrets(&self) -> Vec<String> {
-        let sent = &self.request;
+        let sent = self.request;
         let in_url = url_secrets(&sent.url).into_iter();
         let mut secrets: Vec<_> = form_urlencoded::parse(&sent.body)
             .filter(|(name, _)| !PUBLIC_FIELDS.contains(&name.as_ref()))
@@ -127,6 +131,14 @@ impl Attempt {
         );
         secrets
     }
+}
+
+/// The start of an issuer's text, on one line.
+pub(crate) fn quotable(text: &str) -> String {
+    let start = text.chars().take(MAX_QUOTED_CHARS);
+    start
+        .map(|it| if it.is_control() { ' ' } else { it })
+        .collect()
 }
 
 /// Whether `text` has any telling part of `secret`: issuers cut short what they quote.

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use oauth2::AuthType;
 use serde::Deserialize;
 use toolrack_core::{Error, ErrorKind, Result, Secret};
 
@@ -39,6 +40,15 @@ impl FromStr for AuthMethod {
             "basic" | "client_secret_basic" => Ok(Self::Basic),
             "post" | "client_secret_post" => Ok(Self::Post),
             _ => Err(invalid("`auth_method` must be \"basic\" or \"post\"")),
+        }
+    }
+}
+
+impl AuthMethod {
+    pub(crate) fn auth_type(self) -> AuthType {
+        match self {
+            Self::Basic => AuthType::BasicAuth,
+            Self::Post => AuthType::RequestBody,
         }
     }
 }

@@ -2,19 +2,17 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use http::header::{ACCEPT, AUTHORIZATION};
-use http::{HeaderMap, Method};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
 use toolrack_core::{Error, ErrorKind, Result, async_trait};
 use toolrack_http::{OutgoingRequest, Signer};
 use toolrack_net::shown;
 use url::Url;
 
+use crate::audience::Audience;
 use crate::cache::Cache;
 use crate::challenge::Challenge;
-use crate::discovery::covers;
 use crate::fetcher::Fetcher;
 
 /// Signs requests with an OAuth2 access token that the client gets in its own name.
@@ -41,29 +39,15 @@ use crate::fetcher::Fetcher;
 #[derive(Clone)]
 pub struct ClientCredentials {
     cache: Arc<Cache>,
-    opened_event_stream: Arc<AtomicBool>,
+    audience: Arc<Audience>,
 }
 
 impl ClientCredentials {
     pub(crate) fn new(fetcher: Fetcher) -> Self {
         Self {
             cache: Cache::new(fetcher),
-            opened_event_stream: Arc::default(),
+            audience: Arc::default(),
         }
-    }
-
-    /// Whether `request`, which goes to the origin of `resource`, is one to that resource.
-    fn belongs_to(&self, resource: &Url, request: &OutgoingRequest) -> bool {
-        let accept = request.headers().get(ACCEPT).map(|value| value.to_str());
-        let streams = matches!(accept, Some(Ok(types)) if types.contains("text/event-stream"));
-        if covers(resource, request.url()) {
-            let opens = streams && request.method() == Method::GET;
-            self.opened_event_stream.fetch_or(opens, Relaxed);
-            return true;
-        }
-        // A legacy SSE server takes its messages at another path, which it names on its stream.
-        // Unlike those of Streamable HTTP, these requests accept no stream in return.
-        request.method() == Method::POST && !streams && self.opened_event_stream.load(Relaxed)
     }
 }
 
@@ -79,7 +63,7 @@ impl Signer for ClientCredentials {
         }
         let token = self.cache.token().await?;
         if let Some(resource) = &token.resource
-            && !self.belongs_to(resource, request)
+            && !self.audience.includes(resource, request)
         {
             return Err(second_resource(resource, url));
         }

@@ -146,6 +146,16 @@ impl Target {
             .map_err(|_| FetchError::Absent(format!("{name} does not answer with metadata")))
     }
 
+    /// The start of the answer to `request`, whose body may be a stream without end.
+    #[cfg(feature = "login")]
+    pub(crate) async fn head_of(&self, request: Request) -> Result<(StatusCode, HeaderMap)> {
+        let response = self.client.send(request).await.map_err(|error| {
+            let message = format!("{} cannot be reached: {error}", self.name);
+            Error::new(ErrorKind::ServerUnavailable, message)
+        })?;
+        Ok((response.status(), response.headers().clone()))
+    }
+
     /// Sends `request` and reads the whole answer. The deadline is the caller's.
     pub(crate) async fn send(&self, request: Request) -> Result<(StatusCode, Bytes), FetchError> {
         let url = &self.name;

@@ -1,5 +1,6 @@
 //! What to try next, after a failure.
 
+use toolrack_core::text::shell_word;
 use toolrack_core::{Error, ErrorKind};
 use toolrack_protocol_mcp_client::Transport;
 
@@ -8,7 +9,7 @@ use crate::options::{Command, Options};
 /// The start of a command line that uses the same file.
 pub(crate) fn command(options: &Options) -> String {
     match &options.config {
-        Some(file) => format!("toolrack -c {}", quoted(&file.to_string_lossy())),
+        Some(file) => format!("toolrack -c {}", shell_word(&file.to_string_lossy())),
         None => "toolrack".to_owned(),
     }
 }
@@ -53,15 +54,14 @@ pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static
             ErrorKind::InvalidConfig
             | ErrorKind::InvalidPermission
             | ErrorKind::ToolNameCollision
+            | ErrorKind::LoginRequired
             | ErrorKind::LimitExceeded,
             _,
         ) => {
             return None;
         }
         (ErrorKind::CredentialNotFound, _) => "store the secret there, or correct the reference",
-        (ErrorKind::AuthFailed, _) => {
-            "check the credentials in `headers` or `oauth2`; there is no browser log-in"
-        }
+        (ErrorKind::AuthFailed, _) => "check the credentials in `headers` or `oauth2`",
         _ if says("`server/discover` failed") && says("JSON-RPC error") => {
             "it may not speak 2026-07-28; leave `protocol` out, or set it to \"auto\""
         }
@@ -78,16 +78,4 @@ pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static
         }
         _ => "check that it is running, and that `url` has its port and path, often /mcp or /sse",
     })
-}
-
-/// One word for a POSIX shell.
-fn quoted(word: &str) -> String {
-    if word
-        .chars()
-        .all(|c| c.is_alphanumeric() || "/._-".contains(c))
-    {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
 }

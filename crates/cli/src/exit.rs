@@ -62,7 +62,7 @@ fn status(kind: ErrorKind) -> u8 {
     match kind {
         InvalidConfig | InvalidName | InvalidPermission | InvalidArguments | AgentNotFound
         | ToolNotFound | ToolNameCollision | ApprovalNotFound | SkillNotFound => 2,
-        AuthFailed | CredentialNotFound | CredentialNotDeclared => 3,
+        AuthFailed | LoginRequired | CredentialNotFound | CredentialNotDeclared => 3,
         ServerUnavailable => 4,
         ToolError => 5,
         PermissionDenied => 6,

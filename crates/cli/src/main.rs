@@ -6,6 +6,8 @@
 
 mod advice;
 mod arguments;
+#[cfg(feature = "login")]
+mod browser;
 mod commands;
 mod exit;
 mod jsonc;

@@ -100,6 +100,20 @@ Examples:
   toolrack check --agent researcher --json")]
     Check(Program),
 
+    /// Log in to a server with a browser, for all later commands and programs
+    #[command(after_help = "\
+Examples:
+  toolrack login tracker
+  toolrack login tracker --no-browser
+  toolrack login --url https://mcp.example.com/mcp")]
+    Login(Login),
+
+    /// Revoke and delete a server's log-in
+    #[command(after_help = "\
+Examples:
+  toolrack logout tracker")]
+    Logout(Account),
+
     /// Offer the agent's tools as an MCP server
     #[command(after_help = "\
 Examples:
@@ -411,6 +425,26 @@ pub(crate) struct Serve {
 
     #[command(flatten)]
     program: Program,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Login {
+    #[command(flatten)]
+    pub(crate) account: Account,
+
+    /// Open no browser, and take the address that yours ended on from stdin, as over SSH
+    #[arg(long)]
+    pub(crate) no_browser: bool,
+
+    /// Show a code to enter on any device, if the server's issuer offers that
+    #[arg(long)]
+    pub(crate) device: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Account {
+    /// A server of the config file, unless `--url` gives one
+    pub(crate) server: Option<String>,
 }
 
 #[derive(Debug, Args)]

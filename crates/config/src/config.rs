@@ -27,6 +27,8 @@ pub struct Config {
     pub(crate) servers: Vec<Server>,
     /// Without one there is no folder, and so no lock file and no store.
     pub(crate) has_file: bool,
+    #[cfg(feature = "login")]
+    pub(crate) token_store: Option<Arc<dyn toolrack_auth_oauth2::TokenStore>>,
 }
 
 impl Config {
@@ -78,6 +80,8 @@ impl Config {
             imports: Imports::default(),
             servers: Vec::new(),
             has_file: true,
+            #[cfg(feature = "login")]
+            token_store: None,
         })
     }
 

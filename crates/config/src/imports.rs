@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 use toolrack_core::Result;
+use toolrack_protocol_mcp_client::clean_name;
 use toolrack_protocol_mcp_client::import::{Entry, ServerList};
-use toolrack_protocol_mcp_client::{Server, clean_name};
 
 use crate::file::{Source, in_time, invalid, read_text};
 use crate::sections::Document;
@@ -124,10 +124,17 @@ impl Imported {
     }
 }
 
-pub(crate) async fn server(entry: &Entry, expand: &Expander) -> Result<Server> {
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Has `make` fill in the references of `entry`, which may read files.
+pub(crate) async fn with_variables<T: Send + 'static>(
+    entry: &Entry,
+    expand: &Expander,
+    make: fn(&Entry, Lookup<'_>) -> Result<T>,
+) -> Result<T> {
     let (owned, expand) = (entry.clone(), expand.clone());
-    let built = in_time(move || Ok(owned.server_with(|name| expand.lookup(name)))).await;
-    built.map_err(|cause| invalid(entry.place()).with_source(cause))?
+    let made = in_time(move || Ok(make(&owned, &|name| expand.lookup(name)))).await;
+    made.map_err(|cause| invalid(entry.place()).with_source(cause))?
 }
 
 /// The list in `text`, if it is another client's file.

@@ -29,6 +29,7 @@
 //! | add your own plugins, tools, hooks or approver | [`Plan::with`] |
 //! | use another client's server list | [`Config::load`], with that file |
 //! | try every server and hear what is wrong | [`Plan::check`] |
+//! | log in to a server | `Plan::login` |
 //! | compare or write `toolrack.lock` | [`Config::review_lock`] |
 //! | decide the calls that wait for approval | `Config::approvals` |
 //! | run one agent | [`Scope::run`], then `toolrack_agent::RuntimeExt` |
@@ -42,6 +43,7 @@
 //! |---|---|
 //! | `vault` | `[vault]` and `${vault:…}` |
 //! | `oauth2` | `[servers.NAME.oauth2]` |
+//! | `login` | browser log-ins, `[login]` and `[servers.NAME.login]` |
 //! | `store` | `[store]`, the default SQLite store, and `Config::approvals` |
 //! | `postgres` | a `postgres://` URL there, which is read when the store is first used |
 //! | `models` | `[models.NAME]`, and so agents that run |

@@ -26,6 +26,9 @@ pub struct Scope {
     pub(crate) runs: Names,
     /// For a gateway, those of them that its callers get as tools.
     pub(crate) offered: Option<Names>,
+    /// For a gateway over HTTP.
+    #[cfg_attr(not(feature = "login"), allow(dead_code))]
+    pub(crate) has_remote_callers: bool,
     only: Option<Only>,
 }
 
@@ -46,6 +49,7 @@ impl Scope {
             is_idle: false,
             runs: Names::new(),
             offered: None,
+            has_remote_callers: false,
             only: None,
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use toolrack_core::{Error, ErrorKind, Result, Secret, async_trait};
 use url::Url;
 
@@ -18,8 +18,11 @@ use url::Url;
 /// - Requests are signed concurrently, each on its caller's task, and the future may be dropped.
 ///   A signer that fetches a token shares one fetch among them.
 /// - After a 401, [`refused`](Self::refused) runs, and the request is signed and sent once more.
-///   A second 401 is told to the signer too, and then fails the call with `AUTH_FAILED`.
-/// - An error from either method fails the request without sending it. Never put a secret in one.
+///   A second 401 is told to the signer too.
+/// - After that second 401, or a 403, [`denied`](Self::denied) runs, and the call fails with
+///   `AUTH_FAILED`.
+/// - An error from any of these fails the request, which is then not sent again. Never put a secret
+///   in one.
 #[async_trait]
 pub trait Signer: Send + Sync + 'static {
     /// Sets headers on `request`.
@@ -32,6 +35,27 @@ pub trait Signer: Send + Sync + 'static {
         let _ = (request, response_headers);
         Ok(())
     }
+
+    /// Hears that `request` has been refused for good. It can name the cause better, as an error.
+    async fn denied(
+        &self,
+        request: &OutgoingRequest,
+        status: StatusCode,
+        response_headers: &HeaderMap,
+    ) -> Result<()> {
+        let _ = (request, status, response_headers);
+        Ok(())
+    }
+
+    /// Returns when it has a new credential. A server that is down with `LOGIN_REQUIRED` is then
+    /// tried at once.
+    async fn renewed(&self) {
+        std::future::pending().await
+    }
+
+    /// Returns when nothing is under way that the end of the process would lose. A connection that
+    /// closes waits for it.
+    async fn flush(&self) {}
 }
 
 #[async_trait]
@@ -42,6 +66,23 @@ impl<S: Signer + ?Sized> Signer for Arc<S> {
 
     async fn refused(&self, request: &OutgoingRequest, response_headers: &HeaderMap) -> Result<()> {
         (**self).refused(request, response_headers).await
+    }
+
+    async fn denied(
+        &self,
+        request: &OutgoingRequest,
+        status: StatusCode,
+        response_headers: &HeaderMap,
+    ) -> Result<()> {
+        (**self).denied(request, status, response_headers).await
+    }
+
+    async fn renewed(&self) {
+        (**self).renewed().await;
+    }
+
+    async fn flush(&self) {
+        (**self).flush().await;
     }
 }
 

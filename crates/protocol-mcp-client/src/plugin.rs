@@ -26,6 +26,7 @@ pub struct McpClient {
     servers: Vec<Server>,
     connections: Connections,
     optional_wait: Option<Duration>,
+    inline_servers: Vec<Server>,
 }
 
 impl McpClient {
@@ -42,6 +43,13 @@ impl McpClient {
     /// Adds servers.
     pub fn servers(mut self, servers: impl IntoIterator<Item = Server>) -> Self {
         self.servers.extend(servers);
+        self
+    }
+
+    /// Gives the signers of `server` to each agent's [inline server](crate::External) that has its
+    /// name and URL. An agent's own settings cannot hold a signer.
+    pub fn sign_inline(mut self, server: Server) -> Self {
+        self.inline_servers.push(server);
         self
     }
 
@@ -70,7 +78,8 @@ impl Plugin for McpClient {
         check_distinct(&self.servers)?;
         let checked: Result<Vec<_>> = self.servers.drain(..).map(Server::check).collect();
         let optional_wait = self.optional_wait.unwrap_or(OPTIONAL_WAIT);
-        self.connections.open(setup.handle(), optional_wait);
+        let inline = std::mem::take(&mut self.inline_servers);
+        self.connections.open(setup.handle(), optional_wait, inline);
         let mut required = Vec::new();
         for settings in checked? {
             let connection = Connection::start(settings, Some(setup.handle()));

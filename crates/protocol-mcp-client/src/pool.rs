@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use toolrack_core::{AgentView, Error, ErrorKind, Handle, Result, ToolFeed};
+use toolrack_core::{AgentView, Error, ErrorKind, Handle, Result, Secret, ToolFeed};
 
 use crate::connection::WeakConnection;
 use crate::{AgentServers, Connection, External, Server, clean_name};
@@ -26,6 +26,8 @@ struct Pool {
     feeds: BTreeMap<String, ToolFeed>,
     /// These last for as long as an agent has them.
     inline: HashMap<[u8; 32], WeakConnection>,
+    /// Where inline servers get their signers.
+    signed_inline: Vec<Server>,
     /// Replaced or removed, and perhaps still finishing calls.
     retired: Vec<Connection>,
 }
@@ -92,9 +94,15 @@ impl Connections {
         removed
     }
 
-    pub(crate) fn open(&self, runtime: Handle, optional_wait: Duration) {
+    pub(crate) fn open(
+        &self,
+        runtime: Handle,
+        optional_wait: Duration,
+        signed_inline: Vec<Server>,
+    ) {
         let mut pool = self.0.lock();
         (pool.runtime, pool.optional_wait) = (Some(runtime), optional_wait);
+        pool.signed_inline = signed_inline;
     }
 
     /// Takes no more connections, and gives all that may be open.
@@ -158,7 +166,8 @@ impl Connections {
             match known.and_then(WeakConnection::upgrade) {
                 Some(known) => known,
                 None => {
-                    let fresh = Connection::start(server.server().check()?, Some(runtime));
+                    let settings = pool.signed(server.server()).check()?;
+                    let fresh = Connection::start(settings, Some(runtime));
                     pool.inline.insert(server.identity(), fresh.downgrade());
                     fresh
                 }
@@ -173,6 +182,15 @@ impl Pool {
     fn runtime(&self) -> Result<Handle> {
         let not_running = || Error::new(ErrorKind::NotRunning, "the MCP client is not running");
         self.runtime.clone().ok_or_else(not_running)
+    }
+
+    fn signed(&self, mut inline: Server) -> Server {
+        let url = inline.url().map(Secret::expose);
+        let is_same = |it: &&Server| it.name == inline.name && it.url().map(Secret::expose) == url;
+        if let Some(known) = self.signed_inline.iter().find(is_same) {
+            inline.http.signers.clone_from(&known.http.signers);
+        }
+        inline
     }
 
     fn retire(&mut self, name: &str) -> Option<Connection> {

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
-use toolrack_core::{Result, Secret};
+use toolrack_core::{Error, ErrorKind, Result, Secret};
 use toolrack_http::Signer;
 
 use crate::filter::{Effect, FilterOptions, Restriction};
@@ -82,6 +82,7 @@ pub(crate) struct HttpOptions {
 pub(crate) struct CommonOptions {
     pub(crate) protocol: Protocol,
     pub(crate) required: bool,
+    pub(crate) waits_for_login: bool,
     pub(crate) reconnect: bool,
     pub(crate) skills: bool,
     pub(crate) offer: Option<Vec<Offer>>,
@@ -97,6 +98,11 @@ pub(crate) struct CommonOptions {
 }
 
 impl CommonOptions {
+    /// Whether a first attempt that ends in `error` fails the start.
+    pub(crate) fn cannot_start_after(&self, error: &Error) -> bool {
+        self.required && !(self.waits_for_login && error.kind() == ErrorKind::LoginRequired)
+    }
+
     pub(crate) fn may_offer(&self, what: Offer) -> bool {
         self.offer.as_ref().is_none_or(|it| it.contains(&what))
     }
@@ -195,6 +201,7 @@ impl Server {
             common: CommonOptions {
                 protocol: Protocol::default(),
                 required: true,
+                waits_for_login: true,
                 reconnect: true,
                 skills: false,
                 offer: None,
@@ -393,6 +400,13 @@ impl Server {
         self
     }
 
+    /// Says whether a runtime starts without a required server that fails with `LOGIN_REQUIRED`, and
+    /// connects it once someone has logged in. That is the default.
+    pub fn wait_for_login(mut self, wait: bool) -> Self {
+        self.common.waits_for_login = wait;
+        self
+    }
+
     /// Says whether a lost server is connected again, which is the default.
     pub fn reconnect(mut self, reconnect: bool) -> Self {
         self.common.reconnect = reconnect;
@@ -445,6 +459,26 @@ impl Server {
     /// The [cleaned](clean_name) name, which goes in front of its tools' names.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Where it is, if it is reached over HTTP.
+    pub fn url(&self) -> Option<&Secret> {
+        match &self.source {
+            Source::Url { url, .. } => Some(url),
+            _ => None,
+        }
+    }
+
+    /// The same, if no part of it could be a secret.
+    pub fn public_url(&self) -> Option<String> {
+        let url = url::Url::parse(self.url()?.expose()).ok()?;
+        Some(toolrack_net::shown(&url)).filter(|shown| shown == url.as_str())
+    }
+
+    /// Whether it has an `Authorization` header, or a signer that may set one.
+    pub fn has_authorization(&self) -> bool {
+        let mut names = self.http.headers.iter().map(|(name, _)| name.trim());
+        !self.http.signers.is_empty() || names.any(|it| it.eq_ignore_ascii_case("authorization"))
     }
 
     /// The transport that is tried first.

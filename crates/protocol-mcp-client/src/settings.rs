@@ -44,6 +44,15 @@ pub(crate) struct Endpoint {
     pub(crate) signers: Vec<Arc<dyn Signer>>,
 }
 
+impl Settings {
+    pub(crate) fn signers(&self) -> &[Arc<dyn Signer>] {
+        match &self.target {
+            Target::Http(endpoint) => &endpoint.signers,
+            _ => &[],
+        }
+    }
+}
+
 impl Server {
     pub(crate) fn check(self) -> Result<Settings> {
         let place = format!("server `{}`", self.name);

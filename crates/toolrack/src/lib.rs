@@ -28,6 +28,7 @@
 //! | `import` | `mcp::import`, which reads other clients' server lists |
 //! | `host` | `http::Host`, the HTTP server |
 //! | `postgres` | PostgreSQL, in `store` |
+//! | `login` | A browser log-in, in `oauth2` |
 //! | `resource-server` | Accepting OAuth2 tokens, in `oauth2` |
 //!
 //! `config` loads the tables of `toolrack.toml` whose features are on, and names a missing one.

@@ -115,6 +115,9 @@ struct Entry<'a> {
     protocol: Option<&'a str>,
     tools: usize,
     error: Option<&'a Error>,
+    #[cfg(feature = "login")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    login: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unusable: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -133,6 +136,10 @@ impl<'a> Entry<'a> {
             protocol: status.and_then(|status| status.protocol()),
             tools: status.map_or(0, |status| status.tool_count()),
             error: check.outcome().err(),
+            #[cfg(feature = "login")]
+            login: check
+                .login()
+                .map(|it| json!({"issuer": it.issuer(), "scope": it.scope()})),
             unusable: unusable
                 .map(|(tool, why)| json!({"tool": tool, "reason": why}))
                 .collect(),

@@ -11,6 +11,8 @@ mod explain;
 mod import;
 mod list;
 mod lock;
+#[cfg(feature = "login")]
+mod login;
 mod prompts;
 mod request;
 mod resources;
@@ -84,6 +86,10 @@ pub(crate) async fn run(
         Command::Schema => editors::schema(bare()?).await,
         Command::Approvals(command) => {
             with_feature!("store", approvals::run(configured().await?, command))
+        }
+        Command::Login(login) => with_feature!("login", login::login(configured().await?, login)),
+        Command::Logout(account) => {
+            with_feature!("login", login::logout(configured().await?, account))
         }
         Command::Run(run) => with_feature!("models", run::start(configured().await?, run)),
         Command::Resume(run) => with_feature!("models", run::resume(configured().await?, run)),

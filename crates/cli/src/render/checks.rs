@@ -27,7 +27,12 @@ pub(crate) fn checks(
                 escape_line(&text)
             )
         });
-        let notes = String::from_iter(notes);
+        let login = cfg_select! {
+            feature = "login" => { check.login().map(super::login) }
+            _ => { None::<String> }
+        };
+        let login = login.map(|it| format!("{BELOW}{} {it}", screen.paint(GOOD, "logged in")));
+        let notes = String::from_iter(login.into_iter().chain(notes));
         match check.outcome() {
             Ok(status) => passed(
                 screen,

@@ -28,6 +28,16 @@ pub(crate) use tools::{tools, usage};
 pub(crate) use transcript::Transcript;
 pub(crate) use verdict::explanation;
 
+/// What follows the words "logged in".
+#[cfg(feature = "login")]
+pub(crate) fn login(status: &toolrack_auth_oauth2::LoginStatus) -> String {
+    let issuer = crate::terminal::escape_line(status.issuer());
+    match status.scope() {
+        "" => format!("at {issuer}"),
+        scope => format!("at {issuer}, with the scope {scope}"),
+    }
+}
+
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -15,7 +15,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) use activity::Activity;
 pub(crate) use escape::{escape_json, escape_line, escape_text};
-pub(crate) use prompt::{Prompt, Yes, user};
+pub(crate) use prompt::{Prompt, Turn, Yes, user};
 
 pub(crate) const STRONG: Style = Style::new().bold();
 pub(crate) const FAINT: Style = Style::new().dimmed();

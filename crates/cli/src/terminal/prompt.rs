@@ -11,7 +11,7 @@ use toolrack_core::{Approval, ApprovalRequest, Approver, Result, async_trait};
 
 use super::{CAUTION, STRONG, Screen, escape_json, escape_line, on_own_thread, write_stderr};
 
-const MAX_ANSWER_BYTES: u64 = 4096;
+const MAX_ANSWER_BYTES: u64 = 16 << 10;
 
 /// A read of one line. It cannot be cancelled, so the next question takes it over.
 type Reading = BoxFuture<'static, io::Result<String>>;
@@ -61,13 +61,13 @@ impl Prompt {
 }
 
 /// The right to ask, one line after another.
-pub(super) struct Turn {
+pub(crate) struct Turn {
     reading: MutexGuard<'static, Option<Reading>>,
     is_mid_line: bool,
 }
 
 impl Turn {
-    pub(super) async fn take() -> Self {
+    pub(crate) async fn take() -> Self {
         // Lets a run show the events that led here.
         tokio::task::yield_now().await;
         let mut reading = ASKING.lock().await;
@@ -80,7 +80,7 @@ impl Turn {
     }
 
     /// The line that is typed after `words`, unless the input ends.
-    pub(super) async fn read(&mut self, words: &str) -> Result<Option<String>> {
+    pub(crate) async fn read(&mut self, words: &str) -> Result<Option<String>> {
         write_stderr(&format!("{} ", Screen::stderr().paint(CAUTION, words)));
         self.is_mid_line = true;
         let reading = self.reading.get_or_insert_with(|| {

@@ -1,6 +1,8 @@
 //! Trying every server of a plan, whatever happens to the others.
 
 use futures_util::future::join_all;
+#[cfg(feature = "login")]
+use toolrack_auth_oauth2::LoginStatus;
 use toolrack_core::{
     AgentView, Cancellation, Error, Lock, Plugin, Result, RuntimeBuilder, Setup, ToolFeed, ToolSet,
     async_trait,
@@ -23,6 +25,8 @@ pub struct ServerCheck {
     withheld: Vec<String>,
     unusable: Vec<(String, String)>,
     held_back: Vec<(String, String)>,
+    #[cfg(feature = "login")]
+    login: Option<LoginStatus>,
 }
 
 impl ServerCheck {
@@ -58,6 +62,12 @@ impl ServerCheck {
     /// that say what and why.
     pub fn held_back(&self) -> &[(String, String)] {
         &self.held_back
+    }
+
+    /// The log-in that it was reached with.
+    #[cfg(feature = "login")]
+    pub fn login(&self) -> Option<&LoginStatus> {
+        self.login.as_ref().filter(|_| self.outcome.is_ok())
     }
 
     pub(super) fn offered(&self) -> Option<&Lock> {
@@ -118,7 +128,7 @@ async fn attempt(
     lock: Option<&Lock>,
     cancellation: &Cancellation,
 ) -> (ServerCheck, Option<Connection>) {
-    let connecting = async { planned.server?.reconnect(false).connect().await };
+    let connecting = async { planned.server.clone()?.reconnect(false).connect().await };
     let connection = tokio::select! {
         connection = connecting => connection,
         () = cancellation.cancelled() => Err(cancelled()),
@@ -136,6 +146,8 @@ async fn attempt(
         Ok(open.status())
     });
     let check = ServerCheck {
+        #[cfg(feature = "login")]
+        login: planned.login_status().await,
         withheld: lock.map_or_else(Vec::new, |lock| withheld(lock, &offered, &planned.name)),
         name: planned.name,
         transport: planned.transport,

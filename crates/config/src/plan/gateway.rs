@@ -38,6 +38,7 @@ impl Config {
         let (document, expand) = (&self.document, &self.expander);
         let serve = &document.serve;
         let mut scope = Scope::agent(agent);
+        scope.has_remote_callers = true;
         scope.is_idle = !serve.has_caller_without_agent();
         scope.others = self.selected_agents().await?;
         scope.is_idle &= !scope.others.iter().any(|name| name == agent);

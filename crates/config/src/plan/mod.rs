@@ -4,6 +4,8 @@ mod check;
 mod declared;
 mod gateway;
 mod lock_review;
+#[cfg(feature = "login")]
+mod logins;
 mod optional;
 mod planner;
 #[cfg(feature = "serve")]
@@ -61,6 +63,7 @@ pub struct Plan {
     waits_for_optional: bool,
     /// How long a caller's first request waits for them, where the file says.
     optional_wait: Option<Duration>,
+    is_gateway: bool,
 }
 
 struct PlannedServer {
@@ -71,6 +74,8 @@ struct PlannedServer {
     inline: bool,
     /// An error if one of its references could not be expanded.
     server: Result<Server>,
+    #[cfg(feature = "login")]
+    login: Option<logins::PlannedLogin>,
 }
 
 impl Plan {
@@ -120,13 +125,16 @@ impl Plan {
         if let Some(limit) = self.optional_wait {
             client = client.optional_wait(limit);
         }
+        // A job that has only one server has nothing to go on with.
+        let waits_for_login = self.is_gateway || self.servers.len() > 1;
         for planned in self.servers {
             match planned.server {
-                Ok(_) if planned.inline => {}
+                Ok(server) if planned.inline => client = client.sign_inline(server),
                 Ok(server) => {
                     let transport = planned.transport.as_str();
                     tracing::info!(transport, "starting server `{}`", planned.name);
-                    client = client.server(server.required(planned.required));
+                    let server = server.required(planned.required);
+                    client = client.server(server.wait_for_login(waits_for_login));
                 }
                 Err(error) if planned.required => return Err(error),
                 Err(error) => tracing::warn!("leaving out {error:#}"),

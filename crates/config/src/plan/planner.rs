@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use toolrack_core::{Agent, Cancellation, Error, ErrorKind, Result, Runtime};
+use toolrack_core::{
+    Agent, Cancellation, Error, ErrorKind, Result, Runtime, RuntimeBuilder, Store,
+};
 use toolrack_protocol_mcp_client::{Transport, clean_name, servers};
 
 use super::declared::DeclaredServers;
@@ -58,15 +61,12 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     if document.vault.is_some() {
         builder = builder.credentials(VaultOnDemand(expand.clone()));
     }
-    #[cfg(feature = "store")]
-    if let Some(store) = crate::store::StoreOnDemand::of(config) {
-        builder = store
-            .files()
-            .await
-            .into_iter()
-            .fold(builder, toolrack_core::RuntimeBuilder::protect);
-        builder = builder.store(crate::store::scoped(config, store).await?);
-    }
+    let (store, files) = store(config).await?.unzip();
+    builder = files
+        .into_iter()
+        .flatten()
+        .fold(builder, RuntimeBuilder::protect);
+    builder = store.iter().cloned().fold(builder, RuntimeBuilder::store);
     if config.has_file {
         builder = builder.label(expand.source.file_name());
     }
@@ -114,7 +114,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         }
     })?;
 
-    Ok(Plan {
+    let plan = Plan {
         served_agent: scope.agent.as_deref().unwrap_or(DEFAULT_AGENT).to_owned(),
         builder,
         servers: planner.servers,
@@ -125,7 +125,22 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         cancellation: Cancellation::new(),
         waits_for_optional: false,
         optional_wait: None,
-    })
+        is_gateway: scope.offered.is_some(),
+    };
+    #[cfg(feature = "login")]
+    let plan = super::logins::add(plan, config, scope, store).await?;
+    Ok(plan)
+}
+
+/// The config's store, and the files that it keeps.
+#[cfg_attr(not(feature = "store"), allow(unused_variables))]
+async fn store(config: &Config) -> Result<Option<(Arc<dyn Store>, Vec<PathBuf>)>> {
+    #[cfg(feature = "store")]
+    if let Some(store) = crate::store::StoreOnDemand::of(config) {
+        let files = store.files().await;
+        return Ok(Some((crate::store::scoped(config, store).await?, files)));
+    }
+    Ok(None)
 }
 
 /// Every server that the config names, even one that is switched off or an agent's own.
@@ -147,6 +162,8 @@ async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
         let default = source.folder().join("toolrack.toml");
         files.extend([source.path(), default, LockFile::beside(source).path]);
         files.extend(source.referenced_files());
+        #[cfg(feature = "login")]
+        files.extend(super::logins::folder());
     }
     if let Some(audit) = &config.document.audit {
         files.extend(audit.path(&config.expander).await);
@@ -239,6 +256,8 @@ impl Planner<'_> {
                 required: true,
                 inline: true,
                 server,
+                #[cfg(feature = "login")]
+                login: None,
             });
         }
         Ok((agent.with(settings), places))
@@ -308,7 +327,9 @@ impl Planner<'_> {
             (section.transport(), section.is_required(), server)
         } else if let Some(entry) = self.imported.entries.get(name) {
             let transport = entry.transport().unwrap_or(Transport::Stdio);
-            (transport, false, imports::server(entry, expand).await)
+            let server =
+                imports::with_variables(entry, expand, |it, lookup| it.server_with(lookup));
+            (transport, false, server.await)
         } else {
             let server = config.servers.iter().find(|server| server.name() == name)?;
             (server.transport(), true, Ok(server.clone()))
@@ -319,6 +340,8 @@ impl Planner<'_> {
             required: required || self.scope.requires_server(),
             inline: false,
             server,
+            #[cfg(feature = "login")]
+            login: None,
         })
     }
 }

@@ -7,6 +7,7 @@ mod apply;
 mod agent;
 mod audit;
 mod limits;
+mod login;
 mod model;
 mod oauth2;
 mod permissions;
@@ -27,6 +28,7 @@ use toolrack_protocol_mcp_client::clean_name;
 
 pub(crate) use agent::{AgentSection, ExternalSection};
 pub(crate) use audit::AuditSection;
+pub(crate) use server::ServerSection;
 
 use crate::file::{Located, Source, require_feature, suggestion};
 use crate::text::{Expander, Text};
@@ -40,7 +42,7 @@ pub(crate) struct Document {
     /// Other clients' server lists, read as they are, by path. Default: `[]`.
     pub(crate) import: Vec<Text>,
     /// MCP servers, by name. A server's name starts the name of each of its tools.
-    pub(crate) servers: BTreeMap<String, Located<server::ServerSection>>,
+    pub(crate) servers: BTreeMap<String, Located<ServerSection>>,
     /// Where `${vault:PATH#KEY}` is read. Default: from `VAULT_ADDR` and `VAULT_TOKEN`.
     pub(crate) vault: Option<Located<vault::VaultSection>>,
     /// Which calls are allowed, asked about or denied, for every agent.
@@ -53,6 +55,8 @@ pub(crate) struct Document {
     pub(crate) serve: serve::ServeSection,
     /// Where approvals, suspended runs and threads are kept. Default: a SQLite file.
     pub(crate) store: Option<Located<store::StoreSection>>,
+    /// With this table, log-ins are kept in the store. Default: in the user's state folder.
+    pub(crate) login: Option<Located<login::LoginsSection>>,
     /// With this table, each call adds a line to the audit trail.
     pub(crate) audit: Option<AuditSection>,
     /// The runtime's timeouts and capacities.
@@ -68,6 +72,11 @@ impl Document {
         }
         if let Some(store) = &self.store {
             let fail = |problem| source.error_at(store.offset, format!("store: {problem}"));
+            require_feature("store", cfg!(feature = "store")).map_err(fail)?;
+        }
+        if let Some(login) = &self.login {
+            let fail = |problem| source.error_at(login.offset, format!("login: {problem}"));
+            require_feature("login", cfg!(feature = "login")).map_err(fail)?;
             require_feature("store", cfg!(feature = "store")).map_err(fail)?;
         }
         self.permissions.validate(source)?;

@@ -12,8 +12,10 @@ use toolrack_core::text::with_home;
 use toolrack_protocol_mcp_client::import::env_variables;
 use toolrack_protocol_mcp_client::{Offer, Protocol, Server, Transport};
 
+use super::login::LoginSection;
 use super::oauth2::OAuth2Section;
 use super::roots::Roots;
+use crate::file::require_feature;
 use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text, choice};
 
 /// An MCP server, with either a `command` or a `url`.
@@ -44,8 +46,10 @@ pub(crate) struct ServerSection {
     sse_endpoint: Option<Text>,
     /// Get access tokens for this server, with the client-credentials grant.
     oauth2: Option<OAuth2Section>,
+    /// Settings for `toolrack login`. Most servers need none.
+    pub(crate) login: Option<LoginSection>,
     /// A PEM file of certificate authorities to trust for this server, beside the system's.
-    ca_file: Option<Text>,
+    pub(crate) ca_file: Option<Text>,
 
     /// `"sse"` skips Streamable HTTP. Default: `"http"` for a `url`, `"stdio"` for a `command`.
     transport: Option<Setting<Transport>>,
@@ -107,6 +111,7 @@ impl ServerSection {
             ("headers", self.headers.is_some()),
             ("sse_endpoint", self.sse_endpoint.is_some()),
             ("oauth2", self.oauth2.is_some()),
+            ("login", self.login.is_some()),
             ("ca_file", self.ca_file.is_some()),
         ];
         let (misfits, needed) = match (&self.command, &self.url) {
@@ -118,14 +123,32 @@ impl ServerSection {
         if let Some((key, _)) = misfits.iter().find(|(_, is_set)| *is_set) {
             return Err(format!("`{key}` is only for a server with a `{needed}`"));
         }
+        if self.login.is_some() {
+            require_feature("login", cfg!(feature = "login"))?;
+        }
         let Some(oauth2) = &self.oauth2 else {
             return Ok(());
         };
-        let mut headers = self.headers.iter().flatten();
-        if headers.any(|(name, _)| name.trim().eq_ignore_ascii_case("authorization")) {
+        if self.authorization().is_some() {
             return Err("`oauth2` sets the `authorization` header; remove one of the two".into());
         }
         oauth2.validate()
+    }
+
+    fn authorization(&self) -> Option<&Text> {
+        let mut headers = self.headers.iter().flatten();
+        let header = headers.find(|(name, _)| name.trim().eq_ignore_ascii_case("authorization"));
+        header.map(|(_, value)| value)
+    }
+
+    /// Whether `oauth2` or `headers` gives its requests an `Authorization`.
+    #[cfg(feature = "login")]
+    pub(crate) async fn has_authorization(&self, expand: &Expander) -> Result<bool> {
+        Ok(match self.authorization() {
+            Some(value) if value.can_change() || value.as_literal().is_some() => true,
+            Some(value) => !expand.text(value).await?.is_empty(),
+            None => self.oauth2.is_some(),
+        })
     }
 
     pub(crate) fn is_required(&self) -> bool {

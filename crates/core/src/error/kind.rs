@@ -43,6 +43,8 @@ kinds! {
     ToolNameCollision = "TOOL_NAME_COLLISION",
     /// A server refused our credentials, or we refused a caller's.
     AuthFailed = "AUTH_FAILED",
+    /// A server needs a person to log in, again or with more scope. Nothing ran.
+    LoginRequired = "LOGIN_REQUIRED",
     /// No provider has the credential.
     CredentialNotFound = "CREDENTIAL_NOT_FOUND",
     /// A tool asked for a credential that it did not declare.

@@ -163,9 +163,9 @@ impl Error {
 
     /// This error as someone other than the operator may see it.
     ///
-    /// A failure to reach or log in to a server, a model, a credential provider or the store names
+    /// A failure to reach or authenticate to a server, a model, a credential provider or the store names
     /// hosts and settings, and the caller can do nothing with those. It is logged, and replaced by
-    /// one of the same kind that leaves them out. Any other error
+    /// one of the same kind that leaves them out. Any other error, `LOGIN_REQUIRED` among them,
     /// [loses its causes](Self::without_causes).
     #[must_use]
     pub fn for_remote_caller(self) -> Self {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::policy::Listing;
-use crate::{Offering, Origin, Tool, ToolId};
+use crate::{Error, Offering, Origin, Tool, ToolId};
 
 /// A list of tools that its owner can replace at any time. Clones share the list.
 ///
@@ -53,6 +53,7 @@ struct State {
     term: u64,
     followers: Vec<Weak<Mutex<State>>>,
     starting: Option<Starting>,
+    absence: Option<Error>,
 }
 
 impl State {
@@ -203,6 +204,24 @@ impl ToolFeed {
         if let Some(starting) = self.state.lock().starting.take() {
             starting.ended.cancel();
         }
+    }
+
+    /// Says why [its server](Self::of_server) has given no list. Until it does, a call by a name with
+    /// the server's prefix fails with `cause`, in place of `TOOL_NOT_FOUND`.
+    pub fn explain_absence(&self, cause: Option<Error>) {
+        self.state.lock().absence = cause;
+    }
+
+    /// Why there is no `name`, if it could be this server's and the owner has said.
+    pub(crate) fn absence_of(&self, name: &str) -> Option<Error> {
+        let state = self.state.lock();
+        let rest = name.strip_prefix(state.server.as_deref()?)?;
+        if state.list.is_some() || !rest.starts_with("__") {
+            return None;
+        }
+        let (own, leader) = (state.absence.clone(), state.leader.upgrade());
+        drop(state);
+        own.or_else(|| leader?.lock().absence.clone())
     }
 
     pub(super) fn is_settled(&self) -> bool {

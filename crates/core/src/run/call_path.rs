@@ -67,7 +67,11 @@ pub(crate) async fn call(
         Target::Listed(name) => (list.kind(), name),
         Target::Resource(uri, _) => (RunKind::Resource, uri),
     };
-    let found = target.find(&list);
+    let found = target.find(&list).map_err(|missing| {
+        let sources = set.catalog().sources();
+        let absence = sources.iter().find_map(|it| it.feed.absence_of(name));
+        absence.unwrap_or(missing)
+    });
     let subject = match &found {
         Ok(tool) => Subject::Listed(tool.clone()),
         Err(_) => Subject::Unlisted(ToolId::new(&Origin::Tool, &excerpt(name))),

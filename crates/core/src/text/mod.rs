@@ -8,5 +8,5 @@ mod wording;
 pub use input::{MAX_BYTES, decode, read, with_home, without_bom};
 pub use invisible::is_invisible;
 pub use patterns::Patterns;
-pub use wording::nearest;
 pub(crate) use wording::{excerpt, suggestion};
+pub use wording::{nearest, shell_word};

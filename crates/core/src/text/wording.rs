@@ -13,6 +13,15 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
+/// `word` as it is written for a POSIX shell, in a command that a message suggests.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-:".contains(letter);
+    match word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
 /// The one of `names` that is closest to `wanted`, which may end in a wildcard.
 ///
 /// ```

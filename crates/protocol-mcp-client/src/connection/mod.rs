@@ -84,8 +84,7 @@ struct Live {
 }
 
 impl Server {
-    /// Connects and lists the tools, with no runtime. It waits and fails as a
-    /// [required](Self::required) server does.
+    /// Connects and lists the tools, with no runtime. It fails if the first attempt does.
     ///
     /// ```no_run
     /// use serde_json::json;
@@ -99,8 +98,12 @@ impl Server {
     /// # }
     /// ```
     pub async fn connect(self) -> Result<Connection> {
-        let connection = Connection::start(self.required(true).check()?, None);
-        connection.first_attempt().await?;
+        let settings = self.required(true).wait_for_login(false).check()?;
+        let connection = Connection::start(settings, None);
+        if let Err(error) = connection.first_attempt().await {
+            connection.close().await;
+            return Err(error);
+        }
         Ok(connection)
     }
 }
@@ -259,13 +262,16 @@ impl Connection {
         self.0.shared.closing.cancel();
     }
 
-    /// Waits for the first attempt, and fails as it did.
+    /// Waits for the first attempt, and fails if the start cannot go on after it.
     pub(crate) async fn first_attempt(&self) -> Result<()> {
         self.settled().await;
         let live = self.0.shared.live.borrow();
         match live.status.last_error() {
             _ if live.ever_ready => Ok(()),
-            Some(error) => Err(error.clone()),
+            Some(error) if self.0.shared.settings.common.cannot_start_after(error) => {
+                Err(error.clone())
+            }
+            Some(_) => Ok(()),
             None => Err(self
                 .0
                 .shared

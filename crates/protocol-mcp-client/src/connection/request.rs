@@ -184,6 +184,10 @@ impl Shared {
                 break;
             }
         }
+        let cause = self.live.borrow().status.last_error.clone();
+        if let Some(cause) = cause.filter(|it| it.kind() == ErrorKind::LoginRequired) {
+            return Err(cause);
+        }
         let problem = "its tools may have changed, and cannot be listed again; nothing ran";
         Err(self.error(ErrorKind::ServerUnavailable, problem))
     }
@@ -193,7 +197,8 @@ impl Shared {
     /// replace it soon.
     fn strike(&self, session: &Session, failure: &Failure) {
         let status = failure.status().map(|status| status.as_u16());
-        if !session.is_stateful_http() || !self.settings.common.reconnect || status == Some(429) {
+        let is_explained = status == Some(429) || failure.needs_login();
+        if !session.is_stateful_http() || !self.settings.common.reconnect || is_explained {
             return;
         }
         let strikes = self.strikes.fetch_add(1, Ordering::Relaxed) + 1;
@@ -229,7 +234,9 @@ impl Shared {
             Some(error) if live.status.state() != State::Closed => {
                 // The caller can act on a refused credential. Any other cause is the server's.
                 let kind = match error.kind() {
-                    kind @ (ErrorKind::AuthFailed | ErrorKind::CredentialNotFound) => kind,
+                    kind @ (ErrorKind::AuthFailed
+                    | ErrorKind::LoginRequired
+                    | ErrorKind::CredentialNotFound) => kind,
                     _ => ErrorKind::ServerUnavailable,
                 };
                 let message = match live.given_up {

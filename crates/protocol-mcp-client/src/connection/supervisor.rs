@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -16,6 +18,7 @@ use toolrack_mcp_wire::names::{Era, revision};
 
 use super::refresh::Refresher;
 use super::{Live, Shared, State};
+use crate::link::SIGNING_TIMEOUT;
 use crate::session::{self, Session};
 
 const RECONNECT: Backoff = Backoff::new(u32::MAX);
@@ -34,6 +37,7 @@ const RESOURCE_NOTICE_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Supervisor {
     shared: Arc<Shared>,
+    feed: ToolFeed,
     refresher: Refresher,
     handle: Option<Handle>,
     /// Each link's own task, which for a child ends only when it is gone.
@@ -52,7 +56,8 @@ enum Loss {
 impl Supervisor {
     pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed, handle: Option<Handle>) -> Self {
         Self {
-            refresher: Refresher::new(Arc::clone(&shared), feed),
+            refresher: Refresher::new(Arc::clone(&shared), feed.clone()),
+            feed,
             shared,
             handle,
             links: TaskTracker::new(),
@@ -75,6 +80,8 @@ impl Supervisor {
             session.close().await;
         }
         self.links.wait().await;
+        let signers = shared.settings.signers().iter();
+        let _ = timeout(SIGNING_TIMEOUT, join_all(signers.map(|it| it.flush()))).await;
     }
 
     /// Returns when it gives up.
@@ -99,7 +106,10 @@ impl Supervisor {
             }
 
             let error = error.context(format_args!("server `{}`", shared.settings.name));
-            let fails_start = common.required && !shared.live.borrow().ever_ready;
+            let needs_login = error.kind() == ErrorKind::LoginRequired;
+            self.feed
+                .explain_absence(needs_login.then(|| error.clone()));
+            let fails_start = common.cannot_start_after(&error) && !shared.live.borrow().ever_ready;
             let given_up = fails_start || !common.reconnect;
             match (fails_start, failures == 0 || was_healthy) {
                 (false, true) => tracing::warn!("{error:?}"),
@@ -118,19 +128,22 @@ impl Supervisor {
             if was_healthy {
                 failures = 0;
             } else {
-                self.back_off(failures).await;
+                self.back_off(failures, needs_login).await;
                 failures = (failures + 1).min(32);
             }
         }
     }
 
-    async fn back_off(&self, failures: u32) {
+    async fn back_off(&self, failures: u32, needs_login: bool) {
         let pause = |backoff: Backoff| sleep(backoff.delay(failures).unwrap_or_default());
         let hurried = async {
             pause(HURRIED).await;
             self.shared.demand.notified().await;
         };
+        let signers = self.shared.settings.signers().iter();
+        let mut renewals = FuturesUnordered::from_iter(signers.map(|it| it.renewed()));
         tokio::select! {
+            Some(()) = renewals.next(), if needs_login => {}
             () = pause(RECONNECT) => {}
             () = hurried => {}
         }

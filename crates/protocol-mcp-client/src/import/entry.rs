@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolrack_core::{Error, Result};
+use toolrack_core::{Error, Result, Secret};
 
 use super::access::Access;
 use super::file::{File, Problem, read_named};
 use super::location::{Location, is_same};
+use super::login::Login;
 use super::template::{Expander, Template};
 use super::{env_variables, print};
 use crate::filter::{Effect, Restriction};
@@ -60,6 +61,7 @@ pub(super) struct Remote {
     pub(super) url: Template,
     pub(super) legacy_sse: bool,
     pub(super) headers: Vec<(String, Template)>,
+    pub(super) login: Login,
 }
 
 impl Entry {
@@ -109,6 +111,9 @@ impl Entry {
             (_, Err(_)) => self.clone_from(other),
             _ if print::target(self).is_some_and(|it| Some(it) == print::target(other)) => {
                 self.access.narrow_to(other.access.clone());
+                if self.login().is_empty() {
+                    self.take_login_of(other);
+                }
             }
             _ => return false,
         }
@@ -143,6 +148,36 @@ impl Entry {
             .check()
             .map_err(|error| error.context(self.place()))?;
         Ok(server)
+    }
+
+    /// Its settings for a browser log-in, under the keys that `login` has in `toolrack.toml`, with
+    /// variables taken from `lookup`.
+    pub fn login_with(
+        &self,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<(&'static str, Secret)>> {
+        let mut expand = Expander::new(&lookup);
+        let settings = self.login().iter();
+        let settings = settings.map(|(key, value)| Ok((*key, expand.text(value)?.into())));
+        let settings: Result<_, Problem> = settings.collect();
+        settings.map_err(|problem| self.error(&problem))
+    }
+
+    pub(super) fn login(&self) -> &[(&'static str, Template)] {
+        match self.recipe.as_ref().map(|it| &it.target) {
+            Ok(Target::Remote(remote)) => &remote.login,
+            _ => &[],
+        }
+    }
+
+    fn take_login_of(&mut self, other: &Self) {
+        if let Ok(Target::Remote(remote)) = self.recipe.as_mut().map(|it| &mut it.target) {
+            remote.login = other.login().to_vec();
+            // Its places are in the other file.
+            for (_, value) in &mut remote.login {
+                value.offset = self.offset;
+            }
+        }
     }
 
     fn build(&self, recipe: &Recipe, mut expand: Expander<'_>) -> Result<Server, Problem> {

@@ -30,6 +30,7 @@ mod gather;
 mod hooks;
 mod lists;
 mod location;
+mod login;
 mod matchers;
 mod print;
 mod reader;

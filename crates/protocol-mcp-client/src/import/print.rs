@@ -11,7 +11,7 @@ use super::entry::{Program, Recipe, Target};
 use super::file::{Problem, Read};
 use super::location::is_same;
 use super::template::{Expander, Template};
-use super::{Entry, ServerList};
+use super::{Entry, ServerList, login};
 use crate::Server;
 use crate::secrets::is_secret;
 
@@ -46,6 +46,7 @@ fn block(entry: &Entry, base: Option<&Path>) -> toolrack_core::Result<String> {
         ))
     }));
     lines.extend(target_lines(entry, recipe, base).map_err(|problem| entry.error(&problem))?);
+    lines.extend(login_line(entry, base).map_err(|problem| entry.error(&problem))?);
     lines.extend(access_lines(&entry.access));
     lines.extend(timeout_lines(recipe));
     lines.push(line("required", false));
@@ -101,6 +102,16 @@ fn program_lines(program: &Program, project: &Path, base: Option<&Path>) -> Read
         program.inherit_env.then(|| line("inherit_env", true)),
     ];
     Ok(lines.into_iter().flatten().collect())
+}
+
+fn login_line(entry: &Entry, base: Option<&Path>) -> Read<Option<String>> {
+    let mut table = toml::Table::new();
+    for (key, value) in entry.login() {
+        let text = written(value, base)?;
+        let port = text.parse().ok().filter(|_| *key == login::PORT);
+        table.insert(key.to_string(), port.map_or(text.into(), Value::Integer));
+    }
+    Ok((!table.is_empty()).then(|| line("login", table)))
 }
 
 fn access_lines(access: &Access) -> impl Iterator<Item = String> {
@@ -194,6 +205,9 @@ pub(super) fn literal_secrets(target: &Target) -> Vec<(String, &str)> {
         Target::Remote(remote) => {
             let url = remote.url.as_literal().filter(|url| is_secret("", url));
             found.extend(url.map(|url| ("url".to_owned(), url)));
+            let secret = remote.login.iter().find(|(key, _)| *key == "client_secret");
+            let secret = secret.and_then(|(_, value)| value.as_literal());
+            found.extend(secret.map(|secret| ("login.client_secret".to_owned(), secret)));
             ("headers", &remote.headers)
         }
     };

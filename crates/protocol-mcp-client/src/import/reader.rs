@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::access::Effect;
-use super::clients::{CLIENTS, Key, Owner, Prefers, Unit};
+use super::clients::{CLIENTS, Client, Key, Owner, Prefers, Unit};
 use super::entry::{Program, Recipe, Remote, Target};
 use super::file::{Problem, Read};
 use super::subject::Subject;
@@ -179,6 +179,11 @@ impl<'a> Reader<'a> {
                 url: self.value(used, used.text()?.trim())?,
                 legacy_sse: matches!(transport, Some((_, "sse"))),
                 headers: self.headers()?,
+                // The server may do without a log-in, or have one already.
+                login: self.login().unwrap_or_else(|problem| {
+                    self.warnings.push(problem);
+                    Vec::new()
+                }),
             }),
         })
     }
@@ -308,27 +313,33 @@ impl<'a> Reader<'a> {
             .map_err(|_| wrong())
     }
 
+    pub(super) fn client(&self) -> &'static Client {
+        self.owner.client
+    }
+
+    /// For a table in which nothing can restrict tools.
+    pub(super) fn ignore_unused(&mut self, node: &Node) {
+        let fields = node.fields().iter();
+        let unused = fields.filter(|it| !self.used.contains(&it.offset) && !it.value.is_blank());
+        self.warnings
+            .extend(unused.map(|it| it.problem("is ignored")));
+    }
+
     pub(super) fn report_unused(&mut self, node: &Node) -> Read<()> {
         let unprompted = self.owner.spellings(Key::Unprompted);
         let fields = node.fields().iter();
         for field in fields.filter(|field| !self.used.contains(&field.offset)) {
             let (key, kind) = (field.folded.as_str(), &field.value.kind);
-            let is_log_in = matches!(key, "oauth" | "auth" | "authprovidertype");
             let restricts = RESTRICTS.iter().any(|word| key.contains(word))
                 && !unprompted.contains(&key)
                 && (key.contains("tool") || key.contains("list") || matches!(kind, Kind::List(_)));
             let is_on = !field.value.is_blank()
-                || is_log_in && matches!(kind, Kind::Map(_))
                 // An empty list of the only tools is none.
                 || restricts && (key.contains("allow") || key.contains("inclu")) && matches!(kind, Kind::List(_));
             if !is_on || LABELS.contains(&key) || key.starts_with(['/', '$']) {
                 continue;
             }
             self.warnings.push(field.problem(match key {
-                _ if is_log_in => {
-                    "means a browser log-in, which toolrack does not do; send a token in \
-                     `headers`, or use `oauth2` in toolrack.toml"
-                }
                 "required" => "is ignored: an imported server is never required",
                 _ if unprompted.contains(&key) => {
                     "is ignored: `[permissions]` decides what needs approval"
@@ -347,7 +358,7 @@ impl<'a> Reader<'a> {
 
     /// A variable's or a header's value, or an address. No shell will see those, so text that looks
     /// like a reference is pointed out.
-    fn value(&mut self, field: &Field, text: &str) -> Read<Template> {
+    pub(super) fn value(&mut self, field: &Field, text: &str) -> Read<Template> {
         let template = self.notation.parse(field.value.offset, text)?;
         let looks_like_one = |it: &str| it.contains("${") || it.starts_with("Bearer $");
         if template.as_literal() == Some(text) && looks_like_one(text) {

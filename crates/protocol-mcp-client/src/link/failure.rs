@@ -67,8 +67,12 @@ impl Failure {
     pub(crate) fn is_outage(&self) -> bool {
         // A 409 is for a stream whose last connection the server still takes for open.
         let status = self.status().map(|status| status.as_u16());
-        matches!(self, Self::Lost(_) | Self::Refused(None, _))
+        matches!(self, Self::Lost(_) | Self::Refused(None, _)) && !self.needs_login()
             || matches!(status, Some(408 | 409 | 429 | 502..))
+    }
+
+    pub(crate) fn needs_login(&self) -> bool {
+        self.setup_kind() == ErrorKind::LoginRequired
     }
 
     /// Whether the same GET may work a little later.

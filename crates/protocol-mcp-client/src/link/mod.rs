@@ -39,6 +39,7 @@ pub(crate) use failure::Failure;
 #[cfg(feature = "sse")]
 pub(crate) use legacy_sse::LegacySse;
 pub(crate) use liveness::Liveness;
+pub(crate) use signing::SIGNING_TIMEOUT;
 pub(crate) use state::LinkState;
 pub(crate) use stderr::without_stderr;
 pub(crate) use stream::StreamLink;

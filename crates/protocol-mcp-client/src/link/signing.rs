@@ -13,7 +13,7 @@ use super::failure::Failure;
 use super::http::Http;
 
 /// How long one signer may take, which may include fetching a secret and then a token.
-const SIGNING_TIMEOUT: Duration = Duration::from_secs(45);
+pub(crate) const SIGNING_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Why there is no response.
 enum Unsent {
@@ -38,6 +38,10 @@ impl Http {
         };
         let url = shown(self.legacy_url.get().unwrap_or(&self.endpoint.url));
         Err(match unsent {
+            // Remote callers read this one, so it names no host.
+            Unsent::Signer(error) if error.kind() == ErrorKind::LoginRequired => {
+                Failure::Refused(None, error)
+            }
             Unsent::Signer(error) => {
                 Failure::Refused(None, error.context(format_args!("signing for {url}")))
             }
@@ -62,29 +66,37 @@ impl Http {
         if self.endpoint.signers.is_empty() {
             return self.send_with_cookies(request).await;
         }
-        match self.send_signed(request.clone()).await? {
+        match self.send_signed(&request, false).await? {
             refused if refused.status() == StatusCode::UNAUTHORIZED => drop(refused),
             response => return Ok(response),
         }
-        self.send_signed(request).await
+        self.send_signed(&request, true).await
     }
 
-    async fn send_signed(&self, mut request: Request) -> Result<Response, Unsent> {
+    async fn send_signed(&self, request: &Request, is_last: bool) -> Result<Response, Unsent> {
         // Signers see the cookies. They are added again later, as a signer may replace the header.
-        self.state
-            .cookies
-            .add_to(&request.url, &mut request.headers);
-        let copy = request.clone();
+        let mut copy = request.clone();
+        self.state.cookies.add_to(&copy.url, &mut copy.headers);
         let mut signed = OutgoingRequest::new(copy.method, copy.url, copy.headers, copy.body);
         for signer in &self.endpoint.signers {
             bounded(signer.sign(&mut signed)).await?;
         }
         self.state.settings.redactor.add_signed(signed.headers());
-        request.headers.clone_from(signed.headers());
-        let response = self.send_with_cookies(request).await?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            for signer in &self.endpoint.signers {
-                bounded(signer.refused(&signed, response.headers())).await?;
+        let sending = self.send_with_cookies(Request {
+            method: request.method.clone(),
+            url: request.url.clone(),
+            headers: signed.headers().clone(),
+            body: request.body.clone(),
+        });
+        let response = sending.await?;
+        let (status, headers) = (response.status(), response.headers());
+        let is_unauthorized = status == StatusCode::UNAUTHORIZED;
+        for signer in &self.endpoint.signers {
+            if is_unauthorized {
+                bounded(signer.refused(&signed, headers)).await?;
+            }
+            if is_unauthorized && is_last || status == StatusCode::FORBIDDEN {
+                bounded(signer.denied(&signed, status, headers)).await?;
             }
         }
         Ok(response)

@@ -13,6 +13,7 @@ use crate::import::{hooks, matchers};
 
 pub(super) static CLAUDE: Client = Client {
     name: "Claude Code",
+    redirect_uri: Some("http://localhost/callback"),
     folders: &[".claude", ".claude-plugin"],
     files: &[".mcp.json"],
     user_files: &[".claude.json", "managed-mcp.json"],

@@ -10,6 +10,7 @@ use crate::import::tree::Node;
 
 pub(super) static CURSOR: Client = Client {
     name: "Cursor",
+    redirect_uri: Some("http://localhost:8787/callback"),
     folders: &[".cursor"],
     references: &[
         Reference::Env,

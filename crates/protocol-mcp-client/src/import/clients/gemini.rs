@@ -12,6 +12,7 @@ use crate::import::tree::{Node, folded};
 
 pub(super) static GEMINI: Client = Client {
     name: "Gemini CLI",
+    redirect_uri: Some("http://localhost/oauth/callback"),
     folders: &[".gemini"],
     user_files: &["gemini-extension.json"],
     resembles: |root, servers| {

@@ -64,6 +64,8 @@ pub(super) struct Client {
     pub(super) timeout: Unit,
     /// What a server is if it has both a `command` and a `url`, and no `type`.
     pub(super) prefers: Option<Prefers>,
+    /// Where a log-in comes back to if its client has an id, and the file does not say.
+    pub(super) redirect_uri: Option<&'static str>,
     /// Its keys for a server, beside those that all clients have.
     pub(super) keys: &'static [(&'static str, Key)],
     /// Reads a server's settings that `keys` cannot describe.
@@ -88,6 +90,7 @@ const PLAIN: Client = Client {
     references: &[],
     timeout: Unit::Unclear,
     prefers: None,
+    redirect_uri: None,
     keys: &[],
     settings: |_, _| Ok(()),
     filters: |_, _| Ok(()),

@@ -11,6 +11,7 @@ use crate::import::tree::{Field, Kind, Node};
 
 pub(in crate::import) static OPENCODE: Client = Client {
     name: "opencode",
+    redirect_uri: Some("http://127.0.0.1:19876/mcp/oauth/callback"),
     lists: &[&["mcp", "servers"]],
     folders: &[".opencode", ".config/opencode"],
     files: &["opencode.json", "opencode.jsonc"],

@@ -15,6 +15,7 @@ use crate::import::tree::{Field, Node};
 
 pub(super) static VS_CODE: Client = Client {
     name: "VS Code",
+    redirect_uri: Some("http://127.0.0.1:33418/"),
     lists: &[
         &["servers"],
         &["mcp", "servers"],

@@ -1,0 +1,24 @@
+//! A person's log-in: making it, keeping it, and signing with it.
+
+mod account;
+mod browser;
+mod builder;
+mod callback;
+mod client;
+mod current;
+mod device;
+mod provider;
+mod record;
+mod refresh;
+mod registration;
+mod scope;
+mod signer;
+mod store;
+
+pub use browser::BrowserLogin;
+pub use builder::LoginBuilder;
+pub use device::DeviceLogin;
+pub(crate) use provider::LoginMetadata;
+pub use record::LoginStatus;
+pub use signer::{Login, Logout};
+pub use store::{EncryptedTokens, TokenFolder, TokenStore};

@@ -15,6 +15,7 @@ pub(crate) fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     install::NGINX.install(workspace)?;
     install::POSTGRES.install(workspace)?;
     install::VAULT.install(workspace)?;
+    let chromium = install::chromium()?;
 
     workspace.build(["toolrack"])?;
 
@@ -23,7 +24,7 @@ pub(crate) fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
         listed.lines().any(|line| line.ends_with(": test")),
         "no test matches {filters:?}; `cargo xtask interop --list` names them"
     );
-    tests(filters).run()
+    tests(filters).env("CHROMIUM", chromium).run()
 }
 
 fn tests(filters: &[&str]) -> Command {

@@ -60,11 +60,12 @@ impl Attempt<'_> {
             || matches!(code, Some("server_error" | "temporarily_unavailable"));
         let (kind, verb, advice) = if transient {
             (ErrorKind::ServerUnavailable, "is failing", "")
+        } else if code.is_none() && self.proof.is_none() && !matches!(status.as_u16(), 400 | 401) {
+            // A firewall's or a proxy's page is no reason to send a person to log in again.
+            (ErrorKind::ServerUnavailable, "is not working", "")
         } else if code.is_some() || matches!(status.as_u16(), 400 | 401 | 403) {
             let advice = self.advice(code, description.unwrap_or_default());
             (ErrorKind::AuthFailed, "refused", advice)
-        } else if self.proof.is_none() {
-            (ErrorKind::ServerUnavailable, "is not working", "")
         } else {
             (
                 ErrorKind::InvalidConfig,

@@ -1,33 +1,6 @@
 # The client scenarios of 2026-07-28 that toolrack does not pass. Every entry needs a reason.
 client:
-  # These use the authorization-code grant, in which a person logs in with a browser.
-  - auth/authorization-server-migration # browser log-in
-  - auth/basic-cimd # browser log-in
-  - auth/iss-normalized # browser log-in
-  - auth/iss-not-advertised # browser log-in
-  - auth/iss-supported # browser log-in
-  - auth/iss-supported-missing # browser log-in
-  - auth/iss-unexpected # browser log-in
-  - auth/iss-wrong-issuer # browser log-in
-  - auth/metadata-default # browser log-in
-  - auth/metadata-issuer-mismatch # browser log-in
-  - auth/metadata-var1 # browser log-in
-  - auth/metadata-var2 # browser log-in
-  - auth/metadata-var3 # browser log-in
-  - auth/offline-access-not-supported # browser log-in
-  - auth/offline-access-scope # browser log-in
-  - auth/pre-registration # browser log-in
-  - auth/resource-mismatch # browser log-in
-  - auth/scope-from-scopes-supported # browser log-in
-  - auth/scope-from-www-authenticate # browser log-in
-  - auth/scope-omitted-when-undefined # browser log-in
-  - auth/scope-retry-limit # browser log-in
-  - auth/scope-step-up # browser log-in
-  - auth/token-endpoint-auth-basic # browser log-in
-  - auth/token-endpoint-auth-none # browser log-in
-  - auth/token-endpoint-auth-post # browser log-in
-
   # Optional extensions, which the suite runs and does not score.
-  - auth/dpop # browser log-in
-  - auth/dpop-nonce # browser log-in
-  - auth/enterprise-managed-authorization # browser log-in, at the user's identity provider
+  - auth/dpop # tokens are bearer tokens, and not bound to a key
+  - auth/dpop-nonce # the same
+  - auth/enterprise-managed-authorization # it trades an ID token from single sign-on, which toolrack never holds

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use toolrack_auth_oauth2::ClientCredentials;
-use toolrack_core::{CallContext, Json, JsonObject, Question, ToolSet};
+use toolrack_auth_oauth2::{ClientCredentials, Login, TokenFolder};
+use toolrack_core::ErrorKind::LoginRequired;
+use toolrack_core::{CallContext, Error, Json, JsonObject, Question, ToolSet};
 use toolrack_protocol_mcp_client::{Connection, Server, clean_name};
 
 #[tokio::main(flavor = "current_thread")]
@@ -22,16 +23,69 @@ async fn main() -> Result<()> {
     let scenario = variable("MCP_CONFORMANCE_SCENARIO")?;
     let protocol = variable("MCP_CONFORMANCE_PROTOCOL_VERSION")?.parse()?;
 
-    let mut server = Server::http("suite", url).protocol(protocol);
-    if let Some(signer) = signer(&scenario)? {
-        server = server.signer(signer);
+    let server = Server::http("suite", &url).protocol(protocol);
+    match signer(&scenario)? {
+        Some(signer) => connect_and_play(&scenario, server.signer(signer)).await?,
+        None if scenario.starts_with("auth/") => with_login(&scenario, &url, server).await?,
+        None => connect_and_play(&scenario, server).await?,
     }
-    let connection = server.connect().await?;
-    let outcome = play(&scenario, &connection).await;
-    connection.close().await;
-    outcome?;
     println!("done");
     Ok(())
+}
+
+async fn connect_and_play(scenario: &str, server: Server) -> Result<()> {
+    let connection = server.connect().await?;
+    let outcome = play(scenario, &connection).await;
+    connection.close().await;
+    outcome
+}
+
+/// Where the suite wants a client to give up, it must do so for the right reason.
+async fn with_login(scenario: &str, url: &str, server: Server) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut login = Login::builder(url).store(TokenFolder::new(folder.path()));
+    if scenario == "auth/basic-cimd" {
+        login = login.client_id("https://conformance-test.local/client-metadata.json");
+    } else if scenario == "auth/pre-registration" {
+        login = login
+            .client_id(context::<String>("client_id")?)
+            .client_secret(context::<String>("client_secret")?);
+    }
+    let login = login.build()?;
+    let outcome = as_a_person(scenario, &login, server).await;
+    let reason = match scenario {
+        "auth/iss-normalized" | "auth/iss-unexpected" | "auth/iss-wrong-issuer" => "wrong `iss`",
+        "auth/iss-supported-missing" => "lacks the `iss`",
+        "auth/metadata-issuer-mismatch" => "describes another issuer",
+        "auth/resource-mismatch" => "describes another resource",
+        "auth/scope-retry-limit" => "with the scope `mcp:admin`",
+        _ => return outcome,
+    };
+    let error = format!("{:#}", outcome.err().context("it did not give up")?);
+    ensure!(error.contains(reason), "it gave up since {error}");
+    let may_be_stored = scenario == "auth/scope-retry-limit";
+    ensure!(
+        may_be_stored || login.status().await?.is_none(),
+        "a log-in was stored"
+    );
+    Ok(())
+}
+
+/// Logs in when told to, twice at most. The suite's issuer asks no questions.
+async fn as_a_person(scenario: &str, login: &Login, server: Server) -> Result<()> {
+    let attempt = || connect_and_play(scenario, server.clone().signer(login.clone()));
+    let browser = reqwest::Client::builder().no_proxy().build()?;
+    for _ in 0..2 {
+        match attempt().await {
+            Err(error) if error.downcast_ref().map(Error::kind) == Some(LoginRequired) => {}
+            outcome => return outcome,
+        }
+        let pending = login.with_browser().await?;
+        let (_, finished) =
+            tokio::join!(browser.get(pending.url().as_str()).send(), pending.finish());
+        finished?;
+    }
+    attempt().await
 }
 
 /// The scenarios give credentials and nothing else: the issuer is found through the server.

@@ -4,6 +4,11 @@
 //   POST /control/secret?id=ID        makes the body the client's only secret
 //   POST /control/key?id=ID&alg=ALG   gives the client a new key with the `kid` ID, as PEM
 //   POST /control/requests            answers with the number of token requests so far
+//   POST /control/revoked             answers with the number of log-ins that have been revoked
+//   POST /control/issued              answers with each code and token of a log-in, one to a line
+//
+// A client that registers itself can log anyone in. Its refresh tokens rotate, and using one twice
+// revokes the log-in.
 
 import { generateKeyPairSync, type KeyObject } from "node:crypto";
 import { once } from "node:events";
@@ -15,19 +20,28 @@ import Provider, { type Adapter, type AdapterPayload } from "oidc-provider";
 const DEFAULT_RESOURCE = "urn:example:tools";
 const lifetime = Number(process.argv[2]);
 const records = new Map<string, AdapterPayload>();
+const issued: string[] = [];
 let tokenRequests = 0;
+let revoked = 0;
 
 // Clients that are read from storage can change while the issuer runs; configured ones cannot.
 function storage(model: string): Adapter {
-  const nothing = async (): Promise<undefined> => undefined;
+  const where = (test: (payload: AdapterPayload) => boolean): [string, AdapterPayload][] =>
+    [...records].filter(([key, payload]) => key.startsWith(`${model}:`) && test(payload));
   return {
     upsert: async (id, payload) => void records.set(`${model}:${id}`, payload),
     find: async (id) => records.get(`${model}:${id}`),
     destroy: async (id) => void records.delete(`${model}:${id}`),
-    consume: nothing,
-    findByUid: nothing,
-    findByUserCode: nothing,
-    revokeByGrantId: nothing,
+    consume: async (id) => {
+      Object.assign(records.get(`${model}:${id}`) ?? {}, { consumed: Date.now() / 1000 });
+    },
+    findByUid: async (uid) => where((it) => it.uid === uid)[0]?.[1],
+    findByUserCode: async (code) => where((it) => it.userCode === code)[0]?.[1],
+    revokeByGrantId: async (grant) => {
+      for (const [key] of where((it) => it.grantId === grant)) {
+        records.delete(key);
+      }
+    },
   };
 }
 
@@ -59,6 +73,10 @@ async function control(url: URL, request: IncomingMessage): Promise<string> {
       register(id, { token_endpoint_auth_method: "private_key_jwt", jwks: { keys } });
       return privateKey.export({ format: "pem", type: "pkcs8" }).toString();
     }
+    case "/control/revoked":
+      return String(revoked);
+    case "/control/issued":
+      return issued.join("\n");
     default:
       return String(tokenRequests);
   }
@@ -72,10 +90,12 @@ const issuer = `http://127.0.0.1:${port}`;
 const provider = new Provider(issuer, {
   adapter: storage,
   jwks: { keys: [newKey("RS256").privateKey.export({ format: "jwk" })] },
-  ttl: { ClientCredentials: lifetime },
+  ttl: { AccessToken: lifetime, ClientCredentials: lifetime },
   features: {
     clientCredentials: { enabled: true },
-    devInteractions: { enabled: false },
+    deviceFlow: { enabled: true },
+    registration: { enabled: true },
+    revocation: { enabled: true },
     resourceIndicators: {
       enabled: true,
       defaultResource: () => DEFAULT_RESOURCE,
@@ -88,6 +108,14 @@ const provider = new Provider(issuer, {
   },
 });
 provider.on("server_error", (_context, error) => console.error(error));
+provider.on("grant.revoked", () => {
+  revoked += 1;
+});
+provider.on("grant.success", (context) => {
+  const answer = context.body as Record<string, unknown>;
+  const secrets = [answer.access_token, answer.refresh_token, context.oidc.params?.code];
+  issued.push(...secrets.filter((secret) => typeof secret === "string"));
+});
 const serve = provider.callback();
 
 server.on("request", async (request, response) => {

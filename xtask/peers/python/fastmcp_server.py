@@ -1,6 +1,6 @@
 """An MCP server on FastMCP, with the same tools as sdk-server.ts.
 
-Usage: fastmcp_server.py stdio|http
+Usage: fastmcp_server.py stdio|http|oauth
 """
 
 import asyncio
@@ -8,6 +8,8 @@ import socket
 import sys
 
 from fastmcp import Context, FastMCP
+from fastmcp.server.auth.providers.in_memory import InMemoryOAuthProvider
+from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOptions
 from mcp_types import ToolListChangedNotification
 
 server = FastMCP("fastmcp-peer")
@@ -49,16 +51,26 @@ async def grow(context: Context) -> str:
     return "ok"
 
 
-def serve_http() -> None:
+def serve_http(*, with_oauth: bool) -> None:
     """Listen on a free loopback port, and print it."""
     listener = socket.create_server(("127.0.0.1", 0))
-    print(f"listening on {listener.getsockname()[1]}", flush=True)
+    port = listener.getsockname()[1]
+    if with_oauth:
+        server.auth = InMemoryOAuthProvider(
+            base_url=f"http://127.0.0.1:{port}",
+            client_registration_options=ClientRegistrationOptions(
+                enabled=True, valid_scopes=["math"]
+            ),
+            revocation_options=RevocationOptions(enabled=True),
+            required_scopes=["math"],
+        )
+    print(f"listening on {port}", flush=True)
     asyncio.run(server.run_http_async(show_banner=False, log_level="warning", sockets=[listener]))
 
 
 if __name__ == "__main__":
     # The banner is off because showing it asks the internet for updates.
-    if sys.argv[1] == "http":
-        serve_http()
-    else:
+    if sys.argv[1] == "stdio":
         server.run(show_banner=False)
+    else:
+        serve_http(with_oauth=sys.argv[1] == "oauth")

@@ -9,6 +9,7 @@
 mod packages;
 mod program;
 
+use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -92,6 +93,16 @@ pub(crate) fn run(workspace: &Workspace, name: &str) -> Result<()> {
     })?;
     println!("{}", program.install(workspace)?.display());
     Ok(())
+}
+
+/// `CHROMIUM`, or else one on `PATH`. conda-forge has none.
+pub(crate) fn chromium() -> Result<PathBuf> {
+    let named = env::var_os("CHROMIUM").map(PathBuf::from);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let names = ["chromium", "chromium-browser", "google-chrome"];
+    let on_path = env::split_paths(&path).flat_map(|folder| names.map(|name| folder.join(name)));
+    let found = named.into_iter().chain(on_path).find(|it| it.is_file());
+    found.context("Chromium is not on PATH. Install it, or give its path in CHROMIUM")
 }
 
 /// The rival HTTP gateway, which is only to be had as a crate.

@@ -11,6 +11,7 @@ use super::{Outside, StandIn, call_a_tool, install};
 const LEFT_OUT: &[(&str, &str, &str)] = &[
     ("", "approvals list", "store"),
     ("", "connector check", "agentxchain"),
+    ("", "login tracker", "login"),
     ("", "run clerk hello", "models"),
     ("[store]", "list", "store"),
     ("[vault]", "list", "vault"),

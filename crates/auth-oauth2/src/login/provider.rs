@@ -45,6 +45,7 @@ pub(super) struct Provider<'a> {
 
 impl Account {
     pub(super) async fn provider(&self) -> Result<Provider<'_>> {
+        self.store.check().await?;
         let last = self.load_if_whole().await?.map(|record| record.grant);
         let search = async { self.discover(&self.challenge().await?).await };
         let (issuer, metadata, resource) =

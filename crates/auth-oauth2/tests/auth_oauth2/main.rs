@@ -8,6 +8,8 @@ mod mock;
 mod discovery;
 mod errors;
 mod grants;
+#[cfg(feature = "login")]
+mod login;
 mod mcp;
 mod renewal;
 #[cfg(feature = "resource-server")]

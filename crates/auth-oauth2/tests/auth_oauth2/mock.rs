@@ -185,7 +185,7 @@ pub(crate) fn invalid_client() -> Response {
     reply(401, json!({"error": "invalid_client"}))
 }
 
-pub(crate) async fn sign(signer: &ClientCredentials, url: &str) -> Result<OutgoingRequest> {
+pub(crate) async fn sign(signer: &impl Signer, url: &str) -> Result<OutgoingRequest> {
     let mut request = OutgoingRequest::new(
         Method::POST,
         url.parse().unwrap(),
@@ -208,7 +208,7 @@ pub(crate) async fn current(signer: &ClientCredentials) -> String {
         .into()
 }
 
-pub(crate) async fn refuse(signer: &ClientCredentials, request: &OutgoingRequest, challenge: &str) {
+pub(crate) async fn refuse(signer: &impl Signer, request: &OutgoingRequest, challenge: &str) {
     let headers = HeaderMap::from_iter([(WWW_AUTHENTICATE, challenge.parse().unwrap())]);
     signer.refused(request, &headers).await.unwrap();
 }

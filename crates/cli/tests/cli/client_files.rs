@@ -56,7 +56,7 @@ async fn a_broken_entry_costs_only_itself_and_a_disabled_one_stays_off() {
     let (good, off) = (server(), server());
     let project = Project::empty();
     let servers = json!({
-        "good": entry(&good, json!({"excludeTools": ["wipe"], "oauth": {"enabled": true}})),
+        "good": entry(&good, json!({"excludeTools": ["wipe"], "colour": "red"})),
         "off": entry(&off, json!({"disabled": true})),
         "unset": {"url": "http://127.0.0.1:9/${PATH_OF_IT}"},
         "missing": {"command": "no-such-program"},
@@ -66,7 +66,11 @@ async fn a_broken_entry_costs_only_itself_and_a_disabled_one_stays_off() {
     let run = project.run(&["-c", "mcp.json", "list", "--json"]).await;
     let run = run.exits(0).says("PATH_OF_IT").says("no-such-program");
     assert_eq!(run.tool_names(), ["good__read"]);
-    assert_eq!(run.stderr.matches("log-in").count(), 1, "{run:#?}");
+    assert_eq!(
+        run.stderr.matches("`colour` is ignored").count(),
+        1,
+        "{run:#?}"
+    );
 
     let call = async |tool| project.run(&["-c", "mcp.json", "call", tool]).await;
     assert_eq!(call("good__read").await.exits(0).stdout, "read\n");

@@ -20,6 +20,11 @@ fn a_file_loads_only_where_its_features_are_built() {
             cfg!(feature = "api-key"),
             "serve.api_keys = [{ key = 'k' }]",
         ),
+        (
+            "login",
+            cfg!(feature = "login"),
+            "servers.a = { url = 'u', login = {} }",
+        ),
         ("store", cfg!(feature = "store"), "[store]"),
         (
             "models",

@@ -17,11 +17,15 @@ url = "https://mcp.example.com/mcp"
 transport = "${TRANSPORT:-http}"
 max_duration = "${MINUTES}m"
 required = false
+login = { client_id = "abc", redirect_port = 8765 }
 
 [servers.search.oauth2]
 client_id = "agent"
 client_secret = "${vault:apps/search#secret}"
 auth_method = "post"
+
+[login]
+key = "${LOGIN_KEY}"
 
 [vault]
 approle = { role_id = "role", secret_id = "${file:secret-id}" }

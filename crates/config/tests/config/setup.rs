@@ -15,9 +15,13 @@ pub(crate) fn table(name: &str, program: &MockProgram) -> String {
     format!("[servers.{name}]\ncommand = {command}\nargs = {args}\n")
 }
 
-/// A config in `folder` that sees only these variables.
+/// A config in `folder` that sees only these variables, and none of the user's log-ins.
 pub(crate) fn config(folder: &Path, text: &str, variables: &'static [(&str, &str)]) -> Config {
     let config = Config::parse(text, folder.join("toolrack.toml")).unwrap();
+    #[cfg(feature = "login")]
+    let config = config.token_store(toolrack_auth_oauth2::TokenFolder::new(
+        folder.join("logins"),
+    ));
     config.variables(|name| {
         let found = variables.iter().find(|(own, _)| *own == name);
         found.map(|(_, value)| (*value).to_owned())

@@ -1,8 +1,8 @@
 //! A real OAuth2 issuer, `oidc-provider`, on loopback.
 //!
-//! It has no clients until a test adds them. Its tokens are RS256 JWTs whose `sub` is the client's
-//! id, and whose audience is the `resource` that was asked for, or else [`AUDIENCE`]. It grants the
-//! scopes `tools` and `admin`.
+//! It has no clients until a test adds them or they register. Its tokens are RS256 JWTs whose `sub` is
+//! the client's id or the person's name, and whose audience is the `resource` that was asked for, or
+//! else [`AUDIENCE`]. It grants the scopes `tools` and `admin`.
 
 use std::time::Duration;
 
@@ -52,6 +52,17 @@ impl Issuer {
     /// How many token requests have come, refused ones included.
     pub(crate) async fn token_requests(&self) -> usize {
         self.control("requests", "").await.parse().unwrap()
+    }
+
+    /// How many log-ins it has revoked, when asked to or because a refresh token came twice.
+    pub(crate) async fn revoked(&self) -> usize {
+        self.control("revoked", "").await.parse().unwrap()
+    }
+
+    /// Each code and token that has passed through its token endpoint.
+    pub(crate) async fn issued(&self) -> Vec<String> {
+        let issued = self.control("issued", "").await;
+        issued.lines().map(String::from).collect()
     }
 
     async fn control(&self, command: &str, body: &str) -> String {

@@ -4,6 +4,7 @@
 // What the tests stand on.
 mod certificate;
 mod conformance_suite;
+mod guarded;
 mod issuer;
 mod nginx;
 mod peers;
@@ -23,6 +24,7 @@ mod gateway;
 mod https;
 mod legacy_sse;
 mod listings;
+mod login;
 mod oauth2;
 mod official_servers;
 mod questions;

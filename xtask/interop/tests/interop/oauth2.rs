@@ -4,47 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
-use toolrack_auth_oauth2::{
-    AuthMethod, BearerTokens, ClientCredentials, ClientCredentialsBuilder, JwtIssuer, SecretSource,
-};
-use toolrack_core::{ErrorKind, FnTool, MemoryCredentials, Result, Runtime, ToolSet};
-use toolrack_http::{Auth, Host};
+use toolrack_auth_oauth2::{AuthMethod, ClientCredentials, ClientCredentialsBuilder, SecretSource};
+use toolrack_core::{ErrorKind, MemoryCredentials, Result};
 use toolrack_protocol_mcp_client::{Connection, Server};
-use toolrack_protocol_mcp_server::McpServer;
 
+use crate::guarded::Guarded;
 use crate::issuer::Issuer;
 use crate::process::DEADLINE;
 
 const LONG: Duration = Duration::from_secs(600);
 
-/// Our MCP server, which wants the issuer's tokens with the scope `tools`.
-struct Guarded {
-    url: String,
-    _rack: Runtime,
-}
-
 impl Guarded {
-    async fn start(issuer: &Issuer) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-        let jwt = JwtIssuer::new(issuer.url()).tokens_for(&url).await.unwrap();
-        let tokens = BearerTokens::new(&url, jwt).unwrap().require_scope("tools");
-        let ping = FnTool::new("ping", "Answers.", |(), _| async { Ok("pong") });
-        let host = Host::embedded();
-        let app = axum::Router::new().fallback_service(host.service());
-        let rack = Runtime::builder()
-            .plugin(McpServer::tools(
-                ToolSet::builder().tool(ping).build().unwrap(),
-            ))
-            .plugin(Auth::new().strategy(tokens))
-            .plugin(host);
-        let _rack = rack.start().await.unwrap();
-        tokio::spawn(async { axum::serve(listener, app).await });
-        Self { url, _rack }
-    }
-
     async fn connect(&self, client: ClientCredentialsBuilder) -> Result<Connection> {
         Server::http("s", &self.url)
             .signer(client.build()?)

@@ -107,7 +107,7 @@ pub(crate) fn sdk_server() -> CommandLine {
     node().arg(installed("npm/sdk-server.ts"))
 }
 
-/// Our server on FastMCP. It takes `stdio` or `http`.
+/// Our server on FastMCP. It takes `stdio`, `http` or `oauth`.
 pub(crate) fn fastmcp_server() -> CommandLine {
     CommandLine::new(installed("python/bin/python")).arg(installed("python/fastmcp_server.py"))
 }
@@ -120,6 +120,12 @@ pub(crate) fn vendor_types() -> CommandLine {
 /// `oidc-provider`. It takes the lifetime of its tokens in seconds.
 pub(crate) fn issuer() -> CommandLine {
     node().arg(installed("npm/issuer.ts"))
+}
+
+/// A person in Chromium, who takes an address, chooses to `agree` or `cancel`, and writes `report`.
+pub(crate) fn browser(choice: &str, report: &Path) -> CommandLine {
+    let browser = node().arg(installed("npm/browser.ts"));
+    browser.arg(choice).arg(report)
 }
 
 /// Starts a peer that prints `listening on PORT`, and returns it with the URL of `path`.

@@ -1,9 +1,11 @@
 //! Running programs with a deadline, and ending them when a test ends.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
@@ -19,6 +21,8 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(180);
 pub(crate) struct CommandLine {
     pub(crate) command: String,
     pub(crate) args: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    env: BTreeMap<String, String>,
 }
 
 impl CommandLine {
@@ -26,6 +30,7 @@ impl CommandLine {
         Self {
             command: program.as_ref().to_str().unwrap().into(),
             args: Vec::new(),
+            env: BTreeMap::new(),
         }
     }
 
@@ -36,6 +41,12 @@ impl CommandLine {
 
     pub(crate) fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         arguments.into_iter().fold(self, Self::arg)
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let value = value.as_ref().to_str().unwrap();
+        self.env.insert(name.into(), value.into());
+        self
     }
 
     pub(crate) async fn run(&self) -> Finished {
@@ -50,9 +61,10 @@ impl CommandLine {
         }
     }
 
-    fn spawn(&self) -> Child {
+    pub(crate) fn spawn(&self) -> Child {
         Command::new(&self.command)
             .args(&self.args)
+            .envs(&self.env)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -112,6 +124,13 @@ impl Listening {
             url: url.unwrap_or_else(|| panic!("{server:?} did not say where it listens")),
             child,
         }
+    }
+
+    /// Asks it to end, and waits until it has.
+    pub(crate) async fn stop(mut self) {
+        let id = self.child.id().unwrap().cast_signed();
+        kill_process(Pid::from_raw(id).unwrap(), Signal::TERM).unwrap();
+        timeout(DEADLINE, self.child.wait()).await.unwrap().unwrap();
     }
 
     /// Unlike dropping it, this waits until it has gone.

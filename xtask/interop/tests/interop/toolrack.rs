@@ -2,7 +2,7 @@
 
 use std::env::consts::EXE_SUFFIX;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -37,7 +37,12 @@ impl Toolrack {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> CommandLine {
-        with_config(&self.folder.path().join("toolrack.toml")).args(arguments)
+        let command = with_config(&self.path("toolrack.toml")).args(arguments);
+        command.env("XDG_STATE_HOME", self.path("state"))
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 
     pub(crate) async fn run(&self, arguments: &[&str]) -> Finished {

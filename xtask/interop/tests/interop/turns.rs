@@ -22,7 +22,7 @@ fn turn_server(transport: &str, style: &str) -> CommandLine {
 #[tokio::test]
 async fn a_turn_on_stdio_is_staged_from_structured_content_and_from_text() {
     for style in ["structured", "text"] {
-        let CommandLine { command, args } = turn_server("stdio", style);
+        let CommandLine { command, args, .. } = turn_server("stdio", style);
         let runtime = json!({"type": "mcp", "command": command, "args": args});
         assert_takes_a_turn(runtime, style).await;
     }

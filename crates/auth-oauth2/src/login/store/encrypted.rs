@@ -106,8 +106,7 @@ impl TokenStore for EncryptedTokens {
         lease::holding(&*self.store, key, work).await
     }
 
-    /// Taking the lock has shown that the store can be written.
-    async fn reserve(&self, _: &str) -> Result<()> {
+    async fn check(&self) -> Result<()> {
         self.cipher().await.map(drop)
     }
 }

@@ -34,6 +34,11 @@ pub trait TokenStore: Send + Sync + 'static {
     /// here, which is what keeps a refresh token from being used twice.
     async fn exclusively(&self, key: &str, work: BoxFuture<'_, ()>) -> Result<()>;
 
+    /// Fails if no log-in could be saved, for a wrong setting. It runs before a person is asked.
+    async fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes sure that the next save can succeed. It runs before a refresh token is spent, which an
     /// error prevents.
     async fn reserve(&self, key: &str) -> Result<()> {
@@ -58,6 +63,10 @@ impl<S: TokenStore + ?Sized> TokenStore for Arc<S> {
 
     async fn exclusively(&self, key: &str, work: BoxFuture<'_, ()>) -> Result<()> {
         (**self).exclusively(key, work).await
+    }
+
+    async fn check(&self) -> Result<()> {
+        (**self).check().await
     }
 
     async fn reserve(&self, key: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Other clients' server lists.
 
 mod damaged;
+mod logins;
 mod printing;
 mod reading;
 #[cfg(unix)]

@@ -174,12 +174,12 @@ fn literal_secrets_are_pointed_out_and_kept_from_debug() {
 #[test]
 fn a_setting_that_is_not_honoured_gets_one_warning() {
     let list = list(&with_server(
-        "\"url\": \"https://a.example\",\n\"oauth\": {},\n\"colour\": \"canary\"",
+        "\"url\": \"https://a.example\",\n\"oauth\": {\"tokenUrl\": \"canary\"},\n\"colour\": \"canary\"",
     ));
     let [log_in, colour] = list.warnings() else {
         panic!("{list:?}")
     };
-    assert!(log_in.starts_with("list:2:1: server `s`: `oauth` means a browser log-in"));
+    assert_eq!(log_in, "list:2:11: server `s`: `tokenUrl` is ignored");
     assert_eq!(colour, "list:3:1: server `s`: `colour` is ignored");
 }
 

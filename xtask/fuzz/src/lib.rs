@@ -1,4 +1,10 @@
 //! What the targets in `src/bin` share.
+//!
+//! A target is `src/bin/TARGET.rs` or `src/bin/TARGET/main.rs`, with `dictionaries/TARGET.dict` and
+//! `seeds/TARGET.txt`, in which a line of `---` separates seeds. It reaches a private parser with a
+//! `#[path]` module, so moving that file breaks `cargo xtask fuzz --check`.
+//!
+//! Keep each finding as a test in the parser's crate, beside the seeded property test there.
 
 /// The first `N` lines of `data`, if it is UTF-8. The last has all the rest; missing ones are empty.
 pub fn fields<const N: usize>(data: &[u8]) -> Option<[&str; N]> {

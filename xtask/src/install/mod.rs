@@ -2,9 +2,11 @@
 //!
 //! | To add | Put it in |
 //! |---|---|
-//! | a program from conda-forge | a [`Program`] below |
-//! | an npm package | `xtask/peers/npm/package.json` and its lock file |
+//! | a program from conda-forge | a [`Program`] below, and a line in `interop.rs` |
+//! | an npm package | `xtask/peers/npm/package.json` and its lock file, with `npm install --package-lock-only` |
 //! | a Python package | `xtask/peers/python/requirements.txt` |
+//!
+//! Our scripts in `xtask/peers` run from fresh copies beside the installed packages.
 
 mod packages;
 mod program;

@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::select_all;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response, StatusCode};
@@ -29,6 +30,8 @@ use crate::settings::invalid;
 const MAX_CONNECTIONS: usize = 64;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(120);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(2);
+
+type Landings = mpsc::Sender<(String, Browser)>;
 
 /// A browser that waits for its page.
 pub(super) struct Browser {
@@ -132,36 +135,30 @@ async fn bind(url: &Url, port: u16) -> io::Result<(Vec<TcpListener>, u16)> {
     Ok((listeners, port))
 }
 
-async fn serve(stream: TcpStream, path: String, landings: mpsc::Sender<(String, Browser)>) {
-    let answer = async |request: Request<Incoming>| {
-        let query = request.uri().query().unwrap_or_default();
-        let mut fields = form_urlencoded::parse(query.as_bytes());
-        let is_answer = fields.any(|(name, _)| name == "code" || name == "error");
-        if !is_answer || request.uri().path() != path {
-            let text = "This address only takes the answer to a log-in.";
-            return Ok::<_, Infallible>(page(StatusCode::NOT_FOUND, "Nothing is here", text));
-        }
-        let (sender, shown) = oneshot::channel();
-        let browser = Browser {
-            page: sender,
-            connection: tokio::task::id(),
-        };
-        let _ = landings.send((query.to_owned(), browser)).await;
-        let late = |_| {
-            page(
-                StatusCode::GONE,
-                "This log-in has ended",
-                "See the terminal.",
-            )
-        };
-        Ok(shown.await.unwrap_or_else(late))
-    };
+async fn serve(stream: TcpStream, path: String, landings: Landings) {
     let mut http = http1::Builder::new();
-    let service = service_fn(|request| answer(request));
+    let service = service_fn(|request| answer(request, &path, &landings).map(Ok::<_, Infallible>));
     let connection = http
         .keep_alive(false)
         .serve_connection(TokioIo::new(stream), service);
     let _ = timeout(CONNECTION_TIMEOUT, connection).await;
+}
+
+async fn answer(request: Request<Incoming>, path: &str, landings: &Landings) -> Response<String> {
+    let query = request.uri().query().unwrap_or_default();
+    let mut fields = form_urlencoded::parse(query.as_bytes());
+    let is_answer = fields.any(|(name, _)| name == "code" || name == "error");
+    if is_answer && request.uri().path() == path {
+        let (page, shown) = oneshot::channel();
+        let connection = tokio::task::id();
+        let landing = (query.to_owned(), Browser { page, connection });
+        let _ = landings.send(landing).await;
+        if let Ok(page) = shown.await {
+            return page;
+        }
+    }
+    let text = "This address takes only the one answer to a log-in.";
+    page(StatusCode::NOT_FOUND, "Nothing is here", text)
 }
 
 fn page(status: StatusCode, title: &str, text: &str) -> Response<String> {

@@ -292,10 +292,8 @@ async fn neither_a_full_disk_nor_a_signal_costs_the_log_in() {
 
     for words in [&["call", "tracker__read"][..], &["check"], &["serve"]] {
         hosted.revoke_access_token();
-        let (before, gate) = (
-            hosted.token_requests.lock().len(),
-            hosted.gate.write().await,
-        );
+        let before = hosted.token_requests.lock().len();
+        let gate = hosted.gate.write().await;
         let mut child = project.spawn(words);
         until(async || hosted.token_requests.lock().len() > before).await;
         send(&child, Signal::SIGTERM);

@@ -1,6 +1,7 @@
 //! Bytes from a peer: as lines, as an event stream, as JSON, as a message and as a header.
 #![no_main]
 
+mod challenges;
 mod envelopes;
 mod framing;
 mod outlines;
@@ -9,6 +10,8 @@ mod scanning;
 #[allow(dead_code)]
 #[path = "../../../../../crates/protocol-mcp-client/src/link/body.rs"]
 mod body;
+#[path = "../../../../../crates/auth-oauth2/src/challenge.rs"]
+mod challenge;
 #[allow(dead_code)]
 #[path = "../../../../../crates/protocol-mcp-client/src/link/event_stream.rs"]
 mod event_stream;
@@ -37,4 +40,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     scanning::check(data);
     envelopes::check_message(data);
     envelopes::check_header(data);
+    challenges::check(data);
 });

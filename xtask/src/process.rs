@@ -1,5 +1,6 @@
 //! Running other programs.
 
+use std::env;
 use std::io::{self, BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
@@ -52,6 +53,11 @@ pub(crate) struct Process(Child);
 
 impl Process {
     fn spawn(command: &mut Command) -> Result<Self> {
+        // Keeps whatever a task starts away from the user's own log-ins.
+        command.env(
+            "XDG_STATE_HOME",
+            env::current_exe()?.with_file_name("state"),
+        );
         let child = command.stdin(Stdio::null()).spawn();
         let program = command.get_program().display();
         Ok(Self(

@@ -15,7 +15,10 @@
 //! # let path = folder.path().join("toolrack.toml");
 //! # let agent = "agents.researcher.plugins.mcp_client.servers = ['files']";
 //! # std::fs::write(&path, format!("servers.files.url = '{}'\n{agent}", mock.listen().await?))?;
-//! let rack = Config::load(path)?.start().await?;
+//! let config = Config::load(path)?;
+//! # #[cfg(feature = "login")]
+//! # let config = config.token_store(toolrack_auth_oauth2::TokenFolder::new(folder.path()));
+//! let rack = config.start().await?;
 //! let tools = rack.tools("researcher").await?;
 //! let output = tools.call("files__read_text_file", json!({"path": "notes.txt"})).await?;
 //! assert_eq!(output.text(), "Hello.");

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::json;
 use tempfile::TempDir;
 use toolrack_agent::{Message, Part, RuntimeExt};
+use toolrack_auth_oauth2::TokenFolder;
 use toolrack_config::Config;
 use toolrack_core::{ApprovalState, Approvals, Cancellation, ErrorKind};
 use toolrack_testkit::mcp::{MockTool, Step};
@@ -34,6 +35,7 @@ async fn reopen(replies: &[&str]) -> (TempDir, Shop, ScriptedModel, Approvals) {
 fn config(folder: &TempDir, url: String) -> Config {
     Config::load(folder.path().join("toolrack.toml"))
         .unwrap()
+        .token_store(TokenFolder::new(folder.path().join("logins")))
         .variables(move |name| (name == "SHOP_URL").then(|| url.clone()))
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderValue;
 use oauth2::basic::{BasicErrorResponse, BasicTokenIntrospectionResponse, BasicTokenType};
 use oauth2::{AccessToken, RefreshToken, Scope, StandardRevocableToken, TokenResponse};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 /// What issuers give as a bearer token's `token_type`. The second is Apigee's.
@@ -25,6 +25,7 @@ pub(crate) struct Answer {
     token_type: Option<String>,
     #[serde(default)]
     expires_in: Value,
+    #[serde(default, deserialize_with = "token_or_none")]
     refresh_token: Option<RefreshToken>,
     /// Text, or at some issuers a list.
     #[serde(default)]
@@ -40,6 +41,14 @@ impl Answer {
         }
         bearer(&self.access_token).ok_or("an `access_token` that no header can carry")
     }
+}
+
+/// Issuers write `null`, `""` or `false` for no token.
+fn token_or_none<'de, D: Deserializer<'de>>(field: D) -> Result<Option<RefreshToken>, D::Error> {
+    Ok(match Value::deserialize(field)? {
+        Value::String(token) if !token.is_empty() => Some(RefreshToken::new(token)),
+        _ => None,
+    })
 }
 
 pub(crate) fn bearer(token: &AccessToken) -> Option<HeaderValue> {
@@ -69,8 +78,7 @@ impl TokenResponse for Answer {
     }
 
     fn refresh_token(&self) -> Option<&RefreshToken> {
-        let token = self.refresh_token.as_ref();
-        token.filter(|token| !token.secret().is_empty())
+        self.refresh_token.as_ref()
     }
 
     fn scopes(&self) -> Option<&Vec<Scope>> {

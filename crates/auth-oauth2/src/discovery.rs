@@ -30,9 +30,10 @@ pub(crate) struct IssuerMetadata {
     pub(crate) auth_methods: Option<Vec<String>>,
     #[serde(rename = "token_endpoint_auth_signing_alg_values_supported")]
     pub(crate) algorithms: Option<Vec<String>>,
+    /// What only a log-in needs. It is not typed, so that an odd value spoils nothing else.
     #[cfg(feature = "login")]
     #[serde(flatten)]
-    pub(crate) login: crate::login::LoginMetadata,
+    pub(crate) rest: serde_json::Value,
 }
 
 impl IssuerMetadata {
@@ -136,10 +137,14 @@ impl Issuer {
         transport.discovered(key, url, &self.url)
     }
 
-    /// A final slash is let pass: it is the commonest slip, and the metadata is in the same place.
     fn is_named(&self, name: Option<&str>) -> bool {
-        name.is_some_and(|name| name.trim_end_matches('/') == self.name.trim_end_matches('/'))
+        name.is_some_and(|name| same_issuer(name, &self.name))
     }
+}
+
+/// A final slash is let pass: it is the commonest slip, and the metadata is in the same place.
+pub(crate) fn same_issuer(one: &str, other: &str) -> bool {
+    one.trim_end_matches('/') == other.trim_end_matches('/')
 }
 
 /// What a server says about the tokens that it wants.

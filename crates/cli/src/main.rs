@@ -65,6 +65,8 @@ fn run(options: &Options, signals: &Signals, traces: Option<&Traces>) -> Result<
     let runtime = runtime.enable_all().build()?;
     let outcome = runtime.block_on(signals.watch(async {
         let outcome = commands::run(options, signals.cancellation(), traces).await;
+        #[cfg(feature = "login")]
+        toolrack_auth_oauth2::Login::flush_all().await;
         if let Some(traces) = traces {
             traces.flush().await;
         }

@@ -17,8 +17,8 @@ use url::Url;
 ///   another origin is never followed, so a signature goes only where the user pointed it.
 /// - Requests are signed concurrently, each on its caller's task, and the future may be dropped.
 ///   A signer that fetches a token shares one fetch among them.
-/// - After a 401, [`refused`](Self::refused) runs, and the request is signed and sent once more.
-///   A second 401 is told to the signer too.
+/// - After a 401, [`refused`](Self::refused) runs, and the request is signed and sent once more,
+///   unless no signer adds anything to it. A second 401 is told to the signer too.
 /// - After that second 401, or a 403, [`denied`](Self::denied) runs, and the call fails with
 ///   `AUTH_FAILED`.
 /// - An error from any of these fails the request, which is then not sent again. Never put a secret

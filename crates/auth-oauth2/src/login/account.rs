@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use oauth2::ClientSecret;
-use tokio::sync::Mutex;
 use toolrack_core::{Error, ErrorKind, Result};
 use url::Url;
 
 use super::client::Client;
-use super::record::Record;
+use super::record::{Grant, Record};
 use super::store::TokenStore;
+use super::turn::Turns;
 use crate::SecretSource;
 use crate::answer::bearer;
+use crate::discovery::same_issuer;
 use crate::transport::Transport;
 
 #[derive(Clone, Default)]
@@ -33,8 +34,7 @@ pub(super) struct Account {
     pub(super) store: Arc<dyn TokenStore>,
     /// The server's name in the store.
     pub(super) key: String,
-    /// Held by the one task that works on the log-in.
-    pub(super) turn: Arc<Mutex<()>>,
+    pub(super) turns: Turns,
 }
 
 impl Account {
@@ -64,22 +64,6 @@ impl Account {
         self.store.save(&self.key, &record.write()?).await
     }
 
-    /// Runs `work` on a task, so that a caller who gives up cannot cut it short.
-    pub(super) async fn in_turn<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Result<T> {
-        let turn = Arc::clone(&self.turn).lock_owned().await;
-        let task = tokio::spawn(async move {
-            let _turn = turn;
-            work.await
-        });
-        task.await.unwrap_or_else(|_| {
-            let message = "the task that keeps the log-in panicked or was stopped";
-            Err(Error::new(ErrorKind::ServerUnavailable, message))
-        })
-    }
-
     /// Runs `work` while no other process can change the log-in.
     pub(super) async fn exclusively<T: Send>(
         &self,
@@ -102,14 +86,17 @@ impl Account {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (account, work) = (Arc::clone(self), work(Arc::clone(self)));
-        self.in_turn(async move { account.exclusively(work).await })
+        self.turns
+            .run(async move { account.exclusively(work).await })
             .await
     }
 
-    /// `stored`, with the secret that the settings have for it now, since that may have rotated.
-    pub(super) async fn client(&self, stored: &Client) -> Client {
-        let mut client = stored.clone();
+    /// The grant's client, with the secret that the settings have for it now, which may have rotated.
+    pub(super) async fn client(&self, grant: &Grant) -> Client {
+        let mut client = grant.client.clone();
+        let is_its_issuer = |name: &String| same_issuer(name.trim(), &grant.issuer);
         if self.settings.client_id.as_ref() == Some(&client.id)
+            && self.settings.issuer.as_ref().is_none_or(is_its_issuer)
             && let Some(source) = &self.settings.client_secret
             && let Ok(secret) = source.read().await
         {

@@ -38,16 +38,14 @@ impl BrowserLogin {
     pub(super) async fn begin(current: Arc<Current>) -> Result<Self> {
         let callback = Callback::listen(&current.account.settings).await?;
         let provider = current.account.provider().await?;
-        let login = &provider.metadata.login;
-        let page = provider.link("authorization_endpoint", &login.authorization_endpoint)?;
-        let mut methods = login.code_challenge_methods_supported.iter().flatten();
-        if !methods.any(|method| method == "S256") {
+        let (page, metadata) = (provider.link("authorization_endpoint")?, &provider.metadata);
+        if !metadata.lists("code_challenge_methods_supported", "S256") {
             return Err(invalid(
                 "the issuer does not list `S256` under `code_challenge_methods_supported`, and \
                  without PKCE another program could take over the log-in",
             ));
         }
-        let needs_iss = login.sends_iss == Some(true);
+        let needs_iss = metadata.affirms("authorization_response_iss_parameter_supported");
         let flow = json!({
             "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],
@@ -143,7 +141,7 @@ impl BrowserLogin {
         };
         if all("state") != [self.state.secret().as_str()] {
             return Err(failed(
-                "the answer has the wrong `state`, so it belongs to another log-in",
+                "the answer has the wrong `state`, so it is cut short or belongs to another log-in",
             ));
         }
         match &all("iss")[..] {

@@ -8,6 +8,8 @@ use toolrack_core::{Result, Secret};
 use url::Url;
 
 use super::account::{Account, Settings};
+use super::scope::is_scope;
+use super::turn::Turns;
 use super::{Login, TokenFolder, TokenStore};
 use crate::SecretSource;
 use crate::settings::invalid;
@@ -114,6 +116,12 @@ impl LoginBuilder {
         if settings.client_secret.is_some() && settings.client_id.is_none() {
             return Err(invalid("`client_secret` needs a `client_id`"));
         }
+        let mut scopes = settings.scope.iter().flat_map(|it| it.split_whitespace());
+        if let Some(word) = scopes.find(|word| !is_scope(word)) {
+            return Err(invalid(format!(
+                "`scope` has {word:.80?}, and a scope is up to 256 ASCII characters with no quotes"
+            )));
+        }
         let transport = Transport {
             throttle: Throttle::default(),
             ..self.transport
@@ -130,7 +138,7 @@ impl LoginBuilder {
             settings,
             transport,
             store,
-            turn: Arc::default(),
+            turns: Turns::default(),
         }))
     }
 }

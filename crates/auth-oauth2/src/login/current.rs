@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use toolrack_core::{Error, ErrorKind, Result};
 use url::Url;
 
@@ -21,6 +21,9 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How long requests that could go with the token in hand wait for the store or the issuer.
 const PATIENCE: Duration = Duration::from_millis(250);
+
+/// How long a person waits for the log-in that theirs replaces to be revoked.
+const TIDYING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Setbacks further apart than this are no series.
 const CALM: Duration = Duration::from_secs(60);
@@ -80,7 +83,10 @@ impl Current {
     async fn wait_for_update(self: &Arc<Self>) -> Result<Held> {
         let since = self.state.lock().updating_since;
         let current = Arc::clone(self);
-        let update = self.account.in_turn(async move { current.update().await });
+        let update = self
+            .account
+            .turns
+            .run(async move { current.update().await });
         let whom = "the token store, the issuer or another process that refreshes this log-in";
         let mut update = std::pin::pin!(within(STEP_TIMEOUT, whom, update));
         let deadline = since.unwrap_or_else(Instant::now) + PATIENCE;
@@ -185,9 +191,17 @@ impl Current {
         let tokens = Tokens::new(answer, requested_at, &grant.asked_scope);
         let record = Record::new(grant.clone(), tokens);
         let status = record.status();
-        let save = async move |account: Arc<Account>| account.save(&record).await;
-        self.account.change(save).await?;
+        record.warn_of_shortfalls();
+        let replace = async move |account: Arc<Account>| {
+            let earlier = account.load_if_whole().await?;
+            account.save(&record).await.map(|()| earlier)
+        };
+        let earlier = self.account.change(replace).await?;
         self.forget();
+        // With one client, revoking the earlier tokens could end the new ones too.
+        if let Some(earlier) = earlier.filter(|it| it.grant.client.id != grant.client.id) {
+            let _ = timeout(TIDYING_TIMEOUT, self.account.revoke(&earlier)).await;
+        }
         Ok(status)
     }
 

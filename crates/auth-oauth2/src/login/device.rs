@@ -42,8 +42,7 @@ impl DeviceLogin {
             current.account.provider().await?,
             &current.account.transport,
         );
-        let start = &provider.metadata.login.device_authorization_endpoint;
-        let start = provider.link("device_authorization_endpoint", start);
+        let start = provider.link("device_authorization_endpoint");
         let start = start.map_err(|error| error.context("the device grant cannot be used"))?;
         let flow = json!({
             "grant_types": ["urn:ietf:params:oauth:grant-type:device_code", "refresh_token"],

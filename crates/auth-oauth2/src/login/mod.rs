@@ -11,14 +11,15 @@ mod provider;
 mod record;
 mod refresh;
 mod registration;
+mod revocation;
 mod scope;
 mod signer;
 mod store;
+mod turn;
 
 pub use browser::BrowserLogin;
 pub use builder::LoginBuilder;
 pub use device::DeviceLogin;
-pub(crate) use provider::LoginMetadata;
 pub use record::LoginStatus;
 pub use signer::{Login, Logout};
 pub use store::{EncryptedTokens, TokenFolder, TokenStore};

@@ -2,7 +2,7 @@
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use serde::Deserialize;
+use serde_json::Value;
 use toolrack_core::{ErrorKind, Result};
 use toolrack_net::Request;
 use url::Url;
@@ -17,21 +17,6 @@ use crate::refusal::quotable;
 use crate::settings::invalid;
 
 pub(super) const OFFLINE_ACCESS: &str = "offline_access";
-
-/// The part of an issuer's metadata that only a log-in needs.
-#[derive(Default, Deserialize)]
-pub(crate) struct LoginMetadata {
-    pub(super) authorization_endpoint: Option<String>,
-    pub(super) device_authorization_endpoint: Option<String>,
-    pub(super) registration_endpoint: Option<String>,
-    revocation_endpoint: Option<String>,
-    pub(super) scopes_supported: Option<Vec<String>>,
-    pub(super) code_challenge_methods_supported: Option<Vec<String>>,
-    #[serde(rename = "authorization_response_iss_parameter_supported")]
-    pub(super) sends_iss: Option<bool>,
-    #[serde(rename = "client_id_metadata_document_supported")]
-    pub(super) reads_client_documents: Option<bool>,
-}
 
 /// The issuer of a log-in that is about to begin.
 pub(super) struct Provider<'a> {
@@ -65,18 +50,13 @@ impl Account {
             )));
         }
         let last = last.filter(|last| !has_moved(last));
-        let (asked, wanted_scope) = last
-            .map(|last| (last.asked_scope, last.wanted_scope))
-            .unwrap_or_default();
-        let scope = match (&self.settings.scope, &resource.scope) {
-            (Some(own), _) => Scopes::parse(own),
-            (None, named) => asked.with(named.iter().flat_map(|it| it.split_whitespace())),
-        };
-        let mut scope = scope.with(wanted_scope.iter());
+        let wanted_scope = last.map(|last| last.wanted_scope).unwrap_or_default();
+        let named = self.settings.scope.as_ref().or(resource.scope.as_ref());
+        let named = Scopes::parse(named.map_or("", String::as_str));
+        let mut scope = named.with(wanted_scope.iter());
         // On its own, this scope would take the place of the issuer's default ones.
-        if !scope.is_empty() {
-            let listed = metadata.login.scopes_supported.iter().flatten();
-            scope = scope.with(listed.map(String::as_str).find(|it| *it == OFFLINE_ACCESS));
+        if !scope.is_empty() && metadata.scopes().is_some_and(|it| it.has(OFFLINE_ACCESS)) {
+            scope = scope.with([OFFLINE_ACCESS]);
         }
         Ok(Provider {
             account: self,
@@ -107,6 +87,7 @@ impl Account {
         ];
         let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
         let list = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+        let mut is_there = false;
         for (method, body) in [(Method::POST, list), (Method::GET, "")] {
             let request = Request {
                 method,
@@ -114,11 +95,13 @@ impl Account {
                 headers: HeaderMap::from_iter(headers.clone()),
                 body: body.into(),
             };
-            if let (StatusCode::UNAUTHORIZED, headers) = server.head_of(request).await? {
-                return Ok(Challenge::read(&headers));
+            match server.head_of(request).await? {
+                (StatusCode::UNAUTHORIZED, headers) => return Ok(Challenge::read(&headers)),
+                (status, _) => is_there |= status != StatusCode::NOT_FOUND,
             }
         }
-        Ok(Challenge::default())
+        let absent = || invalid(format!("{} answers 404; check the URL's path", server.name));
+        is_there.then(Challenge::default).ok_or_else(absent)
     }
 
     async fn discover(&self, challenge: &Challenge) -> Result<(Issuer, IssuerMetadata, Resource)> {
@@ -127,6 +110,11 @@ impl Account {
             match Resource::discover(server, Some(challenge), transport).await {
                 Ok(Some((issuer, resource))) => (Some(issuer), resource, None),
                 Err(error) if error.kind() == ErrorKind::ServerUnavailable => return Err(error),
+                Err(error)
+                    if challenge.metadata_url.is_some() && self.settings.issuer.is_none() =>
+                {
+                    return Err(error);
+                }
                 unnamed => {
                     let (scope, resource) = (challenge.scope.clone(), Resource::at(server));
                     (None, Resource { scope, ..resource }, unnamed.err())
@@ -147,20 +135,42 @@ impl Account {
     }
 }
 
+impl IssuerMetadata {
+    pub(super) fn scopes(&self) -> Option<Scopes> {
+        Scopes::listed(&self.rest["scopes_supported"])
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.rest[key].is_string()
+    }
+
+    pub(super) fn affirms(&self, key: &str) -> bool {
+        self.rest[key] == true || self.rest[key] == "true"
+    }
+
+    pub(super) fn lists(&self, key: &str, item: &str) -> bool {
+        let items = self.rest[key].as_array();
+        items.is_some_and(|items| items.contains(&Value::from(item)))
+    }
+}
+
 impl Provider<'_> {
     /// A URL in the issuer's metadata.
-    pub(super) fn link(&self, key: &str, url: &Option<String>) -> Result<Url> {
-        self.issuer
-            .link(key, url.as_deref(), &self.account.transport)
+    pub(super) fn link(&self, key: &str) -> Result<Url> {
+        let url = self.metadata.rest[key].as_str();
+        self.issuer.link(key, url, &self.account.transport)
     }
 
     pub(super) fn grant(self, client: Client) -> Result<Grant> {
-        let (metadata, revocation) = (&self.metadata, &self.metadata.login.revocation_endpoint);
+        let (metadata, transport) = (&self.metadata, &self.account.transport);
+        let token_endpoint = metadata.token_endpoint.as_deref();
         let resource = self.account.settings.resource.as_ref();
         Ok(Grant {
             issuer: metadata.issuer.clone().unwrap_or_default(),
-            token_endpoint: self.link("token_endpoint", &metadata.token_endpoint)?,
-            revocation_endpoint: self.link("revocation_endpoint", revocation).ok(),
+            token_endpoint: self
+                .issuer
+                .link("token_endpoint", token_endpoint, transport)?,
+            revocation_endpoint: self.link("revocation_endpoint").ok(),
             client,
             resource: Some(resource.unwrap_or(&self.resource.name).clone())
                 .filter(|name| !name.is_empty()),

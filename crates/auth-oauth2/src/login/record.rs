@@ -74,6 +74,21 @@ impl Record {
         Ok(serde_json::to_string_pretty(self)?.into())
     }
 
+    /// Tells a person who has just logged in why they will be asked to do so again.
+    pub(super) fn warn_of_shortfalls(&self) {
+        let (wanted, tokens) = (self.grant.wanted_scope.iter(), &self.tokens);
+        for scope in wanted.filter(|scope| !tokens.scope.has(scope)) {
+            tracing::warn!("the issuer did not grant the scope `{scope}`, which the server wants");
+        }
+        if let (None, Some(millis)) = (&tokens.refresh_token, tokens.lifetime_ms) {
+            tracing::warn!(
+                "the issuer gave no refresh token, so this log-in ends in {:?}; many give one only \
+                 if `scope` has `offline_access`",
+                Duration::from_millis(millis)
+            );
+        }
+    }
+
     pub(super) fn status(&self) -> LoginStatus {
         LoginStatus {
             issuer: self.grant.issuer.clone(),
@@ -104,7 +119,7 @@ impl Tokens {
         Self {
             access_token: answer.access_token().clone(),
             refresh_token: answer.refresh_token().cloned(),
-            scope: Scopes::granted(&answer.scope).unwrap_or_else(|| asked.clone()),
+            scope: Scopes::listed(&answer.scope).unwrap_or_else(|| asked.clone()),
             requested_at: millis(requested_at.duration_since(UNIX_EPOCH).unwrap_or_default()),
             lifetime_ms: lifetime.map(millis),
         }

@@ -5,15 +5,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use oauth2::{RefreshToken, TokenUrl};
-use toolrack_core::{ErrorKind, Result};
+use oauth2::{RefreshToken, TokenResponse, TokenUrl};
+use toolrack_core::{Error, ErrorKind, Result};
 
 use super::account::Account;
 use super::client::within;
 use super::record::{Record, Tokens};
 
 /// Longer than any request waits: an answer that comes late still holds the only refresh token.
-const REFRESH_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const REFRESH_TIMEOUT: Duration = Duration::from_secs(60);
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -32,15 +32,22 @@ impl Account {
             let token = token.ok_or_else(|| self.required(ENDED))?;
             self.store.reserve(&self.key).await?;
             let trade = Box::pin(self.trade(&record, token));
-            let tokens = within(REFRESH_TIMEOUT, "the OAuth2 issuer", trade).await?;
+            let (tokens, fault) = within(REFRESH_TIMEOUT, "the OAuth2 issuer", trade).await?;
             let next = Record::new(record.grant, tokens);
-            Ok(self.keep(&record.tokens, next).await)
+            let kept = self.keep(&record.tokens, next).await;
+            fault.map_or(kept, Err)
         })
         .await
     }
 
-    async fn trade(&self, record: &Record, token: &RefreshToken) -> Result<Tokens> {
-        let (grant, client) = (&record.grant, self.client(&record.grant.client).await);
+    /// The tokens to keep, and what is wrong with the new access token. Even an answer without a
+    /// usable one may hold the only refresh token that still works.
+    async fn trade(
+        &self,
+        record: &Record,
+        token: &RefreshToken,
+    ) -> Result<(Tokens, Option<Error>)> {
+        let (grant, client) = (&record.grant, self.client(&record.grant).await);
         let endpoint = client.endpoint("token", &grant.token_endpoint, &self.transport)?;
         let url = TokenUrl::from_url(grant.token_endpoint.clone());
         let oauth = client.oauth().set_token_uri(url);
@@ -58,25 +65,29 @@ impl Account {
             }
             _ => error,
         })?;
-        answer.header().map_err(|fault| endpoint.malformed(fault))?;
-        let mut tokens = Tokens::new(&answer, requested_at, &record.tokens.scope);
-        tokens.refresh_token.get_or_insert_with(|| token.clone());
-        Ok(tokens)
+        let fault = answer.header().err().map(|it| endpoint.malformed(it));
+        let mut tokens = match fault {
+            None => Tokens::new(&answer, requested_at, &record.tokens.scope),
+            Some(_) => record.tokens.clone(),
+        };
+        tokens.refresh_token = Some(answer.refresh_token().unwrap_or(token).clone());
+        Ok((tokens, fault))
     }
 
     /// Saves `record` in place of the `spent` tokens, trying for as long as the process lives.
-    async fn keep(&self, spent: &Tokens, record: Record) -> Option<Record> {
-        let save = async || match self.load().await? {
-            Some(stored) if stored.tokens.are(spent) => {
-                self.save(&record).await.map(|()| Some(record.clone()))
-            }
+    async fn keep(&self, spent: &Tokens, record: Record) -> Result<Option<Record>> {
+        let save = async || match self.load().await {
             // A save that seemed to fail, or the work of one who took our lock for abandoned.
-            other => Ok(other),
+            Ok(other) if !other.as_ref().is_some_and(|it| it.tokens.are(spent)) => Ok(other),
+            Err(error) if error.kind() != ErrorKind::LoginRequired => Err(error),
+            _spent_or_damaged => self.save(&record).await.map(|()| Some(record.clone())),
         };
         let mut has_warned = false;
         loop {
             match save().await {
-                Ok(stored) => return stored,
+                Ok(stored) => return Ok(stored),
+                // A newer release has written there, which no wait mends.
+                Err(error) if error.kind() == ErrorKind::InvalidConfig => return Err(error),
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
                     tracing::warn!("a refreshed log-in is not saved yet; trying on: {error:#}");
                 }

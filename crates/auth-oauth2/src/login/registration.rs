@@ -25,12 +25,12 @@ struct Registered {
 impl Provider<'_> {
     /// `flow` is what a registration says about the grant that is to be used.
     pub(super) async fn client(&self, flow: Value) -> Result<Client> {
-        let (settings, login) = (&self.account.settings, &self.metadata.login);
-        let can_register = login.registration_endpoint.is_some();
+        let (settings, metadata) = (&self.account.settings, &self.metadata);
+        let can_register = metadata.has("registration_endpoint");
         let is_unread_document = |id: &String| {
             id.starts_with("https://")
                 && settings.client_secret.is_none()
-                && login.reads_client_documents != Some(true)
+                && !metadata.affirms("client_id_metadata_document_supported")
         };
         match &settings.client_id {
             Some(id) if !(can_register && is_unread_document(id)) => Ok(Client {
@@ -39,7 +39,7 @@ impl Provider<'_> {
                     Some(source) => Some(ClientSecret::new(source.read().await?.expose().into())),
                     None => None,
                 },
-                basic: self.metadata.auth_method() == AuthMethod::Basic,
+                basic: metadata.auth_method() == AuthMethod::Basic,
             }),
             _ if can_register => {
                 within(STEP_TIMEOUT, "the OAuth2 issuer", self.register(flow)).await
@@ -52,7 +52,7 @@ impl Provider<'_> {
     }
 
     async fn register(&self, mut request: Value) -> Result<Client> {
-        let (metadata, login) = (&self.metadata, &self.metadata.login);
+        let metadata = &self.metadata;
         let methods = ["none", BASIC, "client_secret_post"].into_iter();
         let mut methods = methods.filter(|method| metadata.offers_auth_method(method));
         let method = methods.next().unwrap_or("none");
@@ -60,15 +60,13 @@ impl Provider<'_> {
         request["application_type"] = json!("native");
         request["token_endpoint_auth_method"] = json!(method);
         // Some issuers grant only what was registered, and some register only what they list.
-        let is_listed = |scope| {
-            let listed = login.scopes_supported.as_ref();
-            listed.is_none_or(|listed| listed.iter().any(|it| it == scope))
-        };
+        let listed = metadata.scopes();
+        let is_listed = |scope| listed.as_ref().is_none_or(|listed| listed.has(scope));
         if !self.scope.is_empty() && self.scope.iter().all(is_listed) {
             request["scope"] = json!(self.scope);
         }
 
-        let url = self.link("registration_endpoint", &login.registration_endpoint)?;
+        let url = self.link("registration_endpoint")?;
         let endpoint = endpoint("registration", &url, &self.account.transport)?;
         let answer = endpoint.post("application/json", request.to_string());
         let registered: Registered = answer.await.map_err(|error| {

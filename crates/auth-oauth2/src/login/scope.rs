@@ -20,8 +20,8 @@ impl Scopes {
         Self::default().with(text.split_whitespace())
     }
 
-    /// The `scope` of a token response, if it has one.
-    pub(super) fn granted(scope: &Value) -> Option<Self> {
+    /// Issuers write scopes as text or as a list.
+    pub(super) fn listed(scope: &Value) -> Option<Self> {
         match scope {
             Value::String(text) => Some(Self::parse(text)),
             Value::Array(items) => Some(Self::default().with(items.iter().flat_map(Value::as_str))),
@@ -30,13 +30,8 @@ impl Scopes {
     }
 
     pub(super) fn with<'a>(mut self, more: impl IntoIterator<Item = &'a str>) -> Self {
-        let is_allowed = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
         for scope in more {
-            if self.0.len() < MAX_SCOPES
-                && (1..=MAX_SCOPE_BYTES).contains(&scope.len())
-                && scope.bytes().all(is_allowed)
-                && !self.has(scope)
-            {
+            if self.0.len() < MAX_SCOPES && is_scope(scope) && !self.has(scope) {
                 self.0.push(scope.to_owned());
             }
         }
@@ -54,6 +49,11 @@ impl Scopes {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+}
+
+pub(super) fn is_scope(word: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
+    (1..=MAX_SCOPE_BYTES).contains(&word.len()) && word.bytes().all(is_allowed)
 }
 
 impl fmt::Display for Scopes {

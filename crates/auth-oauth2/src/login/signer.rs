@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
-use oauth2::{RevocationUrl, StandardRevocableToken};
 use tokio::sync::OnceCell;
 use toolrack_core::{Error, ErrorKind, Result, async_trait};
 use toolrack_http::{OutgoingRequest, Signer};
@@ -16,6 +15,7 @@ use super::client::{STEP_TIMEOUT, within};
 use super::current::Current;
 use super::record::{LoginStatus, Record};
 use super::scope::Scopes;
+use super::turn::Turns;
 use super::{BrowserLogin, DeviceLogin};
 use crate::audience::Audience;
 use crate::challenge::Challenge;
@@ -92,7 +92,8 @@ impl Login {
     /// Deletes the log-in, and asks its issuer to revoke the tokens.
     pub async fn logout(&self) -> Result<Logout> {
         let account = self.account();
-        if let Ok(None) = account.load().await {
+        // A log-in that this store cannot open may be in good use by those with the right key.
+        if account.store.load(&account.key).await?.is_none() {
             return Ok(Logout::NotLoggedIn);
         }
         let deleted = account.change(async |account| {
@@ -102,38 +103,16 @@ impl Login {
         let deleted = deleted.await?;
         self.current.forget();
         let revoked = match &deleted {
-            Some(record) => within(STEP_TIMEOUT, "the OAuth2 issuer", self.revoke(record)).await,
+            Some(record) => within(STEP_TIMEOUT, "the OAuth2 issuer", account.revoke(record)).await,
             None => Err(Error::new(ErrorKind::Other, "it could not be read")),
         };
         Ok(revoked.map_or_else(Logout::NotRevoked, |()| Logout::Revoked))
     }
 
-    async fn revoke(&self, Record { grant, tokens, .. }: &Record) -> Result<()> {
-        let other = |message: &str| Error::new(ErrorKind::Other, message);
-        let url = grant.revocation_endpoint.as_ref();
-        let url = url.ok_or_else(|| other("the issuer has no `revocation_endpoint`"))?;
-        let client = self.account().client(&grant.client).await;
-        let endpoint = client.endpoint("revocation", url, &self.account().transport)?;
-        // The oauth2 crate refuses plain http even on loopback, and `endpoint` ignores this address.
-        let stand_in = RevocationUrl::new("https://issuer.invalid".to_owned());
-        let stand_in = stand_in.map_err(|error| other(&error.to_string()))?;
-        let oauth = client.oauth().set_revocation_url(stand_in);
-        let send = |request| endpoint.send(request);
-        let revoke = async |token: StandardRevocableToken| {
-            let request = oauth.revoke_token(token);
-            let request = request.map_err(|error| other(&error.to_string()))?;
-            endpoint
-                .answer(Box::pin(request.request_async(&send)))
-                .await
-        };
-        let access = (&tokens.access_token).into();
-        let Some(refresh) = &tokens.refresh_token else {
-            return revoke(access).await;
-        };
-        revoke(refresh.into()).await?;
-        // Most issuers have revoked it along with the other, and some revoke no access tokens.
-        let _ = revoke(access).await;
-        Ok(())
+    /// Waits, a minute at most, for every refresh in this process. Call it last before the process
+    /// ends, since a refresh that is cut short can end its log-in.
+    pub async fn flush_all() {
+        Turns::flush_all().await;
     }
 
     /// Fails if a server that refused an unsigned request has a log-in to offer.
@@ -245,7 +224,7 @@ impl Signer for Login {
     }
 
     async fn flush(&self) {
-        drop(self.account().turn.lock().await);
+        self.account().turns.flush().await;
     }
 }
 

@@ -52,7 +52,7 @@ pub(super) async fn logout(invocation: &Invocation<'_>, account: &Account) -> Re
 
 async fn find(invocation: &Invocation<'_>, account: &Account) -> Result<(String, Login)> {
     let name = match (&account.server, invocation.has_lone_server) {
-        (Some(name), false) => clean_name(name),
+        (Some(name), false) if !name.contains("://") => clean_name(name),
         (None, true) => LONE_SERVER.to_owned(),
         _ => {
             let message = "give either a server's name or `--url URL`";
@@ -71,6 +71,7 @@ async fn with_browser(login: &Login, opens: bool) -> Result<LoginStatus> {
     write_stderr(&format!("To log in, open this address:\n\n  {url}\n\n"));
     let pasted = async {
         if opens && browser::open(&url).await {
+            write_stderr("If your browser is on another machine, use --no-browser.\n");
             return std::future::pending().await;
         } else if opens {
             terminal::report(Level::Info, "no browser could be opened");
@@ -88,6 +89,7 @@ async fn pasted_address() -> String {
         if line.contains("code=") || line.contains("error=") {
             return line;
         }
+        write_stderr("That address has no `code`.\n");
     }
     drop(turn);
     std::future::pending().await

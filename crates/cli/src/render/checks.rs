@@ -31,20 +31,29 @@ pub(crate) fn checks(
             feature = "login" => { check.login().map(super::login) }
             _ => { None::<String> }
         };
-        let login = login.map(|it| format!("{BELOW}{} {it}", screen.paint(GOOD, "logged in")));
-        let notes = String::from_iter(login.into_iter().chain(notes));
+        let label = match check.outcome() {
+            Ok(_) => screen.paint(GOOD, "logged in"),
+            Err(_) => screen.paint(CAUTION, "has a log-in"),
+        };
+        let login = login.map_or_else(String::new, |it| format!("{BELOW}{label} {it}"));
+        let notes = String::from_iter(notes);
         match check.outcome() {
             Ok(status) => passed(
                 screen,
                 &format!(
-                    "{name}  {transport:5}  {}  {}{notes}",
+                    "{name}  {transport:5}  {}  {}{login}{notes}",
                     escape_line(status.protocol().unwrap_or_default()),
                     count(status.tool_count(), "tool"),
                 ),
             ),
             Err(error) => {
                 let advice = advice::for_server(error, check.transport());
-                failed(screen, &format!("{name}  {transport}"), error, advice)
+                failed(
+                    screen,
+                    &format!("{name}  {transport}{login}"),
+                    error,
+                    advice,
+                )
             }
         }
     };

@@ -131,6 +131,7 @@ async fn mistakes_are_named() {
     let project = Project::new(hosted.table("tracker") + &table("local", &local) + plain);
     for (words, said) in [
         (&["login"][..], "a server's name or `--url URL`"),
+        (&["login", "https://mcp.test"], "`--url URL`"),
         (&["login", "trakcer"], "`tracker`"),
         (&["logout", "local"], "has no `url`"),
         (&["login", "plain"], "`allow_http`"),
@@ -271,12 +272,19 @@ async fn with_a_key_log_ins_are_in_the_store_which_no_other_server_needs() {
         "access-2\n"
     );
     assert_eq!(project.files(), [".toolrack", "key", "toolrack.toml"]);
+
+    project.write("key", "a-key-that-is-mistyped");
+    let logout = project.run(&["logout", "tracker"]).await;
+    logout.exits(3).says("check the key");
+    project.write("key", "a-key-of-sixteen-bytes");
+    project.run(&["call", "tracker__read"]).await.exits(0);
 }
 
 #[tokio::test]
 async fn neither_a_full_disk_nor_a_signal_costs_the_log_in() {
     let hosted = Hosted::start().await;
-    let project = Project::new(hosted.table("tracker"));
+    let hurried = "limits.close_timeout = '10ms'\n".to_owned();
+    let project = Project::new(hurried + &hosted.table("tracker"));
     log_in(&project, &["tracker"]).await;
 
     hosted.revoke_access_token();
@@ -314,8 +322,21 @@ async fn a_tool_cannot_change_a_log_in_unasked() {
         .folder()
         .join("home/.local/state/toolrack/logins/a.json");
     let path = format!("path={}", path.display());
-    let verdict = project
-        .run(&["explain", "files__write", &path, "--json"])
-        .await;
-    assert_eq!(verdict.json()["verdict"], "ask", "{verdict:#?}");
+    let open = MockServer::new().start();
+    let url = open.listen().await.unwrap();
+    for tool in [&["files__write"][..], &["--url", &url, "write"]] {
+        let words = [&["--json", "explain"], tool, &[&path]].concat();
+        let verdict = project.run(&words).await;
+        assert_eq!(verdict.json()["verdict"], "ask", "{verdict:#?}");
+    }
+}
+
+#[tokio::test]
+async fn check_shows_the_log_in_of_a_server_that_fails() {
+    let hosted = Hosted::start().await;
+    let project = Project::new(hosted.table("tracker"));
+    log_in(&project, &["tracker"]).await;
+    project.write("toolrack.toml", hosted.table("tracker") + "exclude = ['x']");
+    let check = project.run(&["check"]).await.exits(2);
+    assert!(check.stdout.contains("has a log-in at "), "{check:#?}");
 }

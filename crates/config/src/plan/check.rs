@@ -64,10 +64,10 @@ impl ServerCheck {
         &self.held_back
     }
 
-    /// The log-in that it was reached with.
+    /// Its stored log-in. Whether that still holds shows in the [`outcome`](Self::outcome).
     #[cfg(feature = "login")]
     pub fn login(&self) -> Option<&LoginStatus> {
-        self.login.as_ref().filter(|_| self.outcome.is_ok())
+        self.login.as_ref()
     }
 
     pub(super) fn offered(&self) -> Option<&Lock> {

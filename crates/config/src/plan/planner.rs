@@ -162,9 +162,9 @@ async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
         let default = source.folder().join("toolrack.toml");
         files.extend([source.path(), default, LockFile::beside(source).path]);
         files.extend(source.referenced_files());
-        #[cfg(feature = "login")]
-        files.extend(super::logins::folder());
     }
+    #[cfg(feature = "login")]
+    files.extend(super::logins::folder());
     if let Some(audit) = &config.document.audit {
         files.extend(audit.path(&config.expander).await);
     }

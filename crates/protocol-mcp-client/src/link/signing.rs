@@ -61,27 +61,46 @@ impl Http {
         })
     }
 
-    /// A 401 proves that nothing ran, so it earns a signer one more try.
+    /// A 401 proves that nothing ran, so it earns one more try, if a signer has anything to add.
     async fn send_hop(&self, request: Request) -> Result<Response, Unsent> {
         if self.endpoint.signers.is_empty() {
             return self.send_with_cookies(request).await;
         }
-        match self.send_signed(&request, false).await? {
-            refused if refused.status() == StatusCode::UNAUTHORIZED => drop(refused),
-            response => return Ok(response),
+        let first = self.sign(&request).await?;
+        let response = self.send_signed(&request, &first, false).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
         }
-        self.send_signed(&request, true).await
+        let (second, bare) = (self.sign(&request).await?, self.unsigned(&request));
+        if [first.headers(), second.headers()] == [bare.headers(); 2] {
+            return Ok(response);
+        }
+        drop(response);
+        self.send_signed(&request, &second, true).await
     }
 
-    async fn send_signed(&self, request: &Request, is_last: bool) -> Result<Response, Unsent> {
-        // Signers see the cookies. They are added again later, as a signer may replace the header.
+    /// Signers see the cookies. They are added again later, as a signer may replace the header.
+    fn unsigned(&self, request: &Request) -> OutgoingRequest {
         let mut copy = request.clone();
         self.state.cookies.add_to(&copy.url, &mut copy.headers);
-        let mut signed = OutgoingRequest::new(copy.method, copy.url, copy.headers, copy.body);
+        OutgoingRequest::new(copy.method, copy.url, copy.headers, copy.body)
+    }
+
+    async fn sign(&self, request: &Request) -> Result<OutgoingRequest, Unsent> {
+        let mut signed = self.unsigned(request);
         for signer in &self.endpoint.signers {
             bounded(signer.sign(&mut signed)).await?;
         }
         self.state.settings.redactor.add_signed(signed.headers());
+        Ok(signed)
+    }
+
+    async fn send_signed(
+        &self,
+        request: &Request,
+        signed: &OutgoingRequest,
+        is_last: bool,
+    ) -> Result<Response, Unsent> {
         let sending = self.send_with_cookies(Request {
             method: request.method.clone(),
             url: request.url.clone(),
@@ -93,10 +112,10 @@ impl Http {
         let is_unauthorized = status == StatusCode::UNAUTHORIZED;
         for signer in &self.endpoint.signers {
             if is_unauthorized {
-                bounded(signer.refused(&signed, headers)).await?;
+                bounded(signer.refused(signed, headers)).await?;
             }
             if is_unauthorized && is_last || status == StatusCode::FORBIDDEN {
-                bounded(signer.denied(&signed, status, headers)).await?;
+                bounded(signer.denied(signed, status, headers)).await?;
             }
         }
         Ok(response)

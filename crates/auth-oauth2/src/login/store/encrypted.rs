@@ -70,7 +70,7 @@ impl TokenStore for EncryptedTokens {
         let stored = serde_json::from_str(record.value().as_str()).unwrap_or_default();
         check_version(&stored, VERSION)?;
         let value = open(self.cipher().await?, key, &stored).ok_or_else(|| {
-            let message = "its stored log-in was encrypted with another key, or is damaged";
+            let message = "its stored log-in has another key or is damaged, so check the key first";
             Error::new(ErrorKind::LoginRequired, message)
         })?;
         Ok(Some(value))

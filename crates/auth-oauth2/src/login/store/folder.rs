@@ -120,13 +120,15 @@ impl TokenStore for TokenFolder {
 }
 
 fn read(path: &Path) -> io::Result<Option<Secret>> {
-    // A home folder that is missing or someone else's, as in many containers, has no log-ins of ours.
-    if path.parent().is_none_or(|folder| !folder.is_dir()) {
-        return Ok(None);
-    }
+    let is_absent = |error: &io::Error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => true,
+        // A home folder that is someone else's, as in many containers, has no log-ins of ours.
+        io::ErrorKind::PermissionDenied => !path.parent().is_some_and(Path::is_dir),
+        _ => false,
+    };
     let mut bytes = Vec::new();
     match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if is_absent(&error) => return Ok(None),
         file => file?.take(MAX_BYTES).read_to_end(&mut bytes)?,
     };
     Ok(Some(String::from_utf8_lossy(&bytes).into_owned().into()))

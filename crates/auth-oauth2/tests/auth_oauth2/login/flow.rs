@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
-use toolrack_auth_oauth2::Logout;
+use toolrack_auth_oauth2::{ClientCredentials, Login, Logout};
 use toolrack_core::ErrorKind;
 
 use super::site::*;
@@ -170,6 +170,27 @@ async fn a_server_with_no_metadata_of_its_own_may_be_the_issuer() {
         (&*asked["scope"], &asked["resource"]),
         ("read", &site.url())
     );
+
+    let astray = Login::builder(site.mock.url("/other")).store(site.store());
+    let error = astray.build().unwrap().with_browser().await.unwrap_err();
+    assert!(error.to_string().contains("answers 404"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_that_names_the_metadata_of_another_gets_no_log_in() {
+    let site = Site::start().await;
+    let about = "/.well-known/oauth-protected-resource/mcp";
+    let other = json!({"resource": SERVER, "authorization_servers": [site.mock.url("")]});
+    site.mock.serve(about, other);
+    let challenge = format!(r#"Bearer resource_metadata="{}""#, site.mock.url(about));
+    site.mock.on("/mcp", move |_| {
+        let mut response = reply(401, json!({}));
+        let headers = response.headers_mut();
+        headers.insert("www-authenticate", challenge.parse().unwrap());
+        response
+    });
+    let error = site.login().with_browser().await.unwrap_err();
+    assert!(error.to_string().contains("another resource"), "{error}");
 }
 
 #[tokio::test]
@@ -182,7 +203,10 @@ async fn a_registered_client_has_its_settings_and_its_secret_stays_with_one_issu
     assert!(!asked.contains_key("resource") && site.requests_to("/register").is_empty());
 
     let rotated = client.clone().client_secret("new").build().unwrap();
-    for (login, basic) in [(site.login(), "b3duOm9sZA=="), (rotated, "b3duOm5ldw==")] {
+    let foreign = client.clone().client_secret("new");
+    let foreign = foreign.issuer("https://id.test").build().unwrap();
+    let (old, new) = ("b3duOm9sZA==", "b3duOm5ldw==");
+    for (login, basic) in [(site.login(), old), (foreign, old), (rotated, new)] {
         site.age(3600);
         site.token(&login).await.unwrap();
         let refresh = site.mock.token_requests().pop().unwrap();
@@ -250,4 +274,43 @@ async fn logging_out_deletes_whether_or_not_the_issuer_revokes() {
     site.mock.on("/revoke", |_| reply(503, json!({})));
     assert!(matches!(login.logout().await, Ok(Logout::NotRevoked(_))));
     assert!(!site.file().exists());
+}
+
+#[tokio::test]
+async fn a_log_in_revokes_the_one_that_it_replaces_unless_they_share_a_client() {
+    let site = Site::logged_in().await;
+    log_in(&site.login()).await;
+    assert!(site.requests_to("/revoke").is_empty());
+
+    site.mock.serve("/register", json!({"client_id": "newer"}));
+    log_in(&site.login()).await;
+    let revoked = &site.requests_to("/revoke")[0];
+    assert_eq!(revoked.field("token").unwrap(), "canary-refresh-2");
+    assert_eq!(revoked.field("client_id").unwrap(), "new");
+}
+
+#[tokio::test]
+async fn metadata_of_an_odd_type_is_understood_and_spoils_no_other_grant() {
+    let site = Site::start().await;
+    site.publish(json!({
+        "scopes_supported": "read offline_access",
+        "authorization_response_iss_parameter_supported": "true",
+        "revocation_endpoint": false,
+    }));
+    let (outcome, _, asked) = come_back(&site.login(), "code=c&state=STATE").await;
+    assert!(outcome.unwrap_err().to_string().contains("lacks the `iss`"));
+    assert_eq!(asked["scope"], "read offline_access");
+
+    let answer = json!({"access_token": "own", "refresh_token": false});
+    site.mock.serve("/token", answer);
+    let service = ClientCredentials::with_secret("agent", "its-secret");
+    let service = service.issuer(site.mock.url(""));
+    assert_eq!(current(&service.build().unwrap()).await, "own");
+}
+
+#[tokio::test]
+async fn a_scope_that_cannot_be_sent_is_refused() {
+    let builder = Site::start().await.builder().scope("read “write”");
+    let error = builder.build().unwrap_err();
+    assert!(error.to_string().contains("“write”"), "{error}");
 }

@@ -248,3 +248,33 @@ async fn tokens_that_a_crash_left_beside_the_file_are_taken_up() {
     std::fs::write(&next, &site.stored().to_string()[..99]).unwrap();
     assert_eq!(token(&site, &site.login()).await, "access-4");
 }
+
+#[tokio::test]
+async fn a_new_refresh_token_is_kept_even_if_it_comes_with_nothing_usable() {
+    let site = Site::logged_in().await;
+    let answer = json!({"access_token": "a", "token_type": "mac", "refresh_token": "next"});
+    site.mock.serve("/token", answer);
+    site.age(EXPIRED);
+    for sent in ["canary-refresh-1", "next"] {
+        let error = site.token(&site.login()).await.unwrap_err();
+        assert!(error.to_string().contains("`token_type`"), "{error}");
+        let refresh = site.mock.token_requests().pop().unwrap();
+        assert_eq!(refresh.field("refresh_token").unwrap(), sent);
+    }
+}
+
+#[tokio::test]
+async fn new_tokens_replace_a_file_that_was_damaged_meanwhile_but_not_a_newer_format() {
+    for (text, is_replaced) in [("{", true), (r#"{"version": 2}"#, false)] {
+        let site = Site::logged_in().await;
+        site.age(EXPIRED);
+        let (issue, file) = (site.issuing(), site.file());
+        site.mock.on("/token", move |seen| {
+            std::fs::write(&file, text).unwrap();
+            issue(seen)
+        });
+        assert_eq!(site.token(&site.login()).await.is_ok(), is_replaced);
+        let kept = &site.stored()["tokens"]["refresh_token"];
+        assert_eq!(kept == "canary-refresh-2", is_replaced);
+    }
+}

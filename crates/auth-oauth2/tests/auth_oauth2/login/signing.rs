@@ -95,6 +95,7 @@ async fn the_next_log_in_asks_for_the_scope_that_was_lacking_too() {
     assert_eq!(log_in(&site.login()).await["scope"], "read write admin");
     let own = site.builder().scope("mine").build().unwrap();
     assert_eq!(log_in(&own).await["scope"], "mine write admin");
+    assert_eq!(log_in(&site.login()).await["scope"], "read write admin");
     own.logout().await.unwrap();
     assert_eq!(log_in(&site.login()).await["scope"], "read");
 }
@@ -146,4 +147,19 @@ async fn a_connection_outlasts_a_revoked_token_and_names_what_it_cannot() {
         assert_eq!(server.record().seen().writes().len(), 2);
         connection.close().await;
     }
+}
+
+#[tokio::test]
+async fn a_refused_request_is_not_sent_again_for_a_log_in_that_there_is_not() {
+    let (site, plain) = (Site::start().await, Mock::start().await);
+    plain.on("/mcp", |_| reply(401, json!({})));
+    let mut requests = Vec::new();
+    let login = Login::builder(plain.url("/mcp")).store(site.store());
+    let bare = Server::http("s", plain.url("/mcp"));
+    for server in [bare.clone(), bare.signer(login.build().unwrap())] {
+        let error = server.connect().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::AuthFailed, "{error}");
+        requests.push(plain.seen().iter().filter(|it| it.uri == "/mcp").count());
+    }
+    assert_eq!(requests[1], 2 * requests[0]);
 }

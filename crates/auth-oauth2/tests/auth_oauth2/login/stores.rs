@@ -28,6 +28,16 @@ async fn only_the_owner_can_read_the_folder() {
     assert_eq!(modes, [0o600; 2]);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_folder_that_cannot_be_read_is_not_taken_for_an_empty_one() {
+    let site = Site::start().await;
+    assert!(site.store().load("k").await.unwrap().is_none());
+    std::os::unix::fs::symlink("logins", site.store().path()).unwrap();
+    let error = site.store().load("k").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::StoreUnavailable);
+}
+
 #[tokio::test]
 async fn a_newer_format_is_refused_and_left_as_it_is() {
     let site = Site::logged_in().await;

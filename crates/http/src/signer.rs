@@ -170,15 +170,25 @@ impl OutgoingRequest {
 
     /// Sets a header to a secret, which is then kept out of logs and error messages. White space
     /// around it, such as the line break at the end of a file, is left off.
+    ///
+    /// ```
+    /// # use toolrack_http::OutgoingRequest;
+    /// # let url = "https://example.com".parse().unwrap();
+    /// # let mut request = OutgoingRequest::new(http::Method::GET, url, Default::default(), "".into());
+    /// request.set_header("x-team", &"Zürich\n".into())?;
+    /// assert_eq!(request.headers()["x-team"], "Zürich");
+    /// # Ok::<(), toolrack_core::Error>(())
+    /// ```
     pub fn set_header(&mut self, name: &str, secret: &Secret) -> Result<()> {
         let invalid = |message| Error::new(ErrorKind::InvalidConfig, message);
         let name = HeaderName::try_from(name.trim())
             .map_err(|_| invalid(format!("{name:?} is not a valid header name")))?;
-        let mut value = HeaderValue::try_from(secret.expose().trim()).map_err(|_| {
-            invalid(format!(
-                "the header `{name}` has a line break or control character in it"
-            ))
-        })?;
+        let mut value =
+            HeaderValue::from_bytes(secret.expose().trim().as_bytes()).map_err(|_| {
+                invalid(format!(
+                    "the header `{name}` has a line break or control character in it"
+                ))
+            })?;
         value.set_sensitive(true);
         self.headers.insert(name, value);
         Ok(())

@@ -87,7 +87,7 @@ impl Environment {
     pub(crate) fn headers(&self) -> Result<HeaderMap> {
         let header = |(name, value): (String, Secret)| {
             let name = HeaderName::try_from(name).ok()?;
-            let mut value = HeaderValue::from_str(value.expose()).ok()?;
+            let mut value = HeaderValue::from_bytes(value.expose().as_bytes()).ok()?;
             value.set_sensitive(true);
             (!name.as_str().starts_with("x-vault-")).then_some((name, value))
         };

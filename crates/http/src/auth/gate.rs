@@ -119,7 +119,7 @@ impl Gate {
                     .param("error", error)
                     .param("error_description", reason);
             }
-            if let Ok(value) = HeaderValue::try_from(challenge.to_string()) {
+            if let Ok(value) = HeaderValue::try_from(challenge.to_string().into_bytes()) {
                 response.headers_mut().append(WWW_AUTHENTICATE, value);
             }
         }

@@ -64,7 +64,7 @@ impl Cookies {
             .map(str::to_owned)
             .chain(due.iter().map(|it| format!("{}={}", it.name(), it.value())))
             .collect();
-        if let Ok(mut header) = HeaderValue::try_from(pairs.join("; ")) {
+        if let Ok(mut header) = HeaderValue::try_from(pairs.join("; ").into_bytes()) {
             header.set_sensitive(true);
             request.insert(COOKIE, header);
         }

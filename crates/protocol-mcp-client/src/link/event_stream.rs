@@ -105,7 +105,10 @@ impl EventStream {
         };
         event.data.pop();
         self.retry = event.retry.map(Duration::from_millis).or(self.retry);
-        if let Some(id) = event.id.filter(|id| HeaderValue::from_str(id).is_ok()) {
+        if let Some(id) = event
+            .id
+            .filter(|id| HeaderValue::from_bytes(id.as_bytes()).is_ok())
+        {
             self.last_id = (!id.is_empty()).then(|| id.into());
         }
         (event.event_type == kind && !event.data.trim_ascii().is_empty()).then_some(event.data)

@@ -169,3 +169,9 @@ async fn they_reach_no_log_or_error() {
     }
     assert!(!log.text().contains("canary"));
 }
+
+#[tokio::test]
+async fn a_cookie_that_is_not_ascii_goes_back_as_it_came() {
+    let (mock, client) = Way::Json.connect(setting("city=Zürich")).await;
+    assert_eq!(sent_now(&mock, &client).await, "city=Zürich");
+}

@@ -37,7 +37,7 @@ async fn skip_until(condition: impl Fn() -> bool) {
 
 #[tokio::test]
 async fn an_id_that_no_header_can_carry_leaves_the_one_before_it() {
-    let events = "retry: 1\nid: good\n\nid: a\0b\n\nid: a\u{7f}b\n\n";
+    let events = "retry: 1\nid: göod\n\nid: a\0b\n\nid: a\u{7f}b\n\n";
     let reply = HttpReply::new(200).body("text/event-stream", events);
     let mock = MockServer::new().tools([MockTool::new("t", [Step::Http(reply)])]);
     let (mock, client) = Way::Events.connect(mock).await;
@@ -50,7 +50,7 @@ async fn an_id_that_no_header_can_carry_leaves_the_one_before_it() {
     let ids = messages
         .iter()
         .filter_map(|sent| sent.header("last-event-id"));
-    assert_eq!(Vec::from_iter(ids), ["good"]);
+    assert_eq!(Vec::from_iter(ids), ["göod"]);
     fails(
         outcome,
         ErrorKind::OutcomeUnknown,

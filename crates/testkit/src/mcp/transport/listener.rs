@@ -171,7 +171,7 @@ fn altered(state: &State, mut response: Response) -> Response {
     let added = state.fault(|fault| match fault {
         Fault::AddHeader { name, value } => HeaderName::try_from(name)
             .ok()
-            .zip(HeaderValue::try_from(value).ok()),
+            .zip(HeaderValue::from_bytes(value.as_bytes()).ok()),
         _ => None,
     });
     if let Some((name, value)) = added {

@@ -28,7 +28,7 @@ pub(super) const EVENT_STREAM: &str = "text/event-stream";
 pub(super) fn fixed(reply: HttpReply) -> Response {
     let mut head = http::Response::builder().status(reply.status);
     for (name, value) in reply.headers {
-        head = head.header(name, value);
+        head = head.header(name, value.as_bytes());
     }
     head.body(Full::from(reply.body).boxed_unsync())
         .unwrap_or_else(|error| {

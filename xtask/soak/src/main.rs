@@ -1,4 +1,4 @@
-//! Mixed load through the gateway while its peers fail. `docs/soak.md` describes a run.
+//! Mixed load through the gateway while its peers fail. `../README.md` describes a run.
 
 mod agents;
 mod calls;

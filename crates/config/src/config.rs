@@ -1,13 +1,13 @@
-//! A loaded file. `plan/`, `stored.rs` and `schema.rs` add the methods that use it.
+//! A loaded file. Other modules add the methods that use it.
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use toolrack_core::Result;
+use toolrack_core::{Result, Store};
 use toolrack_protocol_mcp_client::Server;
 #[cfg(feature = "mcp-server")]
-use toolrack_protocol_mcp_server::McpServer;
+use toolrack_protocol_mcp_server::{Approving, McpServer};
 
 use crate::file::{Source, invalid, read_text};
 use crate::imports::{self, Imported, Imports};
@@ -27,6 +27,11 @@ pub struct Config {
     pub(crate) servers: Vec<Server>,
     /// Without one there is no folder, and so no lock file and no store.
     pub(crate) has_file: bool,
+    /// That of the runtime which it is reloaded into.
+    pub(crate) open_store: Option<Arc<dyn Store>>,
+    /// Shared with the MCP servers that it has set up.
+    #[cfg(feature = "mcp-server")]
+    pub(crate) approving: Approving,
     #[cfg(feature = "login")]
     pub(crate) token_store: Option<Arc<dyn toolrack_auth_oauth2::TokenStore>>,
 }
@@ -80,6 +85,9 @@ impl Config {
             imports: Imports::default(),
             servers: Vec::new(),
             has_file: true,
+            open_store: None,
+            #[cfg(feature = "mcp-server")]
+            approving: Approving::default(),
             #[cfg(feature = "login")]
             token_store: None,
         })
@@ -102,7 +110,8 @@ impl Config {
         self.expander.close_vault().await;
     }
 
-    /// Gives `server` the caps of `[serve.mcp_limits]`.
+    /// Gives `server` the caps of `[serve.mcp_limits]`, and the `ask` and `approval_wait` of the
+    /// gateway that this config starts.
     ///
     /// ```
     /// use toolrack_config::{Config, DEFAULT_AGENT};
@@ -114,12 +123,16 @@ impl Config {
     /// ```
     #[cfg(feature = "mcp-server")]
     pub fn limit_mcp_server<S>(&self, server: McpServer<S>) -> McpServer<S> {
-        self.document.serve.mcp_limits.apply(server)
+        self.document.serve.mcp_limits.apply(server.approving(self.approving.clone()))
     }
 
     /// Whether `[serve]` asks callers for a credential. That holds over HTTP only.
     pub fn authenticates_callers(&self) -> bool {
         self.document.serve.has_auth()
+    }
+
+    pub(crate) fn written(&self, path: &[&str]) -> Option<&toml::Value> {
+        self.expander.source.written(path)
     }
 
     pub(crate) async fn imported(&self) -> Result<&Imported> {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 use toolrack_core::Result;
-use toolrack_protocol_mcp_client::clean_name;
+use toolrack_protocol_mcp_client::{Transport, clean_name};
 use toolrack_protocol_mcp_client::import::{Entry, ServerList};
 
-use crate::file::{Source, in_time, invalid, read_text};
-use crate::sections::Document;
+use crate::file::{Source, in_time, invalid, read_text, suggestion};
+use crate::sections::{Document, NO_SOURCE};
 use crate::text::Expander;
 
 /// The lists of one config. Those under `import` are read when a plan first needs them.
@@ -64,6 +64,7 @@ impl Imports {
             for list in &lists {
                 imported.add(list, &lists, document, &expand.source)?;
             }
+            imported.check_adjustments(document, &expand.source)?;
             Ok(imported)
         };
         self.read.get_or_try_init(read).await
@@ -71,6 +72,23 @@ impl Imports {
 }
 
 impl Imported {
+    fn check_adjustments(&self, document: &Document, source: &Source) -> Result<()> {
+        for (key, section) in document.servers.iter().filter(|it| it.1.value.is_adjustment()) {
+            let name = clean_name(key);
+            let fit = match self.entries.get(&name).map(Entry::transport) {
+                Some(Some(transport)) => section.value.check_fit(transport == Transport::Stdio),
+                None if !self.disabled.contains(&name) => {
+                    let hint = suggestion(&name, self.entries.keys().map(String::as_str));
+                    Err(format!("{NO_SOURCE}, since no imported server has this name{hint}"))
+                }
+                _ => Ok(()),
+            };
+            let key = key.escape_debug();
+            fit.map_err(|it| source.error_at(section.offset, format!("servers.{key}: {it}")))?;
+        }
+        Ok(())
+    }
+
     fn add(
         &mut self,
         list: &ServerList,
@@ -84,6 +102,7 @@ impl Imported {
         let own: BTreeMap<_, _> = document
             .servers
             .iter()
+            .filter(|(_, server)| !server.value.is_adjustment())
             .map(|(key, server)| (clean_name(key), server.offset))
             .collect();
         for entry in list.entries() {

@@ -32,6 +32,7 @@
 //! | add your own plugins, tools, hooks or approver | [`Plan::with`] |
 //! | use another client's server list | [`Config::load`], with that file |
 //! | try every server and hear what is wrong | [`Plan::check`] |
+//! | apply a changed file while it runs | [`Config::reload`], [`Config::watch`] |
 //! | log in to a server | `Plan::login` |
 //! | compare or write `toolrack.lock` | [`Config::review_lock`] |
 //! | decide the calls that wait for approval | `Config::approvals` |
@@ -64,6 +65,7 @@ mod file;
 mod imports;
 mod lock_file;
 mod plan;
+mod running;
 mod schema;
 mod scope;
 mod sections;
@@ -72,9 +74,11 @@ mod store;
 #[cfg(feature = "store")]
 mod stored;
 mod text;
+mod variables;
 
 pub use config::Config;
 pub use plan::{LockReview, Plan, ServerCheck};
+pub use running::{ServerStatus, Status};
 pub use scope::Scope;
 
 /// The agent that every config has. Unless the file defines it, it has every config-level server.

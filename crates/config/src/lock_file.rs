@@ -1,11 +1,10 @@
 //! `toolrack.lock`, beside the config.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use toolrack_core::text::MAX_BYTES;
-use toolrack_core::{Error, ErrorKind, Lock, Result};
+use toolrack_core::{Error, ErrorKind, Lock, Result, file};
 
 use crate::file::{Source, in_time, read_text, too_large};
 
@@ -45,7 +44,11 @@ impl LockFile {
 
     pub(crate) async fn write(&self, lock: &Lock) -> Result<()> {
         let (path, text) = (self.path.clone(), lock.to_string());
-        let written = in_time(move || replace(&path, &text)).await;
+        let written = in_time(move || match text.len() {
+            ..=MAX_BYTES => file::replace(&path, text.as_bytes()),
+            _ => Err(too_large()),
+        });
+        let written = written.await;
         written.map_err(|cause| {
             let message = format!("cannot write {}", self.name.display());
             Error::new(ErrorKind::Other, message).with_source(cause)
@@ -53,23 +56,3 @@ impl LockFile {
     }
 }
 
-/// A reader sees the old file or the new one, also after a crash. A link stays a link.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    if text.len() > MAX_BYTES {
-        return Err(too_large());
-    }
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let mut builder = tempfile::Builder::new();
-    // Less the umask, like any new file that is meant for version control.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let mut draft = builder.prefix(".toolrack.lock.").tempfile_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(&path)?;
-    Ok(())
-}

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
+use toolrack_core::file::OWN_FOLDER;
 use toolrack_core::{Error, ErrorKind, Insertion, Record, Result, ScopedStore, Store, async_trait};
 use toolrack_store_sql::SqlStore;
 
 use crate::Config;
 use crate::text::{Expander, Setting, Text};
 
-const DEFAULT_FOLDER: &str = ".toolrack";
 const DEFAULT_FILE: &str = "state.db";
 
 /// The part of `store` that `[store] scope` names.
@@ -53,9 +53,9 @@ impl StoreOnDemand {
         Ok(timeout.into_iter().fold(store, SqlStore::timeout))
     }
 
-    /// Its files and our own folder. A URL that is kept in Vault is taken to be no file's.
+    /// Its files. A URL that is kept in Vault is taken to be no file's.
     pub(crate) async fn files(&self) -> Vec<PathBuf> {
-        let mut files = vec![self.expand.source.resolve(DEFAULT_FOLDER)];
+        let mut files = Vec::new();
         if !self.url.as_ref().is_some_and(Text::reads_vault) {
             files.extend(self.locate().await.iter().flat_map(Store::files));
         }
@@ -66,7 +66,7 @@ impl StoreOnDemand {
         let source = &self.expand.source;
         let Some(text) = &self.url else {
             return Ok(SqlStore::sqlite(
-                source.resolve(DEFAULT_FOLDER).join(DEFAULT_FILE),
+                source.resolve(OWN_FOLDER).join(DEFAULT_FILE),
             ));
         };
         let url = self.expand.text(text).await?;

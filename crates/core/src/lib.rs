@@ -47,6 +47,7 @@ mod credentials;
 mod error;
 mod event;
 mod extensions;
+pub mod file;
 mod json;
 mod limits;
 mod policy;
@@ -74,7 +75,7 @@ pub use json::{Json, JsonObject};
 pub use limits::Limits;
 pub use policy::{
     Approval, ApprovalRequest, ApprovalState, Approvals, Approver, Explanation, Lock, LockChange,
-    Permissions, Rule, StoredApproval, Verdict,
+    Permissions, Rule, Selector, StoredApproval, Verdict,
 };
 pub use propagation::Propagator;
 pub use registry::{ListedTool, Offering, ToolFeed, ToolList, ToolSet, ToolSetBuilder};
@@ -83,7 +84,7 @@ pub use run::{
     Answer, Answerer, Backoff, BeforeRun, CallContext, Cancellation, Hook, LogLevel, Notice,
     OnError, Progress, Question, QuestionKind, Redact, Run, RunSpec,
 };
-pub use runtime::{Agent, AgentView, Handle, Plugin, PluginConfig, Runtime, RuntimeBuilder, Setup};
+pub use runtime::{Agent, AgentView, Handle, Plugin, PluginConfig, Runtime, RuntimeBuilder, Setup, Update};
 pub use schema::Schema;
 pub use secret::Secret;
 pub use skill::{Skill, SkillListing, SkillSource};

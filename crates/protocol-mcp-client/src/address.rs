@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
+use toolrack_core::Secret;
 
-use crate::Server;
+use crate::connection::ListFile;
+use crate::{Offer, Server, Start};
 use crate::digest::hex_digest;
 use crate::offer::Roots;
-use crate::secrets::is_surely_secret;
+use crate::secrets::{public, without_secrets};
 use crate::server::Source;
 
 impl Server {
@@ -49,6 +51,55 @@ impl Server {
         Some(hex_digest(parts.to_string()).into())
     }
 
+    /// Whether `other` is the same URL, or the same command in the same folder with the same
+    /// variables. Secrets and headers do not count.
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        let place = |server: &Self| {
+            let mut server = server.clone();
+            server.http.headers.clear();
+            server.address()
+        };
+        place(self).is_some_and(|own| Some(own) == place(other))
+    }
+
+    /// A digest of every setting, secrets included.
+    pub(crate) fn fingerprint(&self) -> Option<String> {
+        fn exposed(pairs: &[(String, Secret)]) -> Vec<(&String, &str)> {
+            pairs.iter().map(|it| (&it.0, it.1.expose())).collect()
+        }
+        let (process, http) = (&self.process, &self.http);
+        let source = match &self.source {
+            Source::Command(program) => format!("{program:?}"),
+            Source::Url { url, legacy_sse } => format!("{legacy_sse} {}", url.expose()),
+            Source::Streams { .. } => return None,
+        };
+        let signers = match http.signers.len() {
+            0 => None,
+            count => Some((count, http.signers_tag.as_ref()?.expose())),
+        };
+        let endpoint = http.sse_endpoint.as_ref().map(Secret::expose);
+        let all = (
+            (source, &self.common, &self.filter, &self.roots),
+            (&process.args, exposed(&process.env), &process.pass_env),
+            (process.inherit_env, &process.cwd),
+            (exposed(&http.headers), signers, &http.ca_certificate, endpoint),
+        );
+        Some(hex_digest(format!("{all:?}")))
+    }
+
+    /// A server's lists can also depend on what we tell it that we can do.
+    pub(crate) fn list_file(&self) -> Option<ListFile> {
+        let (common, version) = (&self.common, env!("CARGO_PKG_VERSION"));
+        let folder = self.definitions_folder.as_ref();
+        let folder = folder.filter(|_| common.start == Start::Lazy)?;
+        let prompts = common.may_offer(Offer::Prompts);
+        let terms = (common.protocol, common.sampling, prompts, &self.roots);
+        Some(ListFile {
+            path: folder.join(format!("{}.json", self.name)),
+            key: hex_digest(format!("{version} {:?} {terms:?}", self.address()?)),
+        })
+    }
+
     /// A child's own folder, its roots, and the folders among its arguments, which file servers
     /// take as roots too.
     pub(crate) fn folders(&self) -> Arc<[PathBuf]> {
@@ -70,73 +121,5 @@ impl Server {
     fn folder(&self) -> PathBuf {
         let folder = self.process.cwd.clone().unwrap_or_else(|| ".".into());
         folder.canonicalize().unwrap_or(folder)
-    }
-}
-
-/// The part of a setting's `value` that says where to go, rather than who is asking.
-fn public(name: &str, value: &str) -> String {
-    match is_surely_secret(name, value) {
-        true => String::new(),
-        false => without_secrets(value),
-    }
-}
-
-/// A URL, command line or connection string without the one word that is each secret's value.
-fn without_secrets(text: &str) -> String {
-    const BREAKS: [char; 11] = ['\0', ' ', '\n', '=', ':', ';', '&', '?', '@', '"', '\''];
-    let (mut kept, mut name, mut follows_user) = (String::new(), "", false);
-    for piece in text.split_inclusive(BREAKS) {
-        let word = piece.strip_suffix(BREAKS).unwrap_or(piece);
-        let end = &piece[word.len()..];
-        if !(follows_user && end == "@" || is_surely_secret(name, word)) {
-            kept += word;
-        }
-        kept += end;
-        follows_user = word.starts_with("//") && end == ":";
-        if !word.is_empty() {
-            let is_name = matches!(end, "=" | ":") || word.starts_with('-') || word == "Bearer";
-            name = if is_name && !word.contains('/') {
-                word
-            } else {
-                ""
-            };
-        }
-    }
-    kept
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_the_value_of_a_secret_is_left_out() {
-        for (written, kept) in [
-            (
-                "API_TOKEN=x python s.py prod",
-                "API_TOKEN= python s.py prod",
-            ),
-            ("password=x host=prod", "password= host=prod"),
-            ("Server=prod;Password=x;", "Server=prod;Password=;"),
-            ("--api-key\0x\0prod", "--api-key\0\0prod"),
-            ("Authorization: Bearer x", "Authorization:  "),
-            (
-                "postgres://app:x@prod:5432/db",
-                "postgres://app:@prod:5432/db",
-            ),
-            (
-                "https://h/token?env=prod&token=x",
-                "https://h/token?env=prod&token=",
-            ),
-            ("--key 0123456789abcdef", "--key "),
-        ] {
-            assert_eq!(super::without_secrets(written), kept);
-        }
-        for public in [
-            "--no-token prod.db",
-            "--credentials prod.json",
-            "PROJECT_KEY=prod",
-            "npm:server@1",
-        ] {
-            assert_eq!(super::without_secrets(public), public);
-        }
     }
 }

@@ -9,30 +9,48 @@ use toolrack_core::{Error, ErrorKind, Result};
 
 use crate::clean_name;
 
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct FilterOptions {
     pub(crate) include: Option<Vec<String>>,
     pub(crate) ask_except: Option<Vec<String>>,
     pub(crate) restrictions: Vec<Restriction>,
     pub(crate) rename: Vec<(String, String)>,
     pub(crate) retry_safe: Vec<String>,
+    /// Whether `include` and `ask_except` are another client's, which more names must not widen.
+    pub(crate) is_imported: bool,
+    /// Those two, once more have been given.
+    outer: Option<Box<Self>>,
+}
+
+impl FilterOptions {
+    /// The options to add to `include` or `ask_except` in.
+    pub(crate) fn own(&mut self) -> &mut Self {
+        if std::mem::take(&mut self.is_imported) {
+            self.outer = Some(Box::new(Self {
+                include: self.include.take(),
+                ask_except: self.ask_except.take(),
+                ..Self::default()
+            }));
+        }
+        self
+    }
 }
 
 /// An entry of `exclude` or `ask`. It displays as that key and its pattern.
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Restriction {
     pattern: String,
     effect: Effect,
     kind: Kind,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
     Exclude,
     Ask,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Kind {
     /// It must match, to the letter.
     Exact,
@@ -74,6 +92,7 @@ impl fmt::Display for Restriction {
 
 pub(crate) struct Filter {
     options: FilterOptions,
+    outer: Option<Box<Self>>,
     include: Option<Patterns>,
     ask_except: Option<Patterns>,
     retry_safe: Patterns,
@@ -83,6 +102,12 @@ pub(crate) struct Filter {
     written: Patterns,
     snake: Patterns,
     longer: Patterns,
+}
+
+impl PartialEq for Filter {
+    fn eq(&self, other: &Self) -> bool {
+        self.options == other.options
+    }
 }
 
 /// What the restrictions make of one listing.
@@ -96,6 +121,7 @@ impl Filter {
     pub(crate) fn new(options: FilterOptions) -> Self {
         let patterns = || options.restrictions.iter().map(|it| it.pattern.as_str());
         Self {
+            outer: options.outer.clone().map(|it| Box::new(Self::new(*it))),
             include: options.include.as_ref().map(Patterns::new),
             ask_except: options.ask_except.as_ref().map(Patterns::new),
             retry_safe: Patterns::new(&options.retry_safe),
@@ -120,6 +146,7 @@ impl Filter {
     pub(crate) fn includes(&self, original: &str) -> bool {
         let include = self.include.as_ref();
         include.is_none_or(|include| !include.matching(original).is_empty())
+            && self.outer.iter().all(|it| it.includes(original))
     }
 
     pub(crate) fn is_retry_safe(&self, original: &str) -> bool {
@@ -134,7 +161,8 @@ impl Filter {
         let exceptions = self.ask_except.as_ref();
         let unlisted = exceptions.filter(|it| it.matching(original).is_empty());
         let unlisted = unlisted.map(|_| "ask_except does not list it".to_owned());
-        listed.map(ToString::to_string).or(unlisted)
+        let own = listed.map(ToString::to_string).or(unlisted);
+        own.or_else(|| self.outer.as_ref()?.asked_by(original))
     }
 
     /// The places of the restrictions that match a tool. A renamed one counts under either name.

@@ -48,6 +48,7 @@ mod plugin;
 mod pool;
 mod protocol;
 mod redact;
+mod reload;
 mod secrets;
 mod server;
 mod session;
@@ -56,12 +57,13 @@ mod skills;
 mod span;
 
 pub use agent_servers::{AgentServers, External, servers};
-pub use connection::{Connection, State, Status};
+pub use connection::{Connection, Start, State, Status};
 pub use names::clean_name;
 pub use offer::Offer;
 pub use plugin::McpClient;
 pub use pool::Connections;
 pub use protocol::{Protocol, Transport};
+pub use reload::ServerChanges;
 pub use server::Server;
 
 /// The plugin's name: the key of an agent's settings, and the middle of its tools' ids.

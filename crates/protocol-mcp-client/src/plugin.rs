@@ -10,6 +10,8 @@ use toolrack_core::{
     AgentView, Error, ErrorKind, Handle, Plugin, Result, Setup, SkillSource, ToolFeed,
 };
 
+use crate::reload::relist_doubtful;
+use crate::settings::Settings;
 use crate::{AgentServers, Connection, Connections, PLUGIN, Server};
 
 /// Below the 30 or 60 seconds that clients give a request.
@@ -28,6 +30,9 @@ pub struct McpClient {
     optional_wait: Option<Duration>,
     inline_servers: Vec<Server>,
 }
+
+/// The servers, checked; those that sign for inline ones; and `optional_wait`.
+type Parts = (Vec<Settings>, Vec<Server>, Duration);
 
 impl McpClient {
     /// A client with no servers yet.
@@ -66,6 +71,13 @@ impl McpClient {
     pub fn connections(&self) -> Connections {
         self.connections.clone()
     }
+
+    pub(crate) fn take_parts(&mut self) -> Result<Parts> {
+        check_distinct(&self.servers)?;
+        let checked: Result<_> = self.servers.drain(..).map(Server::check).collect();
+        let inline = std::mem::take(&mut self.inline_servers);
+        Ok((checked?, inline, self.optional_wait.unwrap_or(OPTIONAL_WAIT)))
+    }
 }
 
 #[async_trait]
@@ -75,13 +87,10 @@ impl Plugin for McpClient {
     }
 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
-        check_distinct(&self.servers)?;
-        let checked: Result<Vec<_>> = self.servers.drain(..).map(Server::check).collect();
-        let optional_wait = self.optional_wait.unwrap_or(OPTIONAL_WAIT);
-        let inline = std::mem::take(&mut self.inline_servers);
+        let (servers, inline, optional_wait) = self.take_parts()?;
         self.connections.open(setup.handle(), optional_wait, inline);
         let mut required = Vec::new();
-        for settings in checked? {
+        for settings in servers {
             let connection = Connection::start(settings, Some(setup.handle()));
             let feed = self.connections.insert(connection.clone(), |_| Ok(()))?;
             setup.announce_feed(feed.clone());
@@ -89,7 +98,6 @@ impl Plugin for McpClient {
                 required.push(connection);
             } else {
                 feed.unsettle(optional_wait);
-                setup.spawn(settle(connection, feed, setup.handle()));
             }
         }
         let started = try_join_all(required.iter().map(Connection::first_attempt)).await;
@@ -111,7 +119,7 @@ impl Plugin for McpClient {
                 .map_err(|e| e.context(&place))?
                 .name;
             // Permissions select by name, so it must mean the same server to every agent.
-            if self.connections.get(&name).is_some() || !names.insert(name.clone()) {
+            if self.connections.has_server(agent, &name) || !names.insert(name.clone()) {
                 let message = format!(
                     "{place}: the inline server `{name}` and another server would both give tools \
                      called `{name}__*`; rename one"
@@ -128,7 +136,13 @@ impl Plugin for McpClient {
 
     async fn ready(&self) -> Result<()> {
         let (runtime, all) = (self.connections.runtime()?, self.connections.all());
-        for connection in all.iter().filter(|it| it.is_required()) {
+        let (required, optional): (Vec<_>, _) = all.into_iter().partition(Connection::is_required);
+        relist_doubtful(&runtime, required.clone()).await;
+        for connection in optional {
+            let (handle, feed) = (runtime.clone(), self.connections.entry(connection.name()));
+            runtime.spawn(settle(connection, feed.unzip().1, handle));
+        }
+        for connection in required {
             for agent in runtime.agents() {
                 runtime.check_feed(&agent, &connection.feed())?;
             }
@@ -176,12 +190,16 @@ impl Drop for McpClient {
 }
 
 /// Ends the wait for a server's tools with its first attempt.
-async fn settle(connection: Connection, feed: ToolFeed, runtime: Handle) {
+async fn settle(connection: Connection, feed: Option<ToolFeed>, runtime: Handle) {
+    let listed = async {
+        connection.settled().await;
+        relist_doubtful(&runtime, vec![connection]).await;
+    };
     tokio::select! {
-        _ = connection.settled() => {}
+        () = listed => {}
         () = runtime.stopping() => {}
     }
-    feed.settle();
+    feed.iter().for_each(ToolFeed::settle);
 }
 
 /// Two servers with one clean name would inherit each other's permissions.

@@ -1,6 +1,6 @@
 //! The connections of one runtime, which can be swapped while agents use them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use toolrack_core::{AgentView, Error, ErrorKind, Handle, Result, Secret, ToolFeed};
 
 use crate::connection::WeakConnection;
+use crate::reload::{Feeds, Staged};
 use crate::{AgentServers, Connection, External, Server, clean_name};
 
 /// The connections of one [`McpClient`](crate::McpClient). It is empty until the runtime starts.
@@ -23,7 +24,9 @@ struct Pool {
     optional_wait: Duration,
     configured: Vec<Connection>,
     /// What agents draw on. Each follows the connection that has its name now.
-    feeds: BTreeMap<String, ToolFeed>,
+    feeds: Feeds,
+    /// Those that a reload has replaced, for as long as some agent still draws on them.
+    former_feeds: Vec<(String, ToolFeed)>,
     /// These last for as long as an agent has them.
     inline: HashMap<[u8; 32], WeakConnection>,
     /// Where inline servers get their signers.
@@ -83,7 +86,8 @@ impl Connections {
         let configs = agents.iter().flat_map(AgentServers::of);
         let named = BTreeSet::from_iter(configs.flat_map(|config| config.named()));
         let pool = &mut *self.0.lock();
-        pool.feeds.get(&name)?.follow(None);
+        pool.feeds.get(&name)?;
+        pool.lead(&name, None);
         let removed = pool.retire(&name);
         let is_connected = |name: &str| pool.configured.iter().any(|it| it.name() == name);
         // The feed of a removed server is kept while an agent names it, or one being added has it.
@@ -129,10 +133,49 @@ impl Connections {
         announce(feed.clone())?;
         pool.feeds.insert(name.to_owned(), feed.clone());
         // In this order, a call that the old connection turns away finds the new one.
-        feed.follow(Some(&connection.feed()));
+        pool.lead(name, Some(&connection));
         pool.retire(connection.name());
         pool.configured.push(connection);
         Ok(feed)
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let pool = self.0.lock();
+        pool.configured.iter().map(|it| it.name().into()).collect()
+    }
+
+    /// The connection to the configured server `name`, and the feed that follows it.
+    pub(crate) fn entry(&self, name: &str) -> Option<(Connection, ToolFeed)> {
+        Some((self.get(name)?, self.0.lock().feeds.get(name)?.clone()))
+    }
+
+    pub(crate) fn sign_inline_too(&self, servers: &[Server]) {
+        self.0.lock().signed_inline.extend_from_slice(servers);
+    }
+
+    /// Ends a reload, whose agents have their `feeds` already.
+    pub(crate) fn replace_all(
+        &self,
+        connections: Vec<Connection>,
+        feeds: Feeds,
+        signed_inline: Vec<Server>,
+    ) -> Result<()> {
+        let pool = &mut *self.0.lock();
+        pool.runtime()?;
+        for (name, old) in std::mem::replace(&mut pool.feeds, feeds) {
+            let next = connections.iter().find(|it| it.name() == name);
+            if !next.is_some_and(|next| pool.configured.iter().any(|it| it.is(next))) {
+                pool.former_feeds.push((name.clone(), old));
+                pool.lead_former(&name, next);
+                pool.retire(&name);
+            }
+        }
+        (pool.configured, pool.signed_inline) = (connections, signed_inline);
+        Ok(())
+    }
+
+    pub(crate) fn has_server(&self, agent: &AgentView, name: &str) -> bool {
+        staged(agent).map_or_else(|| self.get(name).is_some(), |it| it.contains_key(name))
     }
 
     /// The feeds of the configured servers `names`, which `agent` asks for.
@@ -151,7 +194,9 @@ impl Connections {
             let message = format!("agent `{agent}` names the unknown server {name:?}; {known}");
             Error::new(ErrorKind::InvalidConfig, message)
         };
-        let feed = |name| pool.feeds.get(name).cloned().ok_or_else(|| unknown(name));
+        let staged = staged(agent);
+        let feeds = staged.as_deref().unwrap_or(&pool.feeds);
+        let feed = |name| feeds.get(name).cloned().ok_or_else(|| unknown(name));
         names.iter().map(feed).collect()
     }
 
@@ -187,10 +232,25 @@ impl Pool {
     fn signed(&self, mut inline: Server) -> Server {
         let url = inline.url().map(Secret::expose);
         let is_same = |it: &&Server| it.name == inline.name && it.url().map(Secret::expose) == url;
-        if let Some(known) = self.signed_inline.iter().find(is_same) {
+        if let Some(known) = self.signed_inline.iter().rfind(is_same) {
             inline.http.signers.clone_from(&known.http.signers);
         }
         inline
+    }
+
+    /// Has all who draw on the server `name` follow `connection`.
+    fn lead(&mut self, name: &str, connection: Option<&Connection>) {
+        if let Some(feed) = self.feeds.get(name) {
+            feed.follow(connection.map(Connection::feed).as_ref());
+        }
+        self.lead_former(name, connection);
+    }
+
+    fn lead_former(&mut self, name: &str, connection: Option<&Connection>) {
+        self.former_feeds.retain(|(_, feed)| feed.is_shared());
+        for (_, feed) in self.former_feeds.iter().filter(|it| it.0 == name) {
+            feed.follow(connection.map(Connection::feed).as_ref());
+        }
     }
 
     fn retire(&mut self, name: &str) -> Option<Connection> {
@@ -201,6 +261,10 @@ impl Pool {
         self.retired.push(connection.clone());
         Some(connection)
     }
+}
+
+fn staged(agent: &AgentView) -> Option<Arc<Feeds>> {
+    agent.extension::<Staged>()?.0.upgrade()
 }
 
 impl fmt::Debug for Connections {

@@ -54,7 +54,7 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
 
 /// Whether a setting can hardly be anything else. `PROJECT_KEY=shop` and `--credentials prod.json`
 /// may be secrets, and may as well say where a server works.
-pub(crate) fn is_surely_secret(name: &str, value: &str) -> bool {
+fn is_surely_secret(name: &str, value: &str) -> bool {
     const ENDINGS: [&str; 10] = [
         "accesskey",
         "apikey",
@@ -73,4 +73,89 @@ pub(crate) fn is_surely_secret(name: &str, value: &str) -> bool {
         && !name.starts_with("--no-")
         && !value.starts_with("--")
         || is_long_word && is_secret(name, value)
+}
+
+/// Whether `text`, in the setting `name`, must stay out of a file that is committed. Unless it
+/// `is_whole`, references stand beside it, and it may be no more than the `Bearer ` before one.
+#[cfg(feature = "import")]
+pub(crate) fn holds_secret(name: &str, text: &str, is_whole: bool) -> bool {
+    // Some services put the key in the path.
+    let has_key_in_path = |url: Url| {
+        let is_key = |it: &str| it.len() >= 20 && it.contains(|it: char| it.is_ascii_digit());
+        url.has_host() && url.path().split('/').any(is_key)
+    };
+    let is_flag = text.starts_with("--") && !text.contains('=');
+    let has_value = is_whole || text.split([' ', '/']).any(|word| word.len() >= 16);
+    let scheme_aside = text.trim_end().trim_end_matches("Bearer");
+    has_value && !is_flag && is_secret(name, text)
+        || Url::parse(text).is_ok_and(has_key_in_path)
+        || without_secrets(scheme_aside) != scheme_aside
+}
+
+/// The part of a setting's `value` that says where to go, rather than who is asking.
+pub(crate) fn public(name: &str, value: &str) -> String {
+    match is_surely_secret(name, value) {
+        true => String::new(),
+        false => without_secrets(value),
+    }
+}
+
+/// A URL, command line or connection string without the one word that is each secret's value.
+pub(crate) fn without_secrets(text: &str) -> String {
+    const BREAKS: [char; 11] = ['\0', ' ', '\n', '=', ':', ';', '&', '?', '@', '"', '\''];
+    let (mut kept, mut name, mut follows_user) = (String::new(), "", false);
+    for piece in text.split_inclusive(BREAKS) {
+        let word = piece.strip_suffix(BREAKS).unwrap_or(piece);
+        let end = &piece[word.len()..];
+        if !(follows_user && end == "@" || is_surely_secret(name, word)) {
+            kept += word;
+        }
+        kept += end;
+        follows_user = word.starts_with("//") && end == ":";
+        if !word.is_empty() {
+            let is_name = matches!(end, "=" | ":") || word.starts_with('-') || word == "Bearer";
+            name = if is_name && !word.contains('/') {
+                word
+            } else {
+                ""
+            };
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_value_of_a_secret_is_left_out() {
+        for (written, kept) in [
+            (
+                "API_TOKEN=x python s.py prod",
+                "API_TOKEN= python s.py prod",
+            ),
+            ("password=x host=prod", "password= host=prod"),
+            ("Server=prod;Password=x;", "Server=prod;Password=;"),
+            ("--api-key\0x\0prod", "--api-key\0\0prod"),
+            ("Authorization: Bearer x", "Authorization:  "),
+            (
+                "postgres://app:x@prod:5432/db",
+                "postgres://app:@prod:5432/db",
+            ),
+            (
+                "https://h/token?env=prod&token=x",
+                "https://h/token?env=prod&token=",
+            ),
+            ("--key 0123456789abcdef", "--key "),
+        ] {
+            assert_eq!(super::without_secrets(written), kept);
+        }
+        for public in [
+            "--no-token prod.db",
+            "--credentials prod.json",
+            "PROJECT_KEY=prod",
+            "npm:server@1",
+        ] {
+            assert_eq!(super::without_secrets(public), public);
+        }
+    }
 }

@@ -15,7 +15,7 @@ use toolrack_http::Signer;
 
 use crate::filter::{Effect, FilterOptions, Restriction};
 use crate::offer::Roots;
-use crate::{Offer, Protocol, Transport, clean_name};
+use crate::{Offer, Protocol, Start, Transport, clean_name};
 
 /// An MCP server: one source, and the settings for it.
 ///
@@ -46,6 +46,7 @@ pub struct Server {
     pub(crate) common: CommonOptions,
     pub(crate) other_secrets: Vec<Secret>,
     pub(crate) roots: Roots<Vec<PathBuf>>,
+    pub(crate) definitions_folder: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -73,6 +74,7 @@ pub(crate) struct ProcessOptions {
 pub(crate) struct HttpOptions {
     pub(crate) headers: Vec<(String, Secret)>,
     pub(crate) signers: Vec<Arc<dyn Signer>>,
+    pub(crate) signers_tag: Option<Secret>,
     pub(crate) ca_certificate: Vec<u8>,
     pub(crate) sse_endpoint: Option<Secret>,
 }
@@ -84,6 +86,10 @@ pub(crate) struct CommonOptions {
     pub(crate) required: bool,
     pub(crate) waits_for_login: bool,
     pub(crate) reconnect: bool,
+    pub(crate) start: Start,
+    /// Whether a lazy server's first list may be its last known one.
+    pub(crate) recalls: bool,
+    pub(crate) idle_timeout: Duration,
     pub(crate) skills: bool,
     pub(crate) offer: Option<Vec<Offer>>,
     pub(crate) prefix: bool,
@@ -198,11 +204,15 @@ impl Server {
             filter: FilterOptions::default(),
             other_secrets: Vec::new(),
             roots: Roots::None,
+            definitions_folder: None,
             common: CommonOptions {
                 protocol: Protocol::default(),
                 required: true,
                 waits_for_login: true,
                 reconnect: true,
+                start: Start::Eager,
+                recalls: true,
+                idle_timeout: Duration::from_secs(10 * 60),
                 skills: false,
                 offer: None,
                 prefix: true,
@@ -266,6 +276,13 @@ impl Server {
         self
     }
 
+    /// Sets a text that stands for the settings of its signers, which cannot be compared. Without
+    /// one, a [reload](crate::Connections::reload) takes a server with signers to have changed.
+    pub fn signers_tag(mut self, tag: impl Into<Secret>) -> Self {
+        self.http.signers_tag = Some(tag.into());
+        self
+    }
+
     /// Trusts the certificate authorities in `pem`, beside the system's.
     pub fn ca_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.http.ca_certificate = pem.into();
@@ -289,7 +306,7 @@ impl Server {
     /// Takes only the tools that match, by the server's own names, in which `*` is any text.
     pub fn include(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let patterns = patterns.into_iter().map(Into::into);
-        self.filter.include.get_or_insert_default().extend(patterns);
+        self.filter.own().include.get_or_insert_default().extend(patterns);
         self
     }
 
@@ -308,7 +325,7 @@ impl Server {
     /// Makes every tool need approval but those that match, by the server's own names.
     pub fn ask_except(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let patterns = patterns.into_iter().map(Into::into);
-        self.filter
+        self.filter.own()
             .ask_except
             .get_or_insert_default()
             .extend(patterns);
@@ -413,6 +430,25 @@ impl Server {
         self
     }
 
+    /// Says when it is started. The default is with the runtime.
+    pub fn start(mut self, start: Start) -> Self {
+        self.common.start = start;
+        self
+    }
+
+    /// How long a lazy server keeps running after its last call. The default is 10 minutes.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.common.idle_timeout = timeout;
+        self
+    }
+
+    /// Keeps a lazy server's last known definitions in `folder`. Without one, or while it has none
+    /// for these settings, the server is started at once to be listed.
+    pub fn definitions_in(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.definitions_folder = Some(folder.into());
+        self
+    }
+
     /// How long connecting and listing the tools may take. The default is 60 seconds.
     pub fn startup_timeout(mut self, timeout: Duration) -> Self {
         self.common.startup_timeout = timeout;
@@ -477,8 +513,13 @@ impl Server {
 
     /// Whether it has an `Authorization` header, or a signer that may set one.
     pub fn has_authorization(&self) -> bool {
+        !self.http.signers.is_empty() || self.has_header("authorization")
+    }
+
+    /// Whether it has the fixed header `name`.
+    pub fn has_header(&self, name: &str) -> bool {
         let mut names = self.http.headers.iter().map(|(name, _)| name.trim());
-        !self.http.signers.is_empty() || names.any(|it| it.eq_ignore_ascii_case("authorization"))
+        names.any(|it| it.eq_ignore_ascii_case(name))
     }
 
     /// The transport that is tried first.

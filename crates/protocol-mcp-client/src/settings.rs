@@ -9,17 +9,21 @@ use toolrack_core::{Error, ErrorKind, JsonObject, Result, Secret};
 use toolrack_http::{OutgoingRequest, Signer};
 use url::Url;
 
+use crate::connection::ListFile;
 use crate::filter::Filter;
 use crate::link::cookie_pairs;
 use crate::offer::{Roots, roots_result};
 use crate::redact::Redactor;
 use crate::server::{CommonOptions, HttpOptions, OpenStreams, ProcessOptions, Source};
-use crate::{Server, Transport};
+use crate::{Server, Start, Transport};
 
 pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) target: Target,
     pub(crate) address: Option<Arc<str>>,
+    /// Equal for servers with the same settings, where that can be known.
+    pub(crate) fingerprint: Option<String>,
+    pub(crate) list_file: Option<ListFile>,
     pub(crate) folders: Arc<[PathBuf]>,
     pub(crate) first_transport: Transport,
     pub(crate) common: CommonOptions,
@@ -63,6 +67,7 @@ impl Server {
         self.check_fit()?;
         let first_transport = self.transport();
         let (address, folders) = (self.address(), self.folders());
+        let (fingerprint, list_file) = (self.fingerprint(), self.list_file());
         let roots = match &self.roots {
             Roots::None => Roots::None,
             Roots::Fixed(folders) => Roots::Fixed(roots_result(folders)?),
@@ -86,6 +91,9 @@ impl Server {
             }
             Source::Streams { open, reopens } => {
                 self.common.reconnect &= reopens;
+                if !reopens {
+                    self.common.start = Start::Eager;
+                }
                 Target::Streams { open, reopens }
             }
         };
@@ -93,6 +101,8 @@ impl Server {
             name: self.name,
             target,
             address,
+            fingerprint,
+            list_file,
             folders,
             first_transport,
             common: self.common,
@@ -135,6 +145,7 @@ impl Server {
         let zeros = [
             ("startup_timeout", common.startup_timeout.is_zero()),
             ("probe_timeout", common.probe_timeout.is_zero()),
+            ("idle_timeout", common.idle_timeout.is_zero()),
             ("timeout", common.timeout.is_zero()),
             ("max_duration", common.max_duration.is_zero()),
             ("max_message_bytes", common.max_message_bytes == 0),

@@ -36,7 +36,8 @@ impl Handler {
         {
             name = Cow::Owned(tool);
         }
-        let (mut context, abilities) = (self.context(request)?, self.abilities_of(request));
+        let abilities = self.abilities_of(request);
+        let mut context = self.with_approving(self.context(request)?, abilities);
         let has_rounds = || abilities.takes_questions() || request.state().is_some();
         let outcome = if request.era == Era::Modern && has_rounds() {
             match Box::pin(rounds::play(self, request, &name, context)).await? {
@@ -72,12 +73,14 @@ impl Handler {
                     .get_or_insert_with(|| self.new_legacy_context())
                     .clone()
             }
-            Era::Modern => match level().filter(|level| !level.is_null()) {
-                Some(level) => self
-                    .bare_context()
-                    .with_log_level(level.parse().map_err(invalid)?),
-                None => self.bare_context(),
-            },
+            Era::Modern => {
+                let name = request.client_name().into_iter();
+                let context = name.fold(self.bare_context(), CallContext::with_client_name);
+                match level().filter(|level| !level.is_null()) {
+                    Some(level) => context.with_log_level(level.parse().map_err(invalid)?),
+                    None => context,
+                }
+            }
         };
         Ok(match &request.meta {
             Some(all) if all.iter().any(|(key, _)| !meta::is_per_hop(&key)) => {
@@ -92,6 +95,9 @@ impl Handler {
         let (mut context, session) = (self.bare_context(), &self.session);
         if session.id.is_none() {
             return context;
+        }
+        if let Some(name) = session.client_name.lock().clone() {
+            context = context.with_client_name(name);
         }
         let route = live::Route::new(Arc::clone(session), self.sink.clone());
         if session.abilities().takes_questions() {

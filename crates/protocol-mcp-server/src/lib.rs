@@ -33,6 +33,7 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod abilities;
+mod approving;
 mod apps;
 mod ask;
 mod backlog;
@@ -58,5 +59,6 @@ mod stream;
 mod token;
 mod view;
 
+pub use approving::{Approving, Decider};
 pub use definition::why_unlisted;
-pub use server::{AgentTools, McpServer};
+pub use server::{AgentTools, Elsewhere, McpServer};

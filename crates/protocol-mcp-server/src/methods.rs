@@ -73,6 +73,7 @@ impl Handler {
         let declared = request.params.get_object("capabilities");
         let abilities = Abilities::declared(&declared.unwrap_or_default());
         self.session.negotiate(agreed, abilities);
+        *self.session.client_name.lock() = request.client_name();
         *self.legacy_context.lock() = None;
         let info = self.describe(abilities.shows_apps()).await?;
         Json::new(&info.with_protocol_version(version(agreed)))

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use rmcp::model::RequestId;
@@ -17,6 +18,7 @@ use crate::settings::Settings;
 pub(crate) const WITH_BATCHES: &str = "2025-03-26";
 /// Starts each `requestState` that we give out. Any other is ignored.
 pub(crate) const STATE_PREFIX: &str = "toolrack-";
+const MAX_CLIENT_NAME_BYTES: usize = 64;
 
 /// A message, or the reply that refuses it.
 pub(crate) type Decoded = Result<Message, Reply>;
@@ -55,7 +57,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    fn of(method: &str) -> Self {
+    pub(crate) fn of(method: &str) -> Self {
         match method {
             "tools/call" => Self::Call,
             "prompts/get" => Self::Get,
@@ -217,6 +219,16 @@ impl Request {
     /// The revision that `_meta` names.
     pub(crate) fn revision(&self) -> Option<Cow<'_, str>> {
         self.meta.as_ref()?.get_string(meta::PROTOCOL_VERSION)
+    }
+
+    /// What the client calls itself: in the handshake, or in each request.
+    pub(crate) fn client_name(&self) -> Option<Arc<str>> {
+        let info = match self.kind {
+            Kind::Initialize => self.params.get_object("clientInfo"),
+            _ => self.meta.as_ref()?.get_object(meta::CLIENT_INFO),
+        }?;
+        let name = info.get_string("name").filter(|name| !name.is_empty())?;
+        Some(name[..name.floor_char_boundary(MAX_CLIENT_NAME_BYTES)].into())
     }
 
     /// The capabilities that `_meta` declares.

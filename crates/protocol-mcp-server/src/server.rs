@@ -1,6 +1,7 @@
 //! The server's settings, and the ways to run it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::Implementation;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -10,6 +11,7 @@ use toolrack_http::{Route, require_host};
 use crate::endpoint::{Endpoint, Fallback};
 use crate::settings::Settings;
 use crate::stream::{self, Stdio};
+use crate::{Approving, Decider};
 
 /// An MCP server for an agent's tools, or for any [`ToolSet`].
 ///
@@ -54,6 +56,31 @@ impl McpServer<AgentTools> {
     }
 }
 
+/// What [`McpServer::elsewhere`] serves: the tools of another process.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Elsewhere;
+
+impl McpServer<Elsewhere> {
+    /// Stands in for a process that [serves](McpServer::serve) byte streams.
+    pub fn elsewhere() -> Self {
+        Self::new(Elsewhere)
+    }
+
+    /// Passes the client on stdin and stdout to the stream that `join` opens, until its input ends.
+    ///
+    /// If the other process dies, `join` is called again, and the client goes on with its session.
+    /// A call that may have run fails with `OUTCOME_UNKNOWN`, and is never sent again.
+    pub async fn relay_stdio<S: AsyncRead + AsyncWrite>(
+        self,
+        join: impl AsyncFn() -> Result<S>,
+    ) -> Result<()> {
+        let mut stdio = Stdio::open()?;
+        stream::relay(&self.settings, join, &mut stdio.input, &mut stdio.output).await?;
+        stream::unless_client_left(stdio.finish().await)
+    }
+}
+
 impl<S> McpServer<S> {
     fn new(source: S) -> Self {
         Self {
@@ -86,6 +113,37 @@ impl<S> McpServer<S> {
     /// behind the tools follows it.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.settings.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Says who is asked about a call that needs approval. The default is the operator.
+    ///
+    /// A caller's question has the tool, the rule and the arguments, and offers: no, once, or this
+    /// tool for the rest of the connection. With no such choice, the call is left to the operator.
+    pub fn ask(mut self, decider: Decider) -> Self {
+        self.settings.approving = self.settings.approving.copied();
+        self.settings.approving.set_ask(decider);
+        self
+    }
+
+    /// Holds a call open for up to `limit`, with progress, while an operator decides its stored
+    /// approval. By default it fails at once with `APPROVAL_REQUIRED`.
+    pub fn approval_wait(mut self, limit: Duration) -> Self {
+        self.settings.approving = self.settings.approving.copied();
+        self.settings.approving.set_wait(limit);
+        self
+    }
+
+    /// Takes those two from `approving`, through which they can be changed later.
+    pub fn approving(mut self, approving: Approving) -> Self {
+        self.settings.approving = approving;
+        self
+    }
+
+    /// Makes `signal` end stdio or a byte stream as the end of input does: nothing more is read,
+    /// and calls in flight are answered.
+    pub fn until(mut self, signal: Cancellation) -> Self {
+        self.settings.until = signal;
         self
     }
 
@@ -151,13 +209,6 @@ impl McpServer {
     /// Serves `tools`, which may be a runtime's or stand alone.
     pub fn tools(tools: ToolSet) -> Self {
         Self::new(tools)
-    }
-
-    /// Makes `signal` end stdio or a byte stream as the end of input does: nothing more is read,
-    /// and calls in flight are answered.
-    pub fn until(mut self, signal: Cancellation) -> Self {
-        self.settings.until = signal;
-        self
     }
 
     /// Serves one client on this process's stdin and stdout, as [`serve`](Self::serve) does.

@@ -11,6 +11,7 @@ use toolrack_core::LogLevel;
 use toolrack_mcp_wire::Peer;
 
 use crate::abilities::Abilities;
+use crate::approving::Grants;
 use crate::sink::Sink;
 
 /// A stream has one for as long as it lasts. Over HTTP, a request that names none has its own.
@@ -22,6 +23,8 @@ pub(crate) struct Session {
     /// Where messages go that belong to no request.
     pub(crate) standing: Sink,
     abilities: AtomicU8,
+    pub(crate) client_name: Mutex<Option<Arc<str>>>,
+    pub(crate) grants: Grants,
     pub(crate) log_level: Mutex<Option<LogLevel>>,
     /// The servers whose apps it has loaded.
     pub(crate) open_apps: Mutex<BTreeSet<String>>,
@@ -31,12 +34,20 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    pub(crate) fn lasting(id: Arc<str>, standing: Sink) -> Arc<Self> {
+        // A client may pass from one process to another, and a late yes must not fit a new question.
+        let peer = Peer::with_ids_after(fastrand::u64(..1 << 30));
+        Self::new(Some(id), peer, standing)
+    }
+
     pub(crate) fn new(id: Option<Arc<str>>, peer: Peer<()>, standing: Sink) -> Arc<Self> {
         Arc::new(Self {
             id,
             peer,
             standing,
             abilities: AtomicU8::default(),
+            client_name: Mutex::default(),
+            grants: Grants::default(),
             log_level: Mutex::default(),
             open_apps: Mutex::default(),
             announcers: Mutex::default(),

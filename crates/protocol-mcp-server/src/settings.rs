@@ -4,6 +4,8 @@ use rmcp::model::Implementation;
 use toolrack_core::Cancellation;
 use toolrack_mcp_wire::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 
+use crate::Approving;
+
 /// [`McpServer`](crate::McpServer) documents each.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
@@ -18,6 +20,7 @@ pub(crate) struct Settings {
     pub(crate) max_subscriptions: usize,
     pub(crate) max_sessions: usize,
     pub(crate) max_batch: usize,
+    pub(crate) approving: Approving,
     pub(crate) until: Cancellation,
 }
 
@@ -35,6 +38,7 @@ impl Default for Settings {
             max_subscriptions: 1024,
             max_sessions: 4096,
             max_batch: 64,
+            approving: Approving::default(),
             until: Cancellation::new(),
         }
     }

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::thread;
 use std::time::Duration;
 
@@ -27,11 +28,11 @@ const PARSER_STACK_BYTES: usize = 32 * 1024 * 1024;
 const FILE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A config file: its text, and where its relative paths start.
-#[derive(Debug)]
 pub(crate) struct Source {
     name: String,
     folder: PathBuf,
     text: Secret,
+    tree: OnceLock<Option<toml::Value>>,
 }
 
 impl Source {
@@ -47,7 +48,8 @@ impl Source {
             text if text.contains('\r') => text.replace("\r\n", "\n").replace('\r', "\n").into(),
             text => text.into(),
         };
-        Ok(Self { name, folder, text })
+        let tree = OnceLock::new();
+        Ok(Self { name, folder, text, tree })
     }
 
     /// Brackets and dotted keys together can nest some 6,400 levels before the parser objects, and
@@ -69,6 +71,13 @@ impl Source {
         let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
         T::deserialize(Reader::new(&root, text))
             .map_err(|problem| self.error_at(problem.offset(), &problem))
+    }
+
+    /// The value under the keys `path`, with its references unexpanded, for comparing versions of a
+    /// file. That must have been [parsed](Self::parse), which bounds its depth.
+    pub(crate) fn written(&self, path: &[&str]) -> Option<&toml::Value> {
+        let root = self.tree.get_or_init(|| self.parse().ok());
+        path.iter().try_fold(root.as_ref()?, |value, key| value.get(key))
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use toolrack_auth_oauth2::LoginStatus;
 use toolrack_core::{
     AgentView, Cancellation, Error, Lock, Plugin, Result, RuntimeBuilder, Setup, ToolFeed, ToolSet,
-    async_trait,
+    Verdict, async_trait,
 };
 use toolrack_protocol_mcp_client::{Connection, Status, Transport};
 #[cfg(feature = "mcp-server")]
@@ -22,6 +22,7 @@ pub struct ServerCheck {
     outcome: Result<Status>,
     /// Its tools, prompts and instructions, as a lock would have them.
     offered: Lock,
+    read_only: Vec<String>,
     withheld: Vec<String>,
     unusable: Vec<(String, String)>,
     held_back: Vec<(String, String)>,
@@ -45,6 +46,12 @@ impl ServerCheck {
     /// The connection's status once its tools were listed, or why there was none.
     pub fn outcome(&self) -> Result<&Status, &Error> {
         self.outcome.as_ref()
+    }
+
+    /// The server's own names for the tools that it marks read-only, and that its table lets run
+    /// unasked.
+    pub fn read_only_tools(&self) -> &[String] {
+        &self.read_only
     }
 
     /// What is new or has changed since the lock file was written: its tools by name, and
@@ -81,10 +88,10 @@ impl Plan {
     /// A server that fails is in the report, as is one whose tools a restriction misses. An `Err`
     /// is another mistake in the agents or permissions. Selectors that may harmlessly match no tool
     /// are logged as warnings.
-    pub async fn check(self) -> Result<Vec<ServerCheck>> {
+    pub async fn check(mut self) -> Result<Vec<ServerCheck>> {
         let inline = Vec::from_iter(self.servers.iter().map(|server| server.inline));
         let (mut report, connections) =
-            attempt_all(self.servers, self.lock.as_ref(), &self.cancellation).await;
+            attempt_all(std::mem::take(&mut self.servers), self.lock.as_ref(), &self.cancellation).await;
 
         let stand_in = StandIn {
             feeds: connections
@@ -92,13 +99,9 @@ impl Plan {
                 .map(|c| c.as_ref().map(Connection::feed))
                 .collect(),
             inline,
-            grants: self.grants,
+            grants: std::mem::take(&mut self.grants),
         };
-        let builder = self.builder.plugin(stand_in.clone());
-        let builder = self
-            .additions
-            .into_iter()
-            .fold(builder, |builder, add| add(builder));
+        let (builder, _) = self.take_builder(|builder| builder.plugin(stand_in.clone()));
         let checked = if self.cancellation.is_cancelled() {
             Err(cancelled())
         } else {
@@ -133,7 +136,7 @@ async fn attempt(
         connection = connecting => connection,
         () = cancellation.cancelled() => Err(cancelled()),
     };
-    let (mut offered, mut unusable) = (Lock::new(), Vec::new());
+    let (mut offered, mut unusable, mut read_only) = (Lock::new(), Vec::new(), Vec::new());
     let outcome = connection.as_ref().map_err(Error::clone).and_then(|open| {
         // This fails for names that collide.
         let tools = open.tools()?.list();
@@ -142,6 +145,9 @@ async fn attempt(
             let (name, why) = tool.definition().original_name().zip(why_unlisted(tool))?;
             Some((name.to_owned(), format!("by the gateway, since {why}")))
         }));
+        let unasked = tools.iter().filter(|tool| tool.verdict() == Verdict::Allow);
+        let harmless = unasked.map(|tool| tool.definition()).filter(|it| it.is_read_only());
+        read_only.extend(harmless.filter_map(|it| it.original_name().map(String::from)));
         offered.add_feed(&open.feed());
         Ok(open.status())
     });
@@ -153,6 +159,7 @@ async fn attempt(
         transport: planned.transport,
         outcome,
         offered,
+        read_only,
         unusable,
         held_back: Vec::new(),
     };

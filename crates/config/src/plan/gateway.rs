@@ -1,10 +1,11 @@
 //! Plans that serve callers.
 
 use toolrack_core::Result;
+use toolrack_core::text::shell_word;
 #[cfg(feature = "serve")]
 use toolrack_http::Host;
 
-use super::Plan;
+use super::{Job, Plan};
 use crate::text::MayBeZero;
 use crate::{Config, Names, Scope};
 
@@ -12,7 +13,12 @@ impl Config {
     /// Plans a server for one local caller, who gets the tools of `agent` and may run every agent
     /// under `[serve] agents`. Serve the tools of [`Plan::served_agent`].
     pub async fn plan_stdio(&self, agent: &str) -> Result<Plan> {
-        self.plan_served(Scope::agent(agent), |_| true).await
+        self.plan_job(&Job::Stdio(agent.to_owned())).await
+    }
+
+    /// The same for many local callers, each of whom may be any agent.
+    pub async fn plan_shared(&self) -> Result<Plan> {
+        self.plan_job(&Job::Shared).await
     }
 
     /// Plans a gateway: `host` with the settings and the auth of `[serve]`, and every agent that a
@@ -35,21 +41,13 @@ impl Config {
     /// ```
     #[cfg(feature = "serve")]
     pub async fn plan_http(&self, agent: &str, host: Host) -> Result<Plan> {
-        let (document, expand) = (&self.document, &self.expander);
-        let serve = &document.serve;
-        let mut scope = Scope::agent(agent);
-        scope.has_remote_callers = true;
-        scope.is_idle = !serve.has_caller_without_agent();
-        scope.others = self.selected_agents().await?;
-        scope.is_idle &= !scope.others.iter().any(|name| name == agent);
+        let (serve, expand) = (&self.document.serve, &self.expander);
         let host = serve.apply(host, expand).await?;
-
-        scope.runs = document.runnables(&serve.routed_agents(), expand).await?;
-        let auth = serve.auth(agent, expand).await?;
-
-        let selected = scope.others.clone();
-        let may_be_run = |name: &String| auth.is_none() || selected.contains(name);
-        let plan = self.plan_served(scope, may_be_run).await?;
+        let plan = self.plan_job(&Job::Http(agent.to_owned())).await?;
+        let auth = toolrack_http::Auth::new();
+        #[cfg(feature = "api-key")]
+        let auth = plan.api_keys.iter().cloned().fold(auth, toolrack_http::Auth::strategy);
+        let auth = serve.auth(auth, expand).await?;
         let plan = super::routes::add(plan, self).await?;
         // The host and its auth come in one step, so that no program can forget the auth.
         Ok(plan.with(|builder| match auth {
@@ -68,30 +66,53 @@ impl Config {
         let auth = async {
             self.offered_agents().await?;
             self.selected_agents().await?;
-            self.document
-                .serve
-                .auth(crate::DEFAULT_AGENT, &self.expander)
-                .await
+            let (serve, expand) = (&self.document.serve, &self.expander);
+            #[cfg(feature = "api-key")]
+            serve.api_keys(crate::DEFAULT_AGENT, expand).await?;
+            serve.auth(toolrack_http::Auth::new(), expand).await
         };
         Some(auth.await.map(drop))
     }
 
-    /// An offered agent is set up only if it `may_be_run` by some caller.
-    async fn plan_served(
-        &self,
-        mut scope: Scope,
-        may_be_run: impl Fn(&String) -> bool,
-    ) -> Result<Plan> {
+    pub(crate) async fn plan_job(&self, job: &Job) -> Result<Plan> {
+        let (document, expand) = (&self.document, &self.expander);
+        let serve = &document.serve;
+        let mut scope = match job {
+            Job::Part(scope) => return self.plan(scope).await,
+            Job::Stdio(agent) | Job::Http(agent) => Scope::agent(agent),
+            Job::Shared => Scope::agent(crate::DEFAULT_AGENT),
+        };
         let mut offered = self.offered_agents().await?;
-        offered.retain(may_be_run);
+        match job {
+            Job::Shared => scope.others = document.agent_names().map(String::from).collect(),
+            Job::Http(agent) => {
+                scope.has_remote_callers = true;
+                scope.others = self.selected_agents().await?;
+                scope.is_idle = !serve.has_caller_without_agent() && !scope.others.contains(agent);
+                scope.runs = document.runnables(&serve.routed_agents(), expand).await?;
+                // An offered agent is set up only if some caller may run it.
+                offered.retain(|name| !serve.has_auth() || scope.others.contains(name));
+            }
+            _ => {}
+        }
         scope.runs.extend(offered.iter().cloned());
         scope.offered = Some(offered);
-        let wait = &self.document.serve.optional_wait;
-        let wait = self.expander.setting(wait).await?;
-        Ok(Plan {
-            optional_wait: wait.map(|MayBeZero(wait)| wait),
-            ..self.plan(&scope).await?
-        })
+        let mut plan = self.plan(&scope).await?;
+        let wait = expand.setting(&serve.optional_wait).await?;
+        plan.optional_wait = wait.map(|MayBeZero(wait)| wait);
+        (plan.job, plan.approving) = (job.clone(), Some(serve.approving(expand).await?));
+        #[cfg(feature = "api-key")]
+        if let Job::Http(agent) = job {
+            plan.api_keys = serve.api_keys(agent, expand).await?;
+        }
+        // Callers from elsewhere are told no path of this machine.
+        let file = match scope.has_remote_callers && serve.has_auth() {
+            true => expand.source.file_name().into(),
+            false => expand.source.path(),
+        };
+        let file = shell_word(&file.to_string_lossy());
+        plan.builder = plan.builder.approve_command(format!("toolrack -c {file} approvals approve"));
+        Ok(plan)
     }
 
     async fn offered_agents(&self) -> Result<Names> {
@@ -100,7 +121,6 @@ impl Config {
     }
 
     /// The agents that callers' credentials select or may run.
-    #[cfg(feature = "serve")]
     async fn selected_agents(&self) -> Result<Vec<String>> {
         let (document, expand, mut names) = (&self.document, &self.expander, Vec::new());
         for text in document.serve.selected_agents() {

@@ -84,6 +84,7 @@ pub(super) async fn add(
     scope: &Scope,
     store: Option<Arc<dyn Store>>,
 ) -> Result<Plan> {
+    let store = config.open_store.clone().or(store);
     let tokens: Option<Arc<dyn TokenStore>> = match (&config.document.login, store) {
         _ if config.token_store.is_some() => config.token_store.clone(),
         (Some(section), Some(store)) => {
@@ -128,12 +129,9 @@ async fn set_up(
     let (name, expand) = (server.name(), &config.expander);
     let mut sections = config.document.servers.iter();
     let section = sections.find(|(key, _)| !is_inline && clean_name(key) == name);
-    let (mut is_used, mut is_asked_for) = (!server.has_authorization(), false);
-    if let Some((_, section)) = section {
-        is_used = !section.value.has_authorization(expand).await?;
-        is_asked_for = section.value.login.is_some();
-        builder = with_section(builder, &section.value, expand).await?;
-    } else if let Some(entry) = config.imported().await?.entries.get(name) {
+    let section = section.map(|(_, section)| &section.value);
+    let is_imported = section.is_none_or(ServerSection::is_adjustment);
+    if let Some(entry) = config.imported().await?.entries.get(name).filter(|_| is_imported) {
         let settings = imports::with_variables(entry, expand, |it, lookup| it.login_with(lookup));
         match settings.await {
             Ok(settings) => builder = settings.into_iter().fold(builder, with_setting),
@@ -141,8 +139,14 @@ async fn set_up(
             Err(error) => tracing::warn!("{error}; its settings for a log-in are left out"),
         }
     }
+    let mut is_used = !server.has_authorization();
+    if let Some(section) = section {
+        // Its own signers, such as that of a header which rotates, are no reason to doubt.
+        is_used = !section.has_authorization(expand).await? && !server.has_header("authorization");
+        builder = with_section(builder, section, expand).await?;
+    }
     match builder.build() {
-        Err(error) if is_asked_for => Err(error.context("`login`")),
+        Err(error) if section.is_some_and(|it| it.login.is_some()) => Err(error.context("`login`")),
         login => Ok(PlannedLogin { login, is_used }),
     }
 }

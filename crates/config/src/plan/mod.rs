@@ -14,22 +14,24 @@ mod routes;
 mod runs;
 
 use std::fmt;
+use std::mem::take;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use toolrack_core::{Cancellation, Error, ErrorKind, Lock, Result, Runtime, RuntimeBuilder};
+use futures_util::future::{OptionFuture, join_all};
+use toolrack_core::{Agent, AuditFile, Cancellation, Error, ErrorKind, Lock, Permissions, Result, Runtime, RuntimeBuilder};
 use toolrack_protocol_mcp_client::{Connection, McpClient, Server, State, Transport};
 
 pub use check::ServerCheck;
 pub use lock_review::LockReview;
 
 use self::optional::FirstAttempts;
-use crate::sections::AuditSection;
-use crate::text::Expander;
+use crate::running::{Loaded, Running};
+use crate::{Config, Scope};
 
 type Addition = Box<dyn FnOnce(RuntimeBuilder) -> RuntimeBuilder + Send>;
 
-/// A [`Scope`](crate::Scope) of a config, with its references expanded. Nothing runs yet.
+/// A [`Scope`] of a config, with its references expanded. Nothing runs yet.
 ///
 /// ```
 /// use toolrack_config::{Config, Scope};
@@ -48,14 +50,23 @@ type Addition = Box<dyn FnOnce(RuntimeBuilder) -> RuntimeBuilder + Send>;
 /// ```
 #[must_use]
 pub struct Plan {
-    /// Agents, permissions, limits and the store.
+    config: Config,
+    job: Job,
+    /// What only a start can set up, such as the limits and the store.
     builder: RuntimeBuilder,
+    pub(crate) permissions: Permissions,
+    pub(crate) agents: Vec<(String, Agent)>,
+    pub(crate) protected: Vec<PathBuf>,
+    declared_servers: Vec<String>,
     servers: Vec<PlannedServer>,
     /// For each agent, its places in `servers`.
     grants: Vec<(String, Vec<usize>)>,
     lock: Option<Lock>,
-    /// Opened by the start, so that planning makes no file.
-    audit: Option<(AuditSection, Expander)>,
+    has_audit: bool,
+    /// A gateway's: whether it asks its caller, and its `approval_wait`.
+    approving: Option<(bool, Duration)>,
+    #[cfg(feature = "api-key")]
+    pub(crate) api_keys: Option<crate::sections::LiveKeys>,
     served_agent: String,
     additions: Vec<Addition>,
     cancellation: Cancellation,
@@ -63,7 +74,19 @@ pub struct Plan {
     waits_for_optional: bool,
     /// How long a caller's first request waits for them, where the file says.
     optional_wait: Option<Duration>,
-    is_gateway: bool,
+}
+
+/// What a plan is for, so that a reload can plan the same of another file.
+#[derive(Clone)]
+pub(crate) enum Job {
+    Part(Scope),
+    /// A gateway for this agent.
+    Stdio(String),
+    /// A gateway for local callers of any agent.
+    Shared,
+    /// A gateway whose callers get this agent unless they have their own.
+    #[cfg_attr(not(feature = "serve"), allow(dead_code))]
+    Http(String),
 }
 
 struct PlannedServer {
@@ -100,7 +123,7 @@ impl Plan {
     /// Leaves `[audit]` out, for a job that makes no calls. It then needs no right to write the
     /// file, and does not make it.
     pub fn without_audit(mut self) -> Self {
-        self.audit = None;
+        self.has_audit = false;
         self
     }
 
@@ -120,44 +143,29 @@ impl Plan {
     ///
     /// A reference that could not be expanded fails the start if its server is `required`.
     /// Otherwise that server is left out, with a warning.
-    pub async fn start(self) -> Result<Runtime> {
-        let mut client = McpClient::new();
-        if let Some(limit) = self.optional_wait {
-            client = client.optional_wait(limit);
-        }
-        // A job that has only one server has nothing to go on with.
-        let waits_for_login = self.is_gateway || self.servers.len() > 1;
-        for planned in self.servers {
-            match planned.server {
-                Ok(server) if planned.inline => client = client.sign_inline(server),
-                Ok(server) => {
-                    let transport = planned.transport.as_str();
-                    tracing::info!(transport, "starting server `{}`", planned.name);
-                    let server = server.required(planned.required);
-                    client = client.server(server.wait_for_login(waits_for_login));
-                }
-                Err(error) if planned.required => return Err(error),
-                Err(error) => tracing::warn!("leaving out {error:#}"),
-            }
-        }
-        let connections = client.connections();
-        let mut builder = self.builder.plugin(client);
-        if self.waits_for_optional {
-            builder = builder.plugin(FirstAttempts(connections.clone()));
-        }
-        if let Some(lock) = self.lock {
-            builder = builder.lock(lock);
-        }
-        if let Some((audit, expand)) = &self.audit {
-            builder = tokio::select! {
-                file = audit.open(expand) => builder.audit(file?),
-                () = self.cancellation.cancelled() => return Err(cancelled()),
-            };
-        }
-        let builder = self
-            .additions
-            .into_iter()
-            .fold(builder, |builder, add| add(builder));
+    pub async fn start(mut self) -> Result<Runtime> {
+        let (loaded, client) = (self.loaded(), self.client()?);
+        let (connections, audit) = (client.connections(), self.open_audit());
+        let audit = tokio::select! {
+            file = audit => file?,
+            () = self.cancellation.cancelled() => return Err(cancelled()),
+        };
+        self.set_approving();
+        let first_attempts = self.waits_for_optional.then(|| FirstAttempts(connections.clone()));
+        let (builder, added_permissions) = self.take_builder(|builder| {
+            let mut builder = builder.plugin(client);
+            builder = first_attempts.into_iter().fold(builder, RuntimeBuilder::plugin);
+            builder = audit.into_iter().fold(builder, RuntimeBuilder::audit);
+            loaded.lock.iter().cloned().fold(builder, RuntimeBuilder::lock)
+        });
+        let builder = builder.extension(Running {
+            job: self.job,
+            connections: connections.clone(),
+            added_permissions,
+            #[cfg(feature = "api-key")]
+            api_keys: self.api_keys,
+            loaded: loaded.into(),
+        });
 
         // Kept alive past a cancellation: dropping it would kill the children outright.
         let mut starting = std::pin::pin!(builder.start());
@@ -170,6 +178,75 @@ impl Plan {
         };
         connections.all().iter().for_each(log_if_ready);
         Ok(runtime)
+    }
+
+    /// Its servers, but for those whose references could not be expanded.
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        self.servers.iter().flat_map(|planned| &planned.server)
+    }
+
+    /// The builder with the file's parts, those of `own`, and then the program's. It also gives
+    /// the permissions among the program's.
+    fn take_builder(
+        &mut self,
+        own: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
+    ) -> (RuntimeBuilder, Permissions) {
+        let mut builder = own(take(&mut self.builder));
+        builder = self.agents.drain(..).fold(builder, |it, (_, agent)| it.agent(agent));
+        builder = self.protected.drain(..).fold(builder, RuntimeBuilder::protect);
+        builder = self.additions.drain(..).fold(builder, |builder, add| add(builder));
+        let added = builder.take_permissions();
+        let builder = builder.permissions(take(&mut self.permissions));
+        (builder.permissions(added.clone()), added)
+    }
+
+    pub(crate) fn client(&mut self) -> Result<McpClient> {
+        let mut client = McpClient::new();
+        if let Some(limit) = self.optional_wait {
+            client = client.optional_wait(limit);
+        }
+        // A job that has only one server has nothing to go on with.
+        let waits_for_login = self.approving.is_some() || self.servers.len() > 1;
+        for planned in self.servers.drain(..) {
+            match planned.server {
+                Ok(server) if planned.inline => client = client.sign_inline(server),
+                Ok(server) => {
+                    let server = server.required(planned.required);
+                    client = client.server(server.wait_for_login(waits_for_login));
+                }
+                Err(error) if planned.required => return Err(error),
+                Err(error) => tracing::warn!("leaving out {error:#}"),
+            }
+        }
+        Ok(client)
+    }
+
+    /// Planning makes no file, so this comes later.
+    pub(crate) fn open_audit(&self) -> impl Future<Output = Result<Option<AuditFile>>> + use<> {
+        let section = self.config.document.audit.clone().filter(|_| self.has_audit);
+        let expand = self.config.expander.clone();
+        async move { OptionFuture::from(section.as_ref().map(|it| it.open(&expand))).await.transpose() }
+    }
+
+    pub(crate) fn set_approving(&self) {
+        #[cfg(feature = "mcp-server")]
+        if let Some((asks_caller, wait)) = self.approving {
+            use toolrack_protocol_mcp_server::Decider::{Caller, Operator};
+            let approving = &self.config.approving;
+            approving.set_ask(if asks_caller { Caller } else { Operator });
+            approving.set_wait(wait);
+        }
+    }
+
+    pub(crate) fn loaded(&self) -> Loaded {
+        let error_of = |it: &PlannedServer| Some((it.name.clone(), it.server.clone().err()?));
+        Loaded {
+            config: self.config.clone(),
+            lock: self.lock.clone(),
+            agents: self.agents.iter().map(|(name, _)| name.clone()).collect(),
+            declared_servers: self.declared_servers.clone(),
+            left_out: self.servers.iter().filter_map(error_of).collect(),
+        }
     }
 }
 

@@ -4,19 +4,23 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use toolrack_core::file::OWN_FOLDER;
 use toolrack_core::{
     Agent, Cancellation, Error, ErrorKind, Result, Runtime, RuntimeBuilder, Store,
 };
-use toolrack_protocol_mcp_client::{Transport, clean_name, servers};
+use toolrack_protocol_mcp_client::{Server, Transport, clean_name, servers};
 
-use super::declared::DeclaredServers;
-use super::{Plan, PlannedServer};
+use super::declared::{AgentsServers, DeclaredServers};
+use super::{Job, Plan, PlannedServer};
 use crate::file::suggestion;
 use crate::imports::{self, Imported};
 use crate::lock_file::LockFile;
-use crate::sections::{AgentSection, ExternalSection};
+use crate::sections::{AgentSection, ExternalSection, ServerSection};
 use crate::text::VaultOnDemand;
 use crate::{Config, DEFAULT_AGENT, Names, Scope};
+
+/// The keys of a server that its signers are made from.
+const SIGNER_KEYS: [&str; 4] = ["ca_file", "headers", "login", "oauth2"];
 
 impl Config {
     /// Starts every server and agent. [`plan`](Self::plan) starts a part, or adds to it.
@@ -32,6 +36,7 @@ impl Config {
 }
 
 async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
+    let job = Job::Part(scope.clone());
     let (document, expand) = (&config.document, &config.expander);
     let all = declared_servers(config).await?;
     let unprefixed = document
@@ -52,20 +57,14 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         places: BTreeMap::new(),
         offered: Vec::new(),
     };
-    let mut builder = Runtime::builder()
-        .permissions(document.permissions.build(None, expand).await?)
-        .limits(document.limits.build(expand).await?);
-    for path in own_files(config, planner.imported).await {
-        builder = builder.protect(path);
-    }
+    let permissions = document.permissions.build(None, expand).await?;
+    let mut builder = Runtime::builder().limits(document.limits.build(expand).await?);
+    let mut protected = own_files(config, planner.imported).await;
     if document.vault.is_some() {
         builder = builder.credentials(VaultOnDemand(expand.clone()));
     }
     let (store, files) = store(config).await?.unzip();
-    builder = files
-        .into_iter()
-        .flatten()
-        .fold(builder, RuntimeBuilder::protect);
+    protected.extend(files.into_iter().flatten());
     builder = store.iter().cloned().fold(builder, RuntimeBuilder::store);
     if config.has_file {
         builder = builder.label(expand.source.file_name());
@@ -79,7 +78,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     if scope.agent.is_none() {
         planner.place_servers(planner.every_server()).await;
     }
-    let (mut grants, mut by_agent) = (Vec::new(), BTreeMap::new());
+    let (mut grants, mut planned_agents) = (Vec::new(), Vec::new());
     let empty = AgentSection::default();
     let running = document.with_delegates(scope.runs.clone(), expand).await?;
     for (name, section) in agents(config, scope, &running)? {
@@ -88,7 +87,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         let section = if is_idle { Some(&empty) } else { section };
         let offered_before = planner.offered.len();
         let (agent, places) = planner.agent(name, section).await?;
-        by_agent.insert(name.to_owned(), planner.offered[offered_before..].to_vec());
+        let agent = agent.extension(AgentsServers(planner.offered[offered_before..].to_vec()));
         #[cfg(feature = "models")]
         let agent = match section {
             Some(section) if scope.agent.is_none() || running.contains(name) => {
@@ -96,14 +95,14 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
             }
             _ => agent,
         };
-        builder = builder.agent(agent);
+        planned_agents.push((name.to_owned(), agent));
         grants.push((name.to_owned(), places));
     }
     #[cfg(feature = "models")]
     if !running.is_empty() || (scope.agent.is_none() && !document.models.is_empty()) {
         builder = super::runs::enable(builder, scope.offered.as_ref());
     }
-    builder = builder.plugin(DeclaredServers { all, by_agent });
+    builder = builder.plugin(DeclaredServers(all.clone()));
     planner.offered.sort();
     planner.offered.dedup();
     let mut disabled = planner.imported.disabled.iter();
@@ -116,16 +115,24 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
 
     let plan = Plan {
         served_agent: scope.agent.as_deref().unwrap_or(DEFAULT_AGENT).to_owned(),
+        config: config.clone(),
+        job,
         builder,
+        permissions,
+        agents: planned_agents,
+        protected,
+        declared_servers: all,
         servers: planner.servers,
         grants,
         lock,
-        audit: document.audit.clone().map(|audit| (audit, expand.clone())),
+        has_audit: true,
+        approving: None,
+        #[cfg(feature = "api-key")]
+        api_keys: None,
         additions: Vec::new(),
         cancellation: Cancellation::new(),
         waits_for_optional: false,
         optional_wait: None,
-        is_gateway: scope.offered.is_some(),
     };
     #[cfg(feature = "login")]
     let plan = super::logins::add(plan, config, scope, store).await?;
@@ -161,6 +168,7 @@ async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
     if config.has_file {
         let default = source.folder().join("toolrack.toml");
         files.extend([source.path(), default, LockFile::beside(source).path]);
+        files.push(source.resolve(OWN_FOLDER));
         files.extend(source.referenced_files());
     }
     #[cfg(feature = "login")]
@@ -214,8 +222,18 @@ impl Planner<'_> {
             .servers
             .iter()
             .map(|server| server.name().to_owned());
-        let named = self.known.keys().chain(self.imported.entries.keys());
+        let own = self.known.keys().filter(|name| self.own_section(name).is_some());
+        let named = own.chain(self.imported.entries.keys());
         named.cloned().chain(added).collect()
+    }
+
+    /// The table of the server `name`, which may only adjust an imported one.
+    fn section(&self, name: &str) -> Option<&ServerSection> {
+        Some(&self.config.document.servers.get(*self.known.get(name)?)?.value)
+    }
+
+    fn own_section(&self, name: &str) -> Option<&ServerSection> {
+        self.section(name).filter(|it| !it.is_adjustment())
     }
 
     async fn agent(
@@ -320,16 +338,23 @@ impl Planner<'_> {
 
     async fn server(&self, name: &str) -> Option<PlannedServer> {
         let (config, expand) = (self.config, &self.config.expander);
-        let (transport, required, server) = if let Some(&key) = self.known.get(name) {
-            let section = &config.document.servers.get(key)?.value;
-            let server = section.build(name, expand).await;
+        let (transport, required, server) = if let Some(section) = self.own_section(name) {
+            let server = section.build(name, None, expand).await;
             let server = server.map_err(|error| about(name, error));
             (section.transport(), section.is_required(), server)
         } else if let Some(entry) = self.imported.entries.get(name) {
             let transport = entry.transport().unwrap_or(Transport::Stdio);
             let server =
                 imports::with_variables(entry, expand, |it, lookup| it.server_with(lookup));
-            (transport, false, server.await)
+            match (server.await, self.section(name)) {
+                (Ok(server), Some(section)) => {
+                    let server = section.build(name, Some(server), expand).await;
+                    (transport, section.is_required(), server.map_err(|error| about(name, error)))
+                }
+                (server, section) => {
+                    (transport, section.is_some_and(ServerSection::is_required), server)
+                }
+            }
         } else {
             let server = config.servers.iter().find(|server| server.name() == name)?;
             (server.transport(), true, Ok(server.clone()))
@@ -339,10 +364,22 @@ impl Planner<'_> {
             transport,
             required: required || self.scope.requires_server(),
             inline: false,
-            server,
+            server: server.map(|server| self.for_running(server)),
             #[cfg(feature = "login")]
             login: None,
         })
+    }
+
+    /// Adds what a lazy start and a reload need to know.
+    fn for_running(&self, server: Server) -> Server {
+        let config = self.config;
+        if !config.has_file {
+            return server;
+        }
+        let key = self.known.get(server.name()).copied().unwrap_or_default();
+        let signed_by = SIGNER_KEYS.map(|setting| config.written(&["servers", key, setting]));
+        let folder = config.expander.source.resolve(OWN_FOLDER).join("servers");
+        server.signers_tag(format!("{signed_by:?}")).definitions_in(folder)
     }
 }
 

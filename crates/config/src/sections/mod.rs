@@ -6,6 +6,7 @@ mod apply;
 
 mod agent;
 mod audit;
+mod choices;
 mod limits;
 mod login;
 mod model;
@@ -28,7 +29,9 @@ use toolrack_protocol_mcp_client::clean_name;
 
 pub(crate) use agent::{AgentSection, ExternalSection};
 pub(crate) use audit::AuditSection;
-pub(crate) use server::ServerSection;
+#[cfg(feature = "api-key")]
+pub(crate) use serve::LiveKeys;
+pub(crate) use server::{NO_SOURCE, ServerSection};
 
 use crate::file::{Located, Source, require_feature, suggestion};
 use crate::text::{Expander, Text};
@@ -51,7 +54,7 @@ pub(crate) struct Document {
     pub(crate) models: BTreeMap<String, Located<model::ModelSection>>,
     /// Agents, by name. Unless it is defined here, the agent `default` has every server.
     pub(crate) agents: BTreeMap<String, AgentSection>,
-    /// The gateway. On stdio, only `agents`, `optional_wait` and `mcp_limits` apply.
+    /// The gateway. Its auth, routes and host settings apply only over HTTP.
     pub(crate) serve: serve::ServeSection,
     /// Where approvals, suspended runs and threads are kept. Default: a SQLite file.
     pub(crate) store: Option<Located<store::StoreSection>>,
@@ -199,7 +202,7 @@ impl Document {
             let (name, shown) = (clean_name(key), key.escape_debug());
             let fail =
                 |problem| source.error_at(server.offset, format!("servers.{shown}: {problem}"));
-            server.value.validate().map_err(fail)?;
+            server.value.validate(!self.import.is_empty()).map_err(fail)?;
             if let Some(other) = names.insert(name.clone(), key) {
                 let other = other.escape_debug();
                 return Err(fail(format!(

@@ -36,8 +36,19 @@ impl PermissionsSection {
             .try_for_each(|rule| rule.value.validate(source))
     }
 
+    /// What can be applied of a file that nobody has reloaded. Whoever edited it could read a secret
+    /// through a reference.
+    pub(crate) fn without_references(&self) -> Self {
+        let is_literal = |text: &Text| text.as_literal().is_some();
+        let mut section = self.clone();
+        section.allow.take_if(|it| !it.value.iter().all(is_literal));
+        section.ask.retain(is_literal);
+        section.deny.retain(is_literal);
+        section.rules.retain(|rule| rule.value.is_literal());
+        section
+    }
+
     /// Whether a tool has to be named in `allow` to be called.
-    #[cfg(feature = "models")]
     pub(crate) fn has_allow_list(&self) -> bool {
         self.allow.is_some()
     }

@@ -48,6 +48,12 @@ impl RuleSection {
         schemas.try_for_each(|schema| check_references(None, schema, source))
     }
 
+    pub(super) fn is_literal(&self) -> bool {
+        let mut schemas = self.when.iter().chain(&self.unless);
+        self.tool.as_literal().and(self.effect.text().as_literal()).is_some()
+            && schemas.all(Tree::is_literal)
+    }
+
     pub(super) async fn build(&self, expand: &Expander) -> Result<Rule> {
         let selector = expand.text(&self.tool).await?;
         let mut rule = match expand.value(&self.effect).await? {

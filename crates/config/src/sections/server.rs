@@ -5,20 +5,20 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toolrack_core::Result;
 use toolrack_core::text::with_home;
 use toolrack_protocol_mcp_client::import::env_variables;
-use toolrack_protocol_mcp_client::{Offer, Protocol, Server, Transport};
+use toolrack_protocol_mcp_client::{Offer, Protocol, Server, Start, Transport};
 
 use super::login::LoginSection;
 use super::oauth2::OAuth2Section;
 use super::roots::Roots;
 use crate::file::require_feature;
-use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text, choice};
+use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text};
 
-/// An MCP server, with either a `command` or a `url`.
+/// An MCP server, with a `command` or a `url`. With neither, it adjusts an imported one.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Server")]
@@ -65,6 +65,10 @@ pub(crate) struct ServerSection {
     max_duration: Option<Setting<Duration>>,
     /// Restart or reopen a server that is lost. Default: `true`.
     reconnect: Option<bool>,
+    /// `"lazy"` starts it at its first call, and stops it when idle. Default: `"eager"`.
+    start: Option<Setting<Start>>,
+    /// How long a lazy server keeps running after its last call. Default: `"10m"`.
+    idle_timeout: Option<Setting<Duration>>,
     /// With `false`, start without the server and keep trying. Default: `true`.
     required: Option<bool>,
     /// Give the server's skills to the agents that have it. Default: `false`.
@@ -97,8 +101,42 @@ pub(crate) struct ServerSection {
     max_tools: Option<NonZeroUsize>,
 }
 
+pub(crate) const NO_SOURCE: &str = "give a `command` to start, or a `url` to reach";
+
 impl ServerSection {
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self, has_imports: bool) -> Result<(), String> {
+        match (&self.command, &self.url) {
+            (Some(_), Some(_)) => return Err("give `command` or `url`, not both".into()),
+            (None, None) if !has_imports => return Err(NO_SOURCE.into()),
+            (None, None) if self.args.is_some() || self.transport.is_some() => {
+                return Err("an imported server keeps its `args` and `transport`".into());
+            }
+            (None, None) => {}
+            (command, _) => self.check_fit(command.is_some())?,
+        }
+        let start = self.start.as_ref().map(|it| it.text().as_literal().map(Start::parse));
+        if self.idle_timeout.is_some() && matches!(start, None | Some(Some(Ok(Start::Eager)))) {
+            return Err(r#"`idle_timeout` is only for a server with `start = "lazy"`"#.into());
+        }
+        if self.login.is_some() {
+            require_feature("login", cfg!(feature = "login"))?;
+        }
+        let Some(oauth2) = &self.oauth2 else {
+            return Ok(());
+        };
+        if self.authorization().is_some() {
+            return Err("`oauth2` sets the `authorization` header; remove one of the two".into());
+        }
+        oauth2.validate()
+    }
+
+    /// Whether it only adjusts the imported server of its name.
+    pub(crate) fn is_adjustment(&self) -> bool {
+        self.command.is_none() && self.url.is_none()
+    }
+
+    /// Fails for a key that is for the other kind of server.
+    pub(crate) fn check_fit(&self, is_child: bool) -> Result<(), String> {
         let for_command = [
             ("args", self.args.is_some()),
             ("env", self.env.is_some()),
@@ -114,25 +152,14 @@ impl ServerSection {
             ("login", self.login.is_some()),
             ("ca_file", self.ca_file.is_some()),
         ];
-        let (misfits, needed) = match (&self.command, &self.url) {
-            (Some(_), None) => (for_url.as_slice(), "url"),
-            (None, Some(_)) => (for_command.as_slice(), "command"),
-            (Some(_), Some(_)) => return Err("give `command` or `url`, not both".into()),
-            (None, None) => return Err("give a `command` to start, or a `url` to reach".into()),
+        let (misfits, needed) = match is_child {
+            true => (for_url.as_slice(), "url"),
+            false => (for_command.as_slice(), "command"),
         };
-        if let Some((key, _)) = misfits.iter().find(|(_, is_set)| *is_set) {
-            return Err(format!("`{key}` is only for a server with a `{needed}`"));
+        match misfits.iter().find(|(_, is_set)| *is_set) {
+            Some((key, _)) => Err(format!("`{key}` is only for a server with a `{needed}`")),
+            None => Ok(()),
         }
-        if self.login.is_some() {
-            require_feature("login", cfg!(feature = "login"))?;
-        }
-        let Some(oauth2) = &self.oauth2 else {
-            return Ok(());
-        };
-        if self.authorization().is_some() {
-            return Err("`oauth2` sets the `authorization` header; remove one of the two".into());
-        }
-        oauth2.validate()
     }
 
     fn authorization(&self) -> Option<&Text> {
@@ -152,7 +179,7 @@ impl ServerSection {
     }
 
     pub(crate) fn is_required(&self) -> bool {
-        self.required.unwrap_or(true)
+        self.required.unwrap_or(!self.is_adjustment())
     }
 
     pub(crate) fn has_prefix(&self) -> bool {
@@ -169,9 +196,36 @@ impl ServerSection {
         }
     }
 
-    pub(crate) async fn build(&self, name: &str, expand: &Expander) -> Result<Server> {
+    /// A server that has nothing but those of its filters which need no expanding.
+    pub(crate) fn literal_filters(&self, name: &str) -> Server {
+        fn literal(texts: &Option<Vec<Text>>) -> impl Iterator<Item = Option<&str>> {
+            texts.iter().flatten().map(Text::as_literal)
+        }
+        let whole = |texts: &Option<Vec<Text>>| {
+            let names = literal(texts).map(|it| it.map(String::from));
+            Option::<Vec<_>>::from_iter(names).filter(|_| texts.is_some())
+        };
+        let server = Server::stdio(name, "")
+            .exclude(literal(&self.exclude).flatten())
+            .ask(literal(&self.ask).flatten());
+        let server = whole(&self.include).into_iter().fold(server, Server::include);
+        whole(&self.ask_except).into_iter().fold(server, Server::ask_except)
+    }
+
+    /// `imported` is the server that it adjusts, if it has no source of its own.
+    pub(crate) async fn build(
+        &self,
+        name: &str,
+        imported: Option<Server>,
+        expand: &Expander,
+    ) -> Result<Server> {
         let recording = expand.recording();
-        let server = self.source(name, &recording).await?;
+        let server = match imported {
+            Some(server) => server,
+            None => self.source(name, &recording).await?,
+        };
+        let server = self.with_process(server, &recording).await?;
+        let server = self.with_http(server, &recording).await?;
         // A server that fails often repeats its arguments on stderr, which our errors quote.
         let mut server = recording
             .into_recorded()
@@ -180,8 +234,11 @@ impl ServerSection {
         if let Some(protocol) = expand.setting(&self.protocol).await? {
             server = server.protocol(protocol);
         }
+        if let Some(start) = expand.setting(&self.start).await? {
+            server = server.start(start);
+        }
         server = apply!(self => server, expand, durations: [
-            startup_timeout, probe_timeout, timeout, max_duration,
+            startup_timeout, probe_timeout, timeout, max_duration, idle_timeout,
         ]);
         server = apply!(self => server, counts: [max_message_bytes, max_depth, max_tools]);
         if let Some(reconnect) = self.reconnect {
@@ -228,12 +285,10 @@ impl ServerSection {
                 self.child(name, command, expand).await
             }
             (_, Some(url), None | Some(Transport::Http)) => {
-                self.remote(Server::http(name, expand.text(url).await?), expand)
-                    .await
+                Ok(Server::http(name, expand.text(url).await?))
             }
             (_, Some(url), Some(Transport::Sse)) => {
-                self.remote(Server::sse(name, expand.text(url).await?), expand)
-                    .await
+                Ok(Server::sse(name, expand.text(url).await?))
             }
             _ => {
                 let offset = self.transport.as_ref().map_or(0, |t| t.text().offset);
@@ -248,13 +303,16 @@ impl ServerSection {
         let source = &expand.source;
         let has_args = self.args.as_ref().is_some_and(|args| !args.is_empty());
         let (program, words) = source.command(&command, has_args);
-        let folder = match &self.cwd {
-            Some(cwd) => source.resolve(&expand.text(cwd).await?),
-            None => source.folder().to_owned(),
-        };
-        let mut server = Server::stdio(name, program).args(words).cwd(folder);
+        let mut server = Server::stdio(name, program).args(words).cwd(source.folder());
         for arg in self.args.iter().flatten() {
             server = server.arg(&*with_home(&expand.text(arg).await?));
+        }
+        Ok(server)
+    }
+
+    async fn with_process(&self, mut server: Server, expand: &Expander) -> Result<Server> {
+        if let Some(cwd) = &self.cwd {
+            server = server.cwd(expand.source.resolve(&expand.text(cwd).await?));
         }
         for (key, value) in
             env_variables(&expand.file_at(&self.env_file).await?.unwrap_or_default())
@@ -273,7 +331,7 @@ impl ServerSection {
         Ok(server)
     }
 
-    async fn remote(&self, mut server: Server, expand: &Expander) -> Result<Server> {
+    async fn with_http(&self, mut server: Server, expand: &Expander) -> Result<Server> {
         for (key, value) in self.headers.iter().flatten() {
             server = if value.can_change() {
                 // An optional server reads it at each attempt, and so outlasts a Vault that is down.
@@ -301,45 +359,5 @@ impl ServerSection {
             server = server.sse_endpoint(expand.text(endpoint).await?);
         }
         Ok(server)
-    }
-}
-
-impl SettingValue for Transport {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        match text.trim().to_lowercase().as_str() {
-            "stdio" => Ok(Self::Stdio),
-            "http" => Ok(Self::Http),
-            "sse" => Ok(Self::Sse),
-            _ => Err(r#"expected "stdio", "http" or "sse""#),
-        }
-    }
-
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        choice(generator, ["stdio", "http", "sse"])
-    }
-}
-
-impl SettingValue for Offer {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let offer = text.trim().to_lowercase().parse();
-        offer.or(Err(r#"expected "tools", "prompts" or "resources""#))
-    }
-
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        choice(generator, ["tools", "prompts", "resources"])
-    }
-}
-
-impl SettingValue for Protocol {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let protocol = text.trim().to_lowercase().parse();
-        protocol.or(Err(concat!(
-            r#"expected "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05" "#,
-            r#"or "auto""#,
-        )))
-    }
-
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        choice(generator, Self::ALL.iter().map(|it| it.as_str()))
     }
 }

@@ -69,6 +69,14 @@ impl Expander {
         }
     }
 
+    /// A copy for a later version of the file.
+    pub(crate) fn with_source(&self, source: Arc<Source>) -> Self {
+        Self {
+            source,
+            ..self.clone()
+        }
+    }
+
     /// A copy that records nothing, so that a long-lived one does not grow.
     pub(super) fn unrecorded(&self) -> Self {
         Self {

@@ -34,7 +34,7 @@ pub(super) enum Part {
 
 impl Text {
     /// Errors quote nothing: a `${` that is no reference may well be part of a password.
-    pub(super) fn parse(offset: usize, mut rest: &str) -> Result<Self, &'static str> {
+    pub(crate) fn parse(offset: usize, mut rest: &str) -> Result<Self, &'static str> {
         let mut parts = Vec::new();
         let mut literal = String::new();
         while let Some((before, after)) = rest.split_once("${") {
@@ -75,7 +75,17 @@ impl Text {
         }
     }
 
-    #[cfg(feature = "store")]
+    pub(crate) fn variables(&self) -> Vec<String> {
+        let (mut names, mut parts) = (Vec::new(), Vec::from_iter(&self.parts));
+        while let Some(part) = parts.pop() {
+            if let Part::Variable { name, fallback } = part {
+                names.push(name.clone());
+                parts.extend(fallback.iter().flatten());
+            }
+        }
+        names
+    }
+
     pub(crate) fn reads_vault(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Vault(_)))
     }

@@ -22,6 +22,15 @@ pub(crate) enum Tree {
 }
 
 impl Tree {
+    pub(crate) fn is_literal(&self) -> bool {
+        match self {
+            Self::Scalar(_) => true,
+            Self::Text(text) => text.as_literal().is_some(),
+            Self::List(items) => items.iter().all(Self::is_literal),
+            Self::Table(entries) => entries.iter().all(|(_, value)| value.is_literal()),
+        }
+    }
+
     pub(crate) fn to_json<'a>(&'a self, expand: &'a Expander) -> BoxFuture<'a, Result<Value>> {
         Box::pin(async move {
             Ok(match self {

@@ -164,7 +164,7 @@ fn failed(kind: ErrorKind, path: &Path, error: io::Error) -> Error {
 fn open(path: &Path) -> io::Result<File> {
     // Where a file is in the folder's place, opening gives the better error.
     if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
-        std::fs::create_dir_all(folder)?;
+        crate::file::make_folder(folder)?;
     }
     let mut options = OpenOptions::new();
     #[cfg(unix)]

@@ -50,8 +50,8 @@ impl<S: AuditSink + ?Sized> AuditSink for Arc<S> {
 /// That a call is about to be sent, how it went, or how an approval for one was decided.
 ///
 /// It serialises as `{"time", "call", "caller", "agent", "tool", "id", "verdict", "rule", "approval",
-/// "outcome", "duration_ms"}`, with `kind`, `run_id`, `call_id` and `lost` where they apply, and
-/// without the arguments.
+/// "outcome", "duration_ms"}`, with `client`, `kind`, `run_id`, `call_id` and `lost` where they
+/// apply, and without the arguments.
 #[derive(Debug)]
 pub struct AuditRecord<'a> {
     run: &'a Run,
@@ -138,6 +138,7 @@ impl AuditRecord<'_> {
             time: humantime::format_rfc3339_millis(time).to_string(),
             call: format!("{:08x}-{}", *PROCESS, run.serial()),
             caller: run.context().caller(),
+            client: run.context().client_name(),
             agent: run.agent(),
             run_id: run.context().run_id(),
             call_id: run.context().call_id(),
@@ -160,6 +161,8 @@ struct Line<'a> {
     time: String,
     call: String,
     caller: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<&'a str>,
     agent: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     run_id: Option<&'a str>,

@@ -16,6 +16,14 @@ macro_rules! kinds {
                     $(Self::$kind => $code,)+
                 }
             }
+
+            /// The kind that has this [code](Self::code).
+            pub fn from_code(code: &str) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$kind),)+
+                    _ => None,
+                }
+            }
         }
     };
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::scan::{self, Fault, Member};
 use super::{Json, syntax_error, unescape, utf8};
@@ -262,5 +262,12 @@ impl fmt::Debug for JsonObject {
 impl Serialize for JsonObject {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object = Json::deserialize(deserializer)?.as_object();
+        object.ok_or_else(|| de::Error::custom("expected an object"))
     }
 }

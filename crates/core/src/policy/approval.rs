@@ -1,7 +1,11 @@
 //! Asking someone whether a call may run.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
+use crate::json::Duplicates;
+use crate::limits::turn_for_tree;
 use crate::{Json, ListedTool, Result, Run, ToolDefinition};
 
 /// Decides calls whose verdict is [`Ask`](crate::Verdict::Ask).
@@ -61,7 +65,7 @@ pub struct ApprovalRequest {
     pub(crate) run: Run,
     pub(crate) tool: ListedTool,
     pub(crate) arguments: Json,
-    pub(crate) rule: std::sync::Arc<str>,
+    pub(crate) rule: Arc<str>,
 }
 
 impl ApprovalRequest {
@@ -83,5 +87,18 @@ impl ApprovalRequest {
     /// The rule that asks, such as `permissions.ask: tool:send_*`.
     pub fn rule(&self) -> &str {
         &self.rule
+    }
+
+    /// The rule or protected file that would ask about these arguments even if the tool were
+    /// allowed. A yes for the whole tool must not cover such a call.
+    pub async fn rule_on_arguments(&self) -> Result<Option<Arc<str>>> {
+        let _turn = turn_for_tree(&self.arguments).await;
+        let tree = self.arguments.to_tree(Duplicates::Refuse)?;
+        let files = self.run.services().protected_from(self.definition());
+        let decision = match (self.tool.standing().rule_on(&tree), files) {
+            (None, Some(files)) => files.decide(self.definition(), &tree.value).await,
+            (decision, _) => decision.cloned(),
+        };
+        Ok(decision.and_then(|it| it.rule))
     }
 }

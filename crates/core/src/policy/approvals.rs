@@ -28,10 +28,12 @@ const LATE_DENIAL_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// Larger arguments are past reviewing, and each pending approval keeps a copy.
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
+const ID_DIGITS: usize = KEY_DIGITS + 8;
+
 const PAGE: u32 = 100;
 
 /// The pauses between looks at an approval that someone waits for.
-const POLL: Backoff = Backoff::new(u32::MAX)
+pub(crate) const POLL: Backoff = Backoff::new(u32::MAX)
     .first_delay(Duration::from_millis(20))
     .max_delay(Duration::from_millis(500));
 
@@ -171,6 +173,29 @@ impl Approvals {
                 );
                 Error::new(ErrorKind::ApprovalNotFound, message)
             })
+    }
+
+    /// The id that starts with `prefix`, or `prefix` itself if none does. It fails with
+    /// [`ErrorKind::InvalidArguments`] if several do.
+    pub async fn complete_id(&self, prefix: &str) -> Result<String> {
+        let prefix = prefix.trim().to_ascii_lowercase();
+        if prefix.is_empty() || prefix.len() >= ID_DIGITS {
+            return Ok(prefix);
+        }
+        let all = self.list().await?;
+        let ids = all.iter().map(StoredApproval::id);
+        let ids = Vec::from_iter(ids.filter(|id| id.starts_with(&prefix)));
+        match ids[..] {
+            [] => Ok(prefix),
+            [only] => Ok(only.to_owned()),
+            [first, second, ..] => {
+                let message = format!(
+                    "{} approvals start with {prefix}, such as {first} and {second}; give more digits",
+                    ids.len()
+                );
+                Err(Error::new(ErrorKind::InvalidArguments, message))
+            }
+        }
     }
 
     /// Waits until the approval `id` is approved or denied, in any process that has the store. It
@@ -421,7 +446,7 @@ impl Approvals {
 
 fn late_denial(id: &str, caller: Option<&str>) -> Option<Record> {
     let id = id.trim().to_ascii_lowercase();
-    let is_an_id = id.len() == KEY_DIGITS + 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_an_id = id.len() == ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     let mark = Record::new(late_denial_key(&id, caller), Json::NULL);
     is_an_id.then(|| mark.with_expiry(SystemTime::now() + LATE_DENIAL_LIFETIME))
 }

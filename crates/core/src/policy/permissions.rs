@@ -1,5 +1,6 @@
 //! Allow, ask and deny lists, and the verdicts that follow from them.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -86,9 +87,23 @@ impl Permissions {
         self
     }
 
-    /// Adds to these lists, so that setting permissions twice never drops a `deny`.
-    pub(crate) fn merge(&mut self, other: Self) {
+    /// Adds the selectors and rules of `other` to these.
+    pub fn merge(&mut self, other: Self) {
         self.selectors.extend(other.selectors);
         self.rules.extend(other.rules);
+    }
+
+    /// Whether it has every restriction of `other`, and the same `allow`.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.selector_set(), other.selector_set());
+        let has_allow = theirs.iter().any(|it| it.0 == Verdict::Allow);
+        let allows_more = || ours.difference(&theirs).any(|it| it.0 == Verdict::Allow);
+        theirs.is_subset(&ours)
+            && !(has_allow && allows_more())
+            && other.rules.iter().all(|rule| self.rules.contains(rule))
+    }
+
+    fn selector_set(&self) -> HashSet<&(Verdict, String)> {
+        self.selectors.iter().collect()
     }
 }

@@ -26,7 +26,7 @@ use crate::{Error, ErrorKind, Json, Result, ToolDefinition, Verdict};
 /// let large = json!({"required": ["cents"], "properties": {"cents": {"minimum": 10_000}}});
 /// let permissions = Permissions::new().rule(Rule::ask("tool:refund").when(large));
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Rule {
     verdict: Verdict,

@@ -16,8 +16,14 @@ const RESOURCES: &str = "resource:";
 const SERVER_TOOLS: &str = "plugin:mcp_client/";
 
 /// A well-formed selector, such as `files__write_*` or `plugin:mcp_*/read_*`.
+///
+/// ```
+/// let writes = toolrack_core::Selector::parse("files__write_*")?;
+/// assert!(writes.matches("plugin:mcp_client/files__write_file"));
+/// # Ok::<(), toolrack_core::Error>(())
+/// ```
 #[derive(Debug, Clone)]
-pub(crate) struct Selector {
+pub struct Selector {
     /// The long form. The scope is literal, and an id has the one `/` that a plugin selector has,
     /// so a `*` cannot reach past its segment. Only `plugin:*` and a pattern on URIs are meant to.
     pub(super) pattern: String,
@@ -26,7 +32,8 @@ pub(crate) struct Selector {
 }
 
 impl Selector {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    /// Reads a selector as [`Permissions`](crate::Permissions) do.
+    pub fn parse(text: &str) -> Result<Self> {
         let bare = text.strip_suffix('?').unwrap_or(text);
         let pattern = match bare.contains("__") && !bare.contains([':', '/']) {
             true => format!("{SERVER_TOOLS}{bare}"),
@@ -40,6 +47,11 @@ impl Selector {
             pattern,
             is_optional: bare.len() < text.len(),
         })
+    }
+
+    /// Whether it selects the tool with this [id](crate::ToolId).
+    pub fn matches(&self, id: &str) -> bool {
+        WildMatch::new(&self.pattern).matches(id)
     }
 
     /// The pattern on a tool's name, without the scope.

@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Lock, RunKind, ToolDefinition, ToolId, Verdict};
 pub(crate) struct Policy {
     pub(crate) top_level: Option<Arc<Layer>>,
     pub(crate) agent: Option<Arc<Layer>>,
+    /// What [`Runtime::restrict`](crate::Runtime::restrict) has added, and whether to the agent's.
+    pub(crate) further: Arc<[(Arc<Layer>, bool)]>,
     pub(crate) lock: Option<Arc<Lock>>,
 }
 
@@ -42,13 +44,26 @@ pub(crate) struct Standing {
     pub(crate) withheld: Option<Error>,
     /// Whether a lock holds its calls to the definition as it is listed.
     pub(crate) is_locked: bool,
-    /// The rules that could tighten `decision`, strictest first.
+    /// The rules that are as strict as `decision` or more, strictest first.
     rules: Vec<Arc<ArgumentRule>>,
 }
 
 impl Policy {
-    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
+    /// The layers whose mistakes withhold tools.
+    pub(crate) fn checked_layers(&self) -> impl Iterator<Item = &Layer> {
         self.top_level.iter().chain(&self.agent).map(Arc::as_ref)
+    }
+
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.levels().map(|(layer, _)| layer)
+    }
+
+    /// Each layer, and whether it is the agent's own.
+    fn levels(&self) -> impl Iterator<Item = (&Layer, bool)> {
+        let top_level = self.top_level.iter().map(|layer| (&**layer, false));
+        let own = self.agent.iter().map(|layer| (&**layer, true));
+        let further = self.further.iter().map(|(layer, is_own)| (&**layer, *is_own));
+        top_level.chain(own).chain(further)
     }
 
     /// `mistake` is one in the permissions, which may have been meant to stop this tool.
@@ -95,8 +110,7 @@ impl Policy {
         };
         let (mut decision, mut rules) = (&base, Vec::new());
         let strictness = |decision: &Decision| (decision.verdict, decision.rule.is_some());
-        for (layer, is_agents) in [(&self.top_level, false), (&self.agent, true)] {
-            let Some(layer) = layer else { continue };
+        for (layer, is_agents) in self.levels() {
             let mut allowed = layer.entries_for(kind);
             let is_exempt = match basis {
                 Basis::OfferedAgent => is_agents,
@@ -121,7 +135,7 @@ impl Policy {
                 decision = own;
             }
         }
-        rules.retain(|rule| rule.decision.verdict > decision.verdict);
+        rules.retain(|rule| rule.decision.verdict >= decision.verdict);
         rules.sort_by_key(|rule| Reverse(rule.decision.verdict));
         Standing {
             decision: decision.clone(),
@@ -150,9 +164,16 @@ impl Standing {
 
     /// The decision for one call.
     pub(crate) fn decide(&self, arguments: &Tree) -> &Decision {
-        let mut rules = self.rules.iter().filter(|_| self.withheld.is_none());
-        let rule = rules.find(|rule| rule.applies(arguments));
+        let rules = self.rules.iter().filter(|_| self.withheld.is_none());
+        let mut stricter = rules.filter(|rule| rule.decision.verdict > self.decision.verdict);
+        let rule = stricter.find(|rule| rule.applies(arguments));
         rule.map_or(&self.decision, |rule| &rule.decision)
+    }
+
+    /// The strictest rule that applies to `arguments`, even if the lists already say as much.
+    pub(crate) fn rule_on(&self, arguments: &Tree) -> Option<&Decision> {
+        let rule = self.rules.iter().find(|rule| rule.applies(arguments));
+        rule.map(|rule| &rule.decision)
     }
 }
 

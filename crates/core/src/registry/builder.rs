@@ -121,8 +121,8 @@ impl ToolSetBuilder {
         layer.warn_unmatched(&listings, &servers);
         let policy = Policy {
             top_level: Some(layer),
-            agent: None,
             lock: self.lock,
+            ..Policy::default()
         };
         let catalog = Catalog::new(sources, policy)?;
         let lifecycle = Lifecycle::new(&self.settings.limits);

@@ -47,23 +47,32 @@ struct Input {
     coverage: Coverage,
 }
 
-impl Catalog {
-    /// Fails if the feeds are bad as they stand, since there is no good list to keep.
-    pub(crate) fn new(sources: Vec<Source>, policy: Policy) -> Result<Self> {
-        let catalog = Self {
+impl Default for Catalog {
+    fn default() -> Self {
+        Self {
             changes: Arc::default(),
             state: Mutex::default(),
             current: ArcSwap::from_pointee(Snapshot::empty()),
             has_settled: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
-        };
-        catalog.replace(sources, policy)?;
-        Ok(catalog)
+        }
+    }
+}
+
+impl Catalog {
+    /// Fails if the feeds are bad as they stand, since there is no good list to keep.
+    pub(crate) fn new(sources: Vec<Source>, policy: Policy) -> Result<Self> {
+        let catalog = Self::default();
+        let problem = catalog.swap(sources, policy).into_iter().next();
+        problem.map_or(Ok(catalog), Err)
     }
 
-    /// Swaps the sources and the policy in one step, or fails and changes nothing. What is known
-    /// about a feed that stays is kept.
-    pub(crate) fn replace(&self, sources: Vec<Source>, policy: Policy) -> Result<()> {
+    /// Swaps the sources and the policy in one step. What is known about a feed that stays is kept.
+    pub(crate) fn replace(&self, sources: Vec<Source>, policy: Policy) {
+        self.swap(sources, policy).iter().for_each(warn_of_bad_list);
+    }
+
+    fn swap(&self, sources: Vec<Source>, policy: Policy) -> Vec<Error> {
         let mut state = self.state.lock();
         let input = |source: Source| {
             source.feed.watch(&self.changes);
@@ -74,14 +83,10 @@ impl Catalog {
             known.map_or_else(|| Input::new(source), Input::to_judge_again)
         };
         let inputs = sources.into_iter().map(input).collect();
-        let mut next = State { policy, inputs };
-        if let Some(error) = next.refresh().into_iter().next() {
-            return Err(error);
-        }
-        *state = next;
+        *state = State { policy, inputs };
         self.has_settled.store(false, Ordering::Release);
         self.changes.announce();
-        Ok(())
+        state.refresh()
     }
 
     pub(crate) fn set_policy(&self, policy: Policy) {
@@ -165,9 +170,7 @@ impl Catalog {
         if previous.built_at == built_at {
             return ToolList(previous);
         }
-        for error in state.refresh() {
-            tracing::warn!(?error, "keeping the last good tool list");
-        }
+        state.refresh().iter().for_each(warn_of_bad_list);
         let entries = state.inputs.iter().flat_map(|input| &input.entries);
         let servers = state.inputs.iter().filter_map(|input| input.server.clone());
         let all = (entries.cloned().collect(), servers.collect());
@@ -175,6 +178,10 @@ impl Catalog {
         self.current.store(Arc::clone(&next));
         ToolList(next)
     }
+}
+
+fn warn_of_bad_list(error: &Error) {
+    tracing::warn!(?error, "keeping the last good tool list");
 }
 
 /// A name in one kind of list, and whether it is that of an offered agent.
@@ -263,7 +270,7 @@ impl Input {
     /// is now may be what it was meant for, and is withheld.
     fn accept(&mut self, listing: Arc<Listing>, policy: &Policy) {
         let gaps: Vec<Gap> = policy
-            .layers()
+            .checked_layers()
             .flat_map(|layer| self.coverage.gaps(layer, &listing))
             .collect();
         let known: HashMap<_, _> = self

@@ -1,6 +1,7 @@
 //! The one path that every call takes: to a tool, for a prompt or for a resource.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use humantime::format_duration;
 use tracing::field::Empty;
@@ -9,7 +10,7 @@ use tracing::{Instrument, Span};
 use super::chain::Prepared;
 use super::record::{self, CallRecord};
 use super::{Subject, consent, shielded};
-use crate::audit::Trail;
+use crate::audit::{Auditor, Trail};
 use crate::json::{Duplicates, Tree};
 use crate::limits::{turn_for_tree, within};
 use crate::policy::Decision;
@@ -82,11 +83,11 @@ pub(crate) async fn call(
     let span = CallSpan::start(&run);
 
     let mut record = CallRecord::open(&run, &arguments);
-    let trail = record.trail.as_deref_mut();
+    let audit = record.audit.as_deref_mut();
     let steps = async {
         let tool = found.as_ref().map_err(Error::clone)?;
         let latest = || target.find(&set.list());
-        let output = checked_call(&run, tool, latest, arguments, trail).await?;
+        let output = checked_call(&run, tool, latest, arguments, audit).await?;
         Ok(match tool.linking_server() {
             Some(server) if resources::may_have_uris(&output) => {
                 Box::pin(set.resources().adopt(&run, server, output)).await
@@ -164,8 +165,9 @@ async fn checked_call(
     tool: &ListedTool,
     latest: impl Fn() -> Result<ListedTool>,
     mut arguments: Json,
-    mut trail: Option<&mut Trail>,
+    audit: Option<&mut (Arc<Auditor>, Trail)>,
 ) -> Result<Output> {
+    let (auditor, mut trail) = audit.map(|(auditor, trail)| (&**auditor, trail)).unzip();
     let mut decision = judge(run, tool, &mut arguments, trail.as_deref_mut()).await?;
     let chain = run.chain();
     match chain.before(&arguments).await? {
@@ -204,8 +206,10 @@ async fn checked_call(
             // A yes can take minutes, and does not lift a denial that came meanwhile.
             Box::pin(judge_again(run, latest()?, arguments.clone())).await?;
         }
-        if let Some(trail) = trail.filter(|_| !tool.definition().is_read_only()) {
-            Box::pin(record::started(run, trail)).await?;
+        if let Some((auditor, trail)) = auditor.zip(trail)
+            && !tool.definition().is_read_only()
+        {
+            Box::pin(record::started(run, auditor, trail)).await?;
         }
         chain.attempts(&arguments, repeatable, attempt).await
     };
@@ -258,7 +262,7 @@ async fn judge(
     };
     let mut decision = standing.decide(&tree).clone();
     if decision.verdict == Verdict::Allow
-        && let Some(files) = &run.services().protected
+        && let Some(files) = run.services().protected_from(tool.definition())
         && let Some(ask) = files.decide(tool.definition(), &tree.value).await
     {
         decision = ask;
@@ -295,8 +299,7 @@ pub(crate) fn explain(
     let decision = tool.standing().decide(&tree);
     let files = scope
         .services
-        .protected
-        .as_ref()
+        .protected_from(tool.definition())
         .filter(|_| decision.verdict == Verdict::Allow);
     let ask = files.and_then(|files| files.decide_now(tool.definition(), &tree.value));
     Ok(Explanation {

@@ -1,9 +1,11 @@
 //! The step of the call path that gets an `ask` call its yes, or ends it.
 
+use tokio::time::{Instant, sleep};
+
 use super::shielded;
 use crate::audit::ApprovalNote;
 use crate::limits::within;
-use crate::policy::Binding;
+use crate::policy::{Binding, POLL};
 use crate::{
     Approval, ApprovalRequest, ApprovalState, Approver, Error, ErrorKind, Result, Run,
     StoredApproval,
@@ -20,7 +22,7 @@ pub(super) async fn obtain(
 ) -> Result<Option<StoredApproval>> {
     let run = request.run();
     let (name, settings) = (run.id().name(), &run.services().settings);
-    let approvals = match settings.approvals() {
+    let approvals = match run.services().approvals() {
         Some(approvals) => Some((approvals, Binding::of(request, run.services().instance())?)),
         None => None,
     };
@@ -72,7 +74,7 @@ pub(super) async fn obtain(
                 why = unanswered
                     .err()
                     .unwrap_or_else(|| "which nobody has given".to_owned());
-                claim(Some(&settings.limits)).await?
+                hold(run, || claim(Some(&settings.limits))).await?
             }
         };
     }
@@ -96,16 +98,58 @@ pub(super) async fn obtain(
             Err(not_approved(name, &denial).with_approval_id(id))
         }
         ApprovalState::Pending => {
-            let message =
-                format!("{needs}; once an operator has approved {id}, make the same call again");
+            let deed = operators_deed(run, id);
+            let message = format!("{needs}; once an operator has {deed}, make the same call again");
             Err(Error::new(ErrorKind::ApprovalRequired, message).with_approval_id(id))
         }
     }
 }
 
+/// Leaves the request in the store with `claim`, and claims it again while it is pending and the
+/// caller [waits](crate::CallContext::with_approval_wait).
+async fn hold<F: Future<Output = Result<Option<StoredApproval>>>>(
+    run: &Run,
+    claim: impl Fn() -> F,
+) -> Result<Option<StoredApproval>> {
+    let (began, mut stored, mut looks) = (Instant::now(), claim().await?, 0);
+    let Some((limit, give_up)) = run.context().approval_wait() else {
+        return Ok(stored);
+    };
+    let left = || limit.saturating_sub(began.elapsed());
+    let is_stopping = || give_up.is_cancelled() || run.services().lifecycle.in_flight.is_closed();
+    let is_over = || left().is_zero() || is_stopping();
+    // If an equal call spends the approval, this one gets a new id.
+    while let Some(id) = pending_id(&stored).filter(|_| !is_over()) {
+        let message = format!("waiting until an operator has {}", operators_deed(run, &id));
+        let decided = async {
+            while pending_id(&stored).is_some_and(|it| it == id) && !is_over() {
+                sleep(POLL.delay(looks).unwrap_or_default().min(left())).await;
+                if !is_stopping() {
+                    (stored, looks) = (claim().await?, looks + 1);
+                }
+            }
+            Result::<()>::Ok(())
+        };
+        run.while_waiting(&message, decided).await?;
+    }
+    Ok(stored)
+}
+
+fn pending_id(stored: &Option<StoredApproval>) -> Option<String> {
+    let pending = stored.as_ref().filter(|it| it.state() == ApprovalState::Pending);
+    pending.map(|it| it.id().to_owned())
+}
+
+fn operators_deed(run: &Run, id: &str) -> String {
+    match &run.services().settings.approve_command {
+        Some(command) => format!("run `{command} {id}`"),
+        None => format!("approved {id}"),
+    }
+}
+
 /// Returns `spent` to the store, since its call failed with `error` and provably did not run.
 pub(super) async fn give_back(run: &Run, spent: &StoredApproval, error: Error) -> Error {
-    let Some(approvals) = run.services().settings.approvals() else {
+    let Some(approvals) = run.services().approvals() else {
         return error;
     };
     match approvals.give_back(spent).await {

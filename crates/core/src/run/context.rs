@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -33,6 +34,7 @@ type NoticeSink = dyn Fn(Notice) + Send + Sync;
 struct Fields {
     caller: Option<Arc<str>>,
     client: Option<Arc<str>>,
+    client_name: Option<Arc<str>>,
     run_id: Option<Arc<str>>,
     call_id: Option<Arc<str>>,
     values: BTreeMap<String, Json>,
@@ -42,6 +44,7 @@ struct Fields {
     notices: Option<Arc<NoticeSink>>,
     log_level: Option<LogLevel>,
     approver: Option<Arc<dyn Approver>>,
+    approval_wait: Option<(Duration, Cancellation)>,
     answerer: Option<Arc<dyn Answerer>>,
     extensions: Extensions,
     /// Whether the call is a part of a run that was admitted already.
@@ -65,6 +68,12 @@ impl CallContext {
     #[must_use]
     pub fn with_client(self, client: impl Into<Arc<str>>) -> Self {
         self.edit(|fields| fields.client = Some(client.into()))
+    }
+
+    /// Sets what the calling program calls itself, for the audit trail. Nothing has verified it.
+    #[must_use]
+    pub fn with_client_name(self, name: impl Into<Arc<str>>) -> Self {
+        self.edit(|fields| fields.client_name = Some(name.into()))
     }
 
     /// Sets the id of the larger run that the call is part of. Events carry it.
@@ -102,6 +111,13 @@ impl CallContext {
     #[must_use]
     pub fn with_approver(self, approver: impl Approver) -> Self {
         self.edit(|fields| fields.approver = Some(Arc::new(approver)))
+    }
+
+    /// Holds a call whose [stored approval](crate::Approvals) is pending for up to `limit`, or until
+    /// `give_up` fires, so that it can go on once someone decides.
+    #[must_use]
+    pub fn with_approval_wait(self, limit: Duration, give_up: Cancellation) -> Self {
+        self.edit(|fields| fields.approval_wait = Some((limit, give_up)))
     }
 
     /// Passes the [questions](crate::Run::ask) of this call, and of those that it makes, to
@@ -144,6 +160,11 @@ impl CallContext {
     /// The id of the connection or session that the call came on.
     pub fn client(&self) -> Option<&str> {
         self.0.as_ref()?.client.as_deref()
+    }
+
+    /// What the calling program calls itself.
+    pub fn client_name(&self) -> Option<&str> {
+        self.0.as_ref()?.client_name.as_deref()
     }
 
     /// Whether somebody would answer a question of `kind`.
@@ -229,6 +250,10 @@ impl CallContext {
 
     pub(super) fn approver(&self) -> Option<&dyn Approver> {
         self.0.as_ref()?.approver.as_deref()
+    }
+
+    pub(super) fn approval_wait(&self) -> Option<&(Duration, Cancellation)> {
+        self.0.as_ref()?.approval_wait.as_ref()
     }
 
     pub(super) fn answerer_for(&self, kind: QuestionKind) -> Option<&dyn Answerer> {

@@ -16,7 +16,8 @@ mod spec;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -32,10 +33,15 @@ pub(crate) use services::{Lifecycle, Services, Settings, shielded};
 pub use spec::RunSpec;
 
 use self::chain::Chain;
+use crate::limits::within;
 use crate::{
     Error, ErrorKind, EventKind, ListedTool, Origin, Propagator, Result, RunKind, Schema, Secret,
     StoredApproval, ToolId,
 };
+
+const WAIT_REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// Progress must grow, and a wait comes before the tool's own. So a wait counts in tiny steps.
+const WAIT_STEP: f64 = 1.0 / (1 << 30) as f64;
 
 /// One run of a tool, task or agent, as its hooks, its approver and the tool itself see it.
 /// Clones refer to the same run.
@@ -56,6 +62,8 @@ struct RunState {
     may_have_sent: AtomicBool,
     /// Whether the tool says that its current attempt did not.
     is_unsent: AtomicBool,
+    /// The reports so far that it is waiting.
+    waits: AtomicU32,
 }
 
 /// What is running.
@@ -84,6 +92,7 @@ impl Run {
             ended: AtomicBool::new(false),
             may_have_sent: AtomicBool::new(false),
             is_unsent: AtomicBool::new(false),
+            waits: AtomicU32::new(0),
         }))
     }
 
@@ -161,7 +170,31 @@ impl Run {
 
     /// Tells the caller and the event stream how far the work has come. A report that comes
     /// after the end of a call is dropped.
-    pub fn report(&self, progress: Progress) {
+    pub fn report(&self, mut progress: Progress) {
+        let waits = self.0.waits.load(Ordering::Relaxed);
+        if waits > 0 && progress.done <= f64::from(waits) * WAIT_STEP {
+            progress.done = self.next_wait_step();
+        }
+        self.pass_on(progress);
+    }
+
+    /// Waits for a person's `decision`, and meanwhile reports `message` each second, so that the
+    /// caller does not take the call for lost.
+    pub async fn while_waiting<T>(&self, message: &str, decision: impl Future<Output = T>) -> T {
+        let mut decision = std::pin::pin!(decision);
+        loop {
+            self.pass_on(Progress::new(self.next_wait_step()).with_message(message));
+            if let Some(decided) = within(WAIT_REPORT_INTERVAL, &mut decision).await {
+                return decided;
+            }
+        }
+    }
+
+    fn next_wait_step(&self) -> f64 {
+        f64::from(self.0.waits.fetch_add(1, Ordering::Relaxed) + 1) * WAIT_STEP
+    }
+
+    fn pass_on(&self, progress: Progress) {
         let Some(progress) = self.chain().on_progress(progress) else {
             return;
         };
@@ -275,7 +308,7 @@ impl Run {
         Chain::new(self, self.tool().and_then(|tool| tool.tool().hook()))
     }
 
-    fn services(&self) -> &Services {
+    pub(crate) fn services(&self) -> &Services {
         &self.0.scope.services
     }
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Progress {
     #[serde(rename = "progress")]
-    done: f64,
+    pub(super) done: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     total: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

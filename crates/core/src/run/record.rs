@@ -1,16 +1,17 @@
 //! Gives every call one beginning and one end, in the audit trail and the event stream.
 
+use std::sync::Arc;
+
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::audit::{Trail, Unwritten, Writing};
+use crate::audit::{Auditor, Trail, Unwritten, Writing};
 use crate::{Error, ErrorKind, EventKind, Json, Output, Result, Run};
 
 /// Tells of the end even of a call whose future is dropped, and counts the call as in flight
 /// until it has.
 pub(super) struct CallRecord<'a> {
     run: &'a Run,
-    /// Kept only where there is an audit.
-    pub(super) trail: Option<Box<Trail>>,
+    pub(super) audit: Option<Box<(Arc<Auditor>, Trail)>>,
     closed: bool,
     _in_flight: TaskTrackerToken,
 }
@@ -20,13 +21,13 @@ impl<'a> CallRecord<'a> {
         let services = run.services();
         let in_flight = services.lifecycle.in_flight.token();
         run.emit_with(|| EventKind::ToolCall(arguments.clone()));
-        let trail = services.settings.auditor.as_ref().map(|_| {
+        let audit = services.auditor().map(|auditor| {
             let decision = run.tool().map(|tool| tool.standing().decision.clone());
-            Box::new(Trail::new(arguments.clone(), decision))
+            Box::new((auditor, Trail::new(arguments.clone(), decision)))
         });
         Self {
             run,
-            trail,
+            audit,
             closed: false,
             _in_flight: in_flight,
         }
@@ -63,8 +64,7 @@ impl<'a> CallRecord<'a> {
         if outcome.as_ref().is_err_and(Error::may_have_run) {
             self.run.cancellation().cancel();
         }
-        let auditor = self.run.services().settings.auditor.as_ref();
-        let writing = auditor.zip(self.trail.as_ref()).map(|(auditor, trail)| {
+        let writing = self.audit.as_deref().map(|(auditor, trail)| {
             let outcome = match outcome {
                 Ok(output) if output.is_error() => ErrorKind::ToolError.code(),
                 Ok(_) => "OK",
@@ -91,11 +91,8 @@ impl Drop for CallRecord<'_> {
 }
 
 /// Writes the line that shows a write even if the process is killed during it.
-pub(super) async fn started(run: &Run, trail: &Trail) -> Result<()> {
+pub(super) async fn started(run: &Run, auditor: &Auditor, trail: &Trail) -> Result<()> {
     let settings = &run.services().settings;
-    let Some(auditor) = &settings.auditor else {
-        return Ok(());
-    };
     let writing = auditor.record(run, trail, "STARTED");
     let written = writing.wait(settings.limits.audit_timeout).await;
     written.map_err(|unwritten| unwritten.into_error(&format!("`{}` was not run", run.id().name())))

@@ -1,12 +1,15 @@
 //! What every run of one runtime shares, and the guards around code that is not ours.
 
 use std::any::Any;
+use std::mem::take;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwapOption;
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -15,8 +18,8 @@ use crate::event::Bus;
 use crate::policy::ProtectedFiles;
 use crate::store::Bounded;
 use crate::{
-    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Propagator, Result,
-    Run, Store,
+    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Origin, Propagator, Result,
+    Run, Store, ToolDefinition,
 };
 
 /// The settings that a runtime and a lone tool set both have.
@@ -33,19 +36,16 @@ pub(crate) struct Settings {
     pub(crate) validate_output: bool,
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) label: Option<String>,
-}
-
-impl Settings {
-    pub(crate) fn approvals(&self) -> Option<Approvals> {
-        let store = self.store.clone()?;
-        Some(Approvals::with(store, self.auditor.clone(), &self.limits))
-    }
+    pub(crate) approve_command: Option<String>,
 }
 
 pub(crate) struct Services {
     pub(crate) settings: Settings,
     pub(crate) lifecycle: Arc<Lifecycle>,
-    pub(crate) protected: Option<Arc<ProtectedFiles>>,
+    auditor: ArcSwapOption<Auditor>,
+    protected: ArcSwapOption<ProtectedFiles>,
+    /// What those were made from.
+    protected_paths: Mutex<Vec<PathBuf>>,
     /// Set if approvals with no caller must not hold in other runtimes.
     pub(crate) instance: OnceLock<u128>,
 }
@@ -56,18 +56,55 @@ impl Services {
             .store
             .take()
             .map(|store| Bounded::wrap(store, &settings.limits));
-        let stored = settings.store.iter().flat_map(|store| store.files());
-        let audit = settings
-            .auditor
-            .iter()
-            .filter_map(|auditor| auditor.sink.file());
-        let files = settings.protected.iter().cloned().chain(stored);
-        Self {
-            protected: ProtectedFiles::new(files.chain(audit.map(PathBuf::from))),
+        let (auditor, mut files) = (settings.auditor.take(), take(&mut settings.protected));
+        files.extend(settings.store.iter().flat_map(|store| store.files()));
+        let services = Self {
+            auditor: ArcSwapOption::empty(),
+            protected: ArcSwapOption::empty(),
+            protected_paths: Mutex::default(),
             instance: OnceLock::new(),
             settings,
             lifecycle,
+        };
+        services.protect(files);
+        services.set_auditor(auditor);
+        services
+    }
+
+    pub(crate) fn auditor(&self) -> Option<Arc<Auditor>> {
+        self.auditor.load_full()
+    }
+
+    pub(crate) fn set_auditor(&self, auditor: Option<Arc<Auditor>>) {
+        let file = auditor.as_ref().and_then(|it| it.sink.file());
+        self.protect(file.map(PathBuf::from));
+        self.auditor.store(auditor);
+    }
+
+    /// The files that a call to `tool` must not change unasked.
+    pub(crate) fn protected_from(&self, tool: &ToolDefinition) -> Option<Arc<ProtectedFiles>> {
+        // The calls that an agent makes in turn are judged on their own.
+        let is_run = matches!(
+            tool.origin(),
+            Some(Origin::Agent | Origin::Task | Origin::Core)
+        );
+        (!tool.is_read_only() && !is_run).then(|| self.protected.load_full())?
+    }
+
+    pub(crate) fn protect(&self, more: impl IntoIterator<Item = PathBuf>) {
+        let mut paths = self.protected_paths.lock();
+        for path in more {
+            if !paths.contains(&path) {
+                paths.push(path);
+            }
         }
+        self.protected
+            .store(ProtectedFiles::new(paths.iter().cloned()));
+    }
+
+    pub(crate) fn approvals(&self) -> Option<Approvals> {
+        let (store, limits) = (self.settings.store.clone()?, &self.settings.limits);
+        Some(Approvals::with(store, self.auditor(), limits))
     }
 
     /// A scope says which runtimes are replicas, and so takes the place of this.

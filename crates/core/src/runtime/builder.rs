@@ -61,6 +61,11 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Takes out the permissions that have been added so far.
+    pub fn take_permissions(&mut self) -> Permissions {
+        std::mem::take(&mut self.permissions)
+    }
+
     /// Adds a global hook. These run after the plugins' hooks, in the order added.
     pub fn hook(mut self, hook: impl Hook) -> Self {
         self.settings.hooks.push(Arc::new(hook));
@@ -89,6 +94,13 @@ impl RuntimeBuilder {
     /// decides can tell staging's from production's. It binds nothing.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.settings.label = Some(label.into());
+        self
+    }
+
+    /// Sets the command that approves a stored approval once its id is appended. A call that needs
+    /// one then names it.
+    pub fn approve_command(mut self, command: impl Into<String>) -> Self {
+        self.settings.approve_command = Some(command.into());
         self
     }
 
@@ -173,6 +185,7 @@ impl RuntimeBuilder {
         let mut roster = Roster {
             agents: BTreeMap::new(),
             top_level,
+            restrictions: Vec::new(),
             lock: self.lock,
             globals: setup.globals,
             announced: setup.announced,

@@ -10,7 +10,7 @@ use super::state::{State, not_running};
 use crate::event::Bus;
 use crate::registry::Source;
 use crate::{
-    AgentView, Approvals, EventKind, Events, Origin, Result, SkillSource, Store, ToolFeed, ToolSet,
+    AgentView, Approvals, EventKind, Events, Lock, Origin, Result, SkillSource, Store, ToolFeed, ToolSet, Update,
 };
 
 /// A reference to a [`Runtime`](crate::Runtime) that does not keep it alive, so a plugin can hold
@@ -48,8 +48,24 @@ impl Handle {
     pub fn check_feed(&self, agent: &AgentView, feed: &ToolFeed) -> Result<()> {
         let policy = self.state()?.running()?.roster.read().policy_of(agent);
         let listing = feed.listing(&Origin::Tool);
-        let mut layers = policy.layers();
+        let mut layers = policy.checked_layers();
         layers.try_for_each(|layer| layer.check_server_tools(&listing))
+    }
+
+    /// Whether the lock withholds anything that `feed` has now.
+    pub fn withholds_any_of(&self, feed: &ToolFeed) -> Result<bool> {
+        let lock = self.state()?.running()?.roster.read().lock.clone();
+        Ok(lock.is_some_and(|lock| {
+            let mut with_feed = Lock::clone(&lock);
+            with_feed.add_feed(feed);
+            with_feed != *lock
+        }))
+    }
+
+    /// Makes several changes at once. They are checked as at the start, and a failure changes
+    /// nothing. Calls in flight finish.
+    pub async fn update(&self, update: Update) -> Result<()> {
+        self.state()?.update(update).await
     }
 
     /// Fails with `TOOL_NAME_COLLISION` if a tool of `feed` has the name of a global tool, or of one
@@ -113,7 +129,7 @@ impl Handle {
 
     /// The approvals in the store, as from [`Runtime::approvals`](crate::Runtime::approvals).
     pub fn approvals(&self) -> Option<Approvals> {
-        self.state.upgrade()?.settings()?.approvals()
+        self.state.upgrade()?.started.get()?.services.approvals()
     }
 
     /// Says that calls with no caller come from people whom this runtime cannot tell from those of

@@ -7,6 +7,7 @@ mod plugin;
 mod resolve;
 mod roster;
 mod state;
+mod update;
 mod view;
 
 use std::fmt;
@@ -17,6 +18,7 @@ pub use builder::RuntimeBuilder;
 pub use handle::Handle;
 pub use plugin::{Plugin, Setup};
 use state::State;
+pub use update::Update;
 pub use view::AgentView;
 
 use crate::policy::Layer;
@@ -82,10 +84,20 @@ impl Runtime {
     pub fn set_permissions(&self, permissions: Permissions) -> Result<()> {
         let layer = Layer::compile(&permissions, "permissions")?;
         let mut roster = self.0.running()?.roster.write();
-        roster.check_top_level(&layer)?;
+        roster.check_layer(&layer)?;
         roster.top_level = Arc::new(layer);
+        roster.lift_restrictions(None);
         roster.apply_policy();
         Ok(())
+    }
+
+    /// Has calls pass `permissions` too, so that no verdict can become looser. They bind `agent`, or
+    /// with `None` every agent, until the permissions at that level are replaced.
+    ///
+    /// A restriction that misses its tools is logged, and the others hold.
+    pub fn restrict(&self, agent: Option<&str>, permissions: Permissions) -> Result<()> {
+        let mut roster = self.0.running()?.roster.write();
+        roster.restrict(agent, permissions)
     }
 
     /// Replaces the [lock](RuntimeBuilder::lock), from each set's next call on. `None` lifts it.
@@ -108,7 +120,7 @@ impl Runtime {
 
     /// The approvals in the store, if there is one. Decisions go to the runtime's audit trail.
     pub fn approvals(&self) -> Option<Approvals> {
-        self.0.settings()?.approvals()
+        self.0.started.get()?.services.approvals()
     }
 
     /// A reference to the runtime that does not keep it alive.

@@ -7,7 +7,7 @@ use super::roster::Slot;
 use super::state::{Started, State, culprit, not_running};
 use crate::registry::{Catalog, Source};
 use crate::run::shielded;
-use crate::{Agent, AgentView, Origin, Result, SkillSource, ToolSet};
+use crate::{AgentView, Origin, Result, SkillSource, ToolSet};
 
 impl State {
     pub(super) fn agents(&self) -> Vec<AgentView> {
@@ -63,32 +63,8 @@ impl State {
         }
     }
 
-    pub(super) async fn set_agent(&self, agent: Agent) -> Result<ToolSet> {
-        let started = self.running()?;
-        let plugins = self.plugins().into_iter().map(|it| it.name().to_owned());
-        let agent = AgentView::new(agent, &plugins.collect())?;
-        let slot = Arc::new(self.admit(agent).await?);
-        let (agent, name) = (&slot.agent, slot.agent.name());
-        let sources = self.resolve(agent).await?;
-
-        let mut roster = started.roster.write();
-        roster.check_newcomer(&slot, &sources)?;
-        let (all, policy) = (sources.clone(), roster.policy_of(agent));
-        let tools = match roster.agents.get(name).and_then(|old| old.tools.get()) {
-            Some(live) => live.catalog().replace(all, policy).map(|()| live.clone()),
-            None => Catalog::new(all, policy)
-                .map(|catalog| ToolSet::new(name, Arc::clone(&started.services), catalog)),
-        };
-        let tools = tools.map_err(|error| agent.blame(error))?;
-        slot.tools.get_or_init(|| tools.clone());
-        roster.put(name, Some(Arc::clone(&slot)));
-        drop(roster);
-        started.warn_unmatched(&slot, &sources);
-        Ok(tools)
-    }
-
     /// Every source of `agent`. Plugins may connect to servers for it.
-    async fn resolve(&self, agent: &AgentView) -> Result<Vec<Source>> {
+    pub(super) async fn resolve(&self, agent: &AgentView) -> Result<Vec<Source>> {
         let mut sources = self.running()?.roster.read().sources_of(agent);
         for plugin in self.plugins() {
             let resolving = shielded(culprit(&*plugin), plugin.resolve_agent_tools(agent));
@@ -102,7 +78,7 @@ impl State {
 }
 
 impl Started {
-    fn warn_unmatched(&self, slot: &Slot, sources: &[Source]) {
+    pub(super) fn warn_unmatched(&self, slot: &Slot, sources: &[Source]) {
         let mut listings = Vec::from_iter(sources.iter().map(Source::listing));
         let mut servers = BTreeSet::from_iter(slot.servers.iter().cloned());
         servers.extend(sources.iter().filter_map(|source| source.feed.server()));

@@ -7,16 +7,25 @@ use super::view::AgentView;
 use crate::policy::{Layer, Listing, Policy};
 use crate::registry::{Catalog, Source};
 use crate::text::{excerpt, suggestion};
-use crate::{Error, ErrorKind, Lock, Origin, Result, ToolFeed, ToolSet};
+use crate::{Error, ErrorKind, Lock, Origin, Permissions, Result, ToolFeed, ToolSet};
 
+#[derive(Clone)]
 pub(super) struct Roster {
     pub(super) agents: BTreeMap<String, Arc<Slot>>,
     pub(super) top_level: Arc<Layer>,
+    pub(super) restrictions: Vec<Arc<Restriction>>,
     pub(super) lock: Option<Arc<Lock>>,
     /// What every agent has.
     pub(super) globals: Vec<Source>,
     /// What only some agents have.
     pub(super) announced: Vec<Source>,
+}
+
+/// Permissions that hold on top of an agent's, or with none of the top level's.
+pub(super) struct Restriction {
+    agent: Option<String>,
+    written: Permissions,
+    layer: Arc<Layer>,
 }
 
 pub(super) struct Slot {
@@ -50,8 +59,42 @@ impl Roster {
         })
     }
 
+    /// The set of `agent`, if that has been used.
+    pub(super) fn tools_of(&self, agent: &str) -> Option<&ToolSet> {
+        self.agents.get(agent)?.tools.get()
+    }
+
+    pub(super) fn restrict(&mut self, agent: Option<&str>, written: Permissions) -> Result<()> {
+        let place = match agent {
+            Some(name) => format!("agents.{}.permissions", self.slot(name)?.agent.name()),
+            None => "permissions".to_owned(),
+        };
+        let layer = Arc::new(Layer::compile(&written, &place)?);
+        if let Err(mistake) = self.check_layer(&layer) {
+            tracing::warn!("{mistake}");
+        }
+        let agent = agent.map(str::to_owned);
+        self.restrictions
+            .retain(|old| old.agent != agent || !written.covers(&old.written));
+        self.restrictions.push(Arc::new(Restriction {
+            agent,
+            written,
+            layer,
+        }));
+        self.apply_policy();
+        Ok(())
+    }
+
+    pub(super) fn lift_restrictions(&mut self, agent: Option<&str>) {
+        self.restrictions.retain(|it| it.agent.as_deref() != agent);
+    }
+
     pub(super) fn policy_of(&self, agent: &AgentView) -> Policy {
+        let binds = |it: &&Arc<Restriction>| it.agent.as_ref().is_none_or(|it| it == agent.name());
+        let further = self.restrictions.iter().filter(binds);
+        let further = further.map(|it| (Arc::clone(&it.layer), it.agent.is_some()));
         Policy {
+            further: further.collect(),
             top_level: Some(Arc::clone(&self.top_level)),
             agent: Some(Arc::clone(agent.layer())),
             lock: self.lock.clone(),
@@ -95,7 +138,7 @@ impl Roster {
     }
 
     /// Fails if a restriction of `layer` misses the servers or tools that it is written for.
-    pub(super) fn check_top_level(&self, layer: &Layer) -> Result<()> {
+    pub(super) fn check_layer(&self, layer: &Layer) -> Result<()> {
         layer.check_server_names(&self.server_names())?;
         layer.check_own_tools(&self.own_listings())?;
         let in_use = self.agents.values().filter_map(|slot| slot.tools.get());
@@ -108,11 +151,8 @@ impl Roster {
     /// Fails if the restrictions on a new agent miss what they are written for. `sources` are all
     /// that it has.
     pub(super) fn check_newcomer(&self, slot: &Slot, sources: &[Source]) -> Result<()> {
-        let (layer, mut servers) = (slot.agent.layer(), self.server_names());
-        servers.extend(slot.servers.iter().cloned());
-        layer.check_server_names(&servers)?;
-        let mut own = self.own_listings();
-        own.push(slot.agent.tools().listing());
+        let (layer, own) = (slot.agent.layer(), self.own_listings());
+        layer.check_server_names(&self.server_names())?;
         for layer in [&self.top_level, layer] {
             layer.check_own_tools(&own)?;
             for source in sources {
@@ -139,6 +179,7 @@ impl Roster {
 
     /// Puts `slot` in the place of the agent `name`, or with `None` only removes that.
     pub(super) fn put(&mut self, name: &str, slot: Option<Arc<Slot>>) {
+        self.lift_restrictions(Some(name));
         let old = match slot {
             Some(slot) => self.agents.insert(name.to_owned(), slot),
             None => self.agents.remove(name),

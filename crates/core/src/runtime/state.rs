@@ -73,10 +73,7 @@ impl State {
             self.end_tasks.cancel();
             self.tasks.close();
             within(self.limits.close_timeout, self.tasks.wait()).await;
-            let auditor = self
-                .settings()
-                .and_then(|settings| settings.auditor.as_ref());
-            match auditor {
+            match self.started.get().and_then(|it| it.services.auditor()) {
                 Some(auditor) => auditor.finish(self.limits.audit_timeout).await.and(closed),
                 None => closed,
             }

@@ -1,10 +1,12 @@
 //! Names and text, for plugins that read, match and show them as core does.
 
+mod arguments;
 mod input;
 mod invisible;
 mod patterns;
 mod wording;
 
+pub use arguments::{has_lines, readable};
 pub use input::{MAX_BYTES, decode, read, with_home, without_bom};
 pub use invisible::is_invisible;
 pub use patterns::Patterns;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use toolrack_core::{Json, JsonObject, Origin, ToolDefinition};
 
+use crate::filter::Filter;
 use crate::offer::Roots;
 use crate::session::RemoteDefinition;
 use crate::settings::Settings;
@@ -12,7 +13,7 @@ use crate::{PLUGIN, clean_name};
 
 impl Settings {
     /// `name` is ours for it, without the server's prefix.
-    pub(super) fn tool(&self, name: &str, remote: RemoteDefinition) -> ToolDefinition {
+    pub(super) fn tool(&self, name: &str, remote: RemoteDefinition, further: &[Filter]) -> ToolDefinition {
         let (fields, original) = (&remote.fields, &*remote.name);
         let shown = match self.common.prefix {
             true => name,
@@ -35,7 +36,8 @@ impl Settings {
             .with_retry_safe(self.filter.is_retry_safe(original))
             .with_folders(Arc::clone(&self.folders))
             .with_any_folder(self.roots == Roots::Callers);
-        if let Some(setting) = self.filter.asked_by(original) {
+        let mut filters = std::iter::once(&self.filter).chain(further);
+        if let Some(setting) = filters.find_map(|it| it.asked_by(original)) {
             definition = definition.with_approval(format!("servers.{}.{setting}", self.name));
         }
         let unrenamed = clean_name(original);

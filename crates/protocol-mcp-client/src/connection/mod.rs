@@ -1,6 +1,9 @@
 //! A server that is kept connected.
 
 mod definitions;
+mod idle;
+mod listed;
+mod publisher;
 mod refresh;
 mod request;
 mod resources;
@@ -10,12 +13,13 @@ mod supervisor;
 mod tool;
 
 use std::fmt;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolrack_core::{
@@ -23,10 +27,15 @@ use toolrack_core::{
     ToolSet,
 };
 
+pub use idle::Start;
+pub(crate) use listed::ListFile;
+use publisher::Publisher;
+use refresh::Refresher;
 pub use status::{State, Status};
 use supervisor::Supervisor;
 
 use crate::Server;
+use crate::filter::Filter;
 use crate::session::{Request, Session};
 use crate::settings::Settings;
 use crate::skills::Index;
@@ -50,6 +59,7 @@ pub(crate) struct WeakConnection(Weak<Owner>);
 struct Owner {
     shared: Arc<Shared>,
     feed: ToolFeed,
+    refresher: Arc<Refresher>,
     /// For [`Connection::call`].
     tools: OnceLock<Result<ToolSet>>,
     known_skills: Mutex<Option<Arc<Index>>>,
@@ -66,6 +76,10 @@ struct Shared {
     /// The requests in flight. Once this is closed no more are taken, and the connection ends with
     /// the last of them.
     requests: TaskTracker,
+    /// The resources that are subscribed to, and the end of the last request. Both keep a lazy
+    /// server running.
+    subscriptions: AtomicUsize,
+    last_used: Mutex<Instant>,
     closing: CancellationToken,
     /// Marked when the list of resources may have changed, in any session.
     resources_changed: watch::Sender<()>,
@@ -98,7 +112,8 @@ impl Server {
     /// # }
     /// ```
     pub async fn connect(self) -> Result<Connection> {
-        let settings = self.required(true).wait_for_login(false).check()?;
+        let mut settings = self.required(true).wait_for_login(false).check()?;
+        settings.common.recalls = false;
         let connection = Connection::start(settings, None);
         if let Err(error) = connection.first_attempt().await {
             connection.close().await;
@@ -126,16 +141,23 @@ impl Connection {
             demand: Notify::new(),
             strikes: AtomicU64::new(0),
             requests: TaskTracker::new(),
+            subscriptions: AtomicUsize::new(0),
+            last_used: Mutex::new(Instant::now()),
             closing: CancellationToken::new(),
             resources_changed: watch::Sender::default(),
         });
         let feed = ToolFeed::of_server(&shared.settings.name);
         let supervising = TaskTracker::new();
-        supervising.spawn(Supervisor::new(Arc::clone(&shared), feed.clone(), handle).run());
+        let refresher = Arc::new(Refresher {
+            shared: Arc::clone(&shared),
+            publisher: Mutex::new(Publisher::new(Arc::clone(&shared), feed.clone())),
+        });
+        supervising.spawn(Supervisor::new(Arc::clone(&refresher), feed.clone(), handle).run());
         supervising.close();
         Self(Arc::new(Owner {
             shared,
             feed,
+            refresher,
             tools: OnceLock::new(),
             known_skills: Mutex::default(),
             supervising,
@@ -212,6 +234,44 @@ impl Connection {
             Content::from_json(fields.into_iter().collect::<JsonObject>())
         };
         Ok(parts.take(MAX_PARTS).map(block).collect())
+    }
+
+    /// Puts the `include`, `exclude`, `ask` and `ask_except` of `server` on top of this connection's
+    /// own, until the next [reload](crate::Connections::reload). Nothing is restarted.
+    pub fn narrow(&self, server: Server) {
+        let filter = Filter::new(server.filter);
+        self.0.refresher.publisher.lock().narrow(filter);
+    }
+
+    pub(crate) fn widen(&self) {
+        self.0.refresher.publisher.lock().widen();
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.0.shared.is_idle()
+    }
+
+    /// Reads an idle server's last known definitions again, which another process may have renewed.
+    pub(crate) async fn recall(&self) {
+        if self.is_idle() {
+            self.0.refresher.recall().await;
+        }
+    }
+
+    /// Starts an idle server, and waits until it is listed or has failed.
+    pub(crate) async fn wake(&self) {
+        let _in_use = self.0.shared.in_use();
+        let _ = self.0.shared.session_for(None).await;
+    }
+
+    /// Whether a new connection with `settings` would be no different.
+    pub(crate) fn serves(&self, settings: &Settings) -> bool {
+        let own = &self.0.shared.settings.fingerprint;
+        own.is_some() && *own == settings.fingerprint && !self.has_given_up()
     }
 
     /// Ends the connection, and returns once a child and its own children are gone. Calls in

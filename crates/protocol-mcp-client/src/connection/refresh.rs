@@ -1,20 +1,21 @@
 //! Keeps a server's feed in step with its tools and prompts.
 
-use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::join;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
-use toolrack_core::{Error, ErrorKind, Offering, Result, RunKind, Tool, ToolDefinition, ToolFeed};
+use toolrack_core::{Error, ErrorKind, JsonObject, Result};
 
-use super::resources::ServerResources;
-use super::tool::RemoteTool;
-use super::{Live, Shared};
-use crate::digest::hex_digest;
-use crate::session::{List, RemoteDefinition, Session, Tools};
-use crate::{Offer, clean_name};
+use super::Shared;
+use super::listed::Listed;
+use super::publisher::Publisher;
+use crate::Offer;
+use crate::offer::Roots;
+use crate::session::{List, Session};
 
 /// The least time between two listings. It doubles while notices keep coming, up to the first
 /// ceiling if they bring changes, and the second if they don't.
@@ -30,43 +31,26 @@ const QUIET: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct Refresher {
-    shared: Arc<Shared>,
-    feed: ToolFeed,
-    resources: Arc<ServerResources>,
-    /// What the feed holds. `None` before the first listing.
-    current: Option<Lists>,
-    /// The tools that each restriction has matched.
-    restricted_before: Vec<Vec<String>>,
-}
-
-/// By our names, without the server's prefix.
-type Entries = HashMap<String, Arc<RemoteTool>>;
-
-#[derive(PartialEq)]
-struct Lists {
-    tools: Entries,
-    prompts: Entries,
-    /// The full names of the other tools, and whether a setting leaves any of those out.
-    left_out: Vec<String>,
-    is_restricted: bool,
-    instructions: Option<String>,
-    has_resources: bool,
+    pub(super) shared: Arc<Shared>,
+    pub(super) publisher: Mutex<Publisher>,
 }
 
 impl Refresher {
-    pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed) -> Self {
-        Self {
-            resources: Arc::new(ServerResources::new(&shared)),
-            shared,
-            feed,
-            current: None,
-            restricted_before: Vec::new(),
-        }
+    /// Publishes the last known lists, and says whether there are any that can be used.
+    pub(super) async fn recall(&self) -> bool {
+        let Some(file) = &self.shared.settings.list_file else {
+            return false;
+        };
+        let listed = file.read().await;
+        // A session that began meanwhile knows better.
+        let mut publisher = self.publisher.lock();
+        let is_unstarted = publisher.listed().is_none() || self.shared.is_idle();
+        listed.is_some_and(|listed| is_unstarted && publisher.publish(listed).is_ok())
     }
 
     /// Lists again after each notice. Notices that come during a listing or a pause cause one
     /// more, so the last change is never lost.
-    pub(super) async fn follow(&mut self, session: &Session) -> Infallible {
+    pub(super) async fn follow(&self, session: &Session) -> Infallible {
         let freshness = &session.state().freshness;
         let changed = &freshness.changed;
         let limit = self.shared.settings.common.startup_timeout;
@@ -109,176 +93,61 @@ impl Refresher {
     }
 
     /// Lists the tools and prompts into the feed, and says whether they differ from before.
-    pub(super) async fn update(&mut self, session: &Session, limit: Duration) -> Result<bool> {
+    pub(super) async fn update(&self, session: &Session, limit: Duration) -> Result<bool> {
         let listing = self.replace_lists(session, limit);
         session.state().freshness.record(listing).await
     }
 
-    async fn replace_lists(&mut self, session: &Session, limit: Duration) -> Result<bool> {
-        let prompts = self.list_prompts(session, limit);
-        let (tools, prompts) = tokio::try_join!(session.list_tools(limit), prompts.map(Ok))?;
-        let (taken, left_out, is_restricted) = self.select(tools)?;
-        let tools = self.name_tools(taken)?;
-        let has_page = || tools.values().any(|it| it.definition().page().is_some());
-        let next = Lists {
-            has_resources: session.capabilities.has("resources") || has_page(),
-            instructions: session.capabilities.instructions(),
+    async fn replace_lists(&self, session: &Session, limit: Duration) -> Result<bool> {
+        let others = join(self.list_prompts(session, limit), self.list_resources(session, limit));
+        let (tools, (prompts, resources)) =
+            tokio::try_join!(session.list_tools(limit), others.map(Ok))?;
+        let before = || self.publisher.lock().listed().cloned().unwrap_or_default();
+        let listed = Listed {
             tools,
-            prompts,
-            left_out,
-            is_restricted,
+            prompts: prompts.unwrap_or_else(|| before().prompts),
+            resources: resources.unwrap_or_else(|| before().resources),
+            instructions: session.capabilities.instructions(),
+            has_resources: session.capabilities.has("resources"),
+            has_skills: session.capabilities.has_skills(),
         };
-        if self.current.as_ref() == Some(&next) {
-            return Ok(false);
+        let file = self.shared.settings.list_file.as_ref();
+        if let Some(file) = file.filter(|_| before() != listed) {
+            file.write(listed.clone()).await;
         }
-        self.feed.offer(self.offering(&next));
-        let count = |live: &mut Live| live.status.tool_count = next.tools.len();
-        self.shared.live.send_modify(count);
-        if let Some(old) = &self.current {
-            for (old, new) in [(&old.tools, &next.tools), (&old.prompts, &next.prompts)] {
-                let gone = old.iter().filter(|(name, it)| new.get(*name) != Some(it));
-                gone.for_each(|(_, it)| it.supersede());
-            }
-        }
-        self.current = Some(next);
-        Ok(true)
+        self.publisher.lock().publish(listed)
     }
 
-    fn offering(&self, lists: &Lists) -> Offering {
-        let entries = lists.tools.values().chain(lists.prompts.values());
-        let mut offering = Offering::new(entries.map(|it| Arc::clone(it) as Arc<dyn Tool>))
-            .left_out(lists.left_out.clone(), lists.is_restricted)
-            .own_names(Arc::clone(&self.shared.live.borrow().status.listed_names));
-        if let Some(text) = &lists.instructions {
-            offering = offering.instructions(text);
-        }
-        if lists.has_resources {
-            offering = offering.resources(self.resources.clone());
-        }
-        match &self.shared.settings.common.offer {
-            Some(chosen) => offering.choose(chosen.iter().map(|it| it.kind())),
-            None => offering,
-        }
-    }
-
-    /// A server's tools must not wait long for its prompts, or fail with them.
-    async fn list_prompts(&self, session: &Session, limit: Duration) -> Entries {
-        let (settings, none) = (&self.shared.settings, Entries::new());
-        let (common, old) = (
-            &settings.common,
-            self.current.as_ref().map_or(&none, |it| &it.prompts),
-        );
+    async fn list_prompts(&self, session: &Session, limit: Duration) -> Option<Vec<JsonObject>> {
+        let common = &self.shared.settings.common;
         if !session.capabilities.has("prompts") || !common.may_offer(Offer::Prompts) {
-            return Entries::new();
+            return Some(Vec::new());
         }
-        let limit = limit.min(common.probe_timeout);
-        let listed = match session.list(List::PROMPTS, common.max_tools, limit).await {
-            Ok(listed) => listed,
-            Err(error) => {
-                tracing::warn!(server = settings.name, ?error, "prompts were not listed");
-                return old.clone();
-            }
-        };
-        let named = listed
-            .iter()
-            .rev()
-            .filter_map(|it| Some((it.get_string("name")?, it)));
-        let mut prompts = Entries::new();
-        for (original, fields) in BTreeMap::from_iter(named) {
-            // No setting renames a prompt, so two that come out alike must both get a name.
-            let mut name = clean_name(&original);
-            if prompts.contains_key(&name) {
-                name = format!("{name}_{:.8}", hex_digest(&*original));
-            }
-            let definition = settings.prompt(&name, &original, fields);
-            let entry = self.entry(RunKind::Prompt, definition, old.get(&name));
-            prompts.insert(name, entry);
-        }
-        prompts
+        let prompts = session.list(List::PROMPTS, common.max_tools, self.briefly(limit));
+        self.or_warn("prompts", prompts.await)
     }
 
-    /// An entry that has not changed keeps its compiled schema.
-    fn entry(
-        &self,
-        kind: RunKind,
-        definition: ToolDefinition,
-        old: Option<&Arc<RemoteTool>>,
-    ) -> Arc<RemoteTool> {
-        let old = old.filter(|old| *old.definition() == definition).cloned();
-        old.unwrap_or_else(|| Arc::new(RemoteTool::new(&self.shared, kind, definition)))
-    }
-
-    /// The tools to take, the full names of the others, and whether a setting left any out. While a
-    /// restriction has lost a tool, a new one may be that tool under another name, and is not taken.
-    fn select(&mut self, listed: Tools) -> Result<(Vec<RemoteDefinition>, Vec<String>, bool)> {
-        let (server, filter) = (&self.shared.settings.name, &self.shared.settings.filter);
-        let Tools { usable, unusable } = listed;
-        let names = usable.iter().map(|tool| &tool.name);
-        let names: Arc<[_]> = names
-            .chain(unusable.iter().map(|it| &it.0))
-            .cloned()
-            .collect();
-        self.shared.live.send_modify(|live| {
-            live.status.listed_names = Arc::clone(&names);
-            live.status.unusable = unusable.into();
-        });
-        let restricted = filter.restricted(&names);
-        if self.current.is_none() {
-            for setting in filter.check(&names, &restricted)? {
-                tracing::warn!(server, "a setting matches no tool: {setting}");
-            }
-        }
-        let lost = filter.lost_match(&restricted, &mut self.restricted_before);
-        let (mut taken, mut left_out, mut withheld) = (Vec::new(), Vec::new(), 0);
-        let (mut usable, mut is_restricted) = (usable.into_iter(), false);
-        let takes_tools = self.shared.settings.common.may_offer(Offer::Tools);
-        for original in names.iter() {
-            let (tool, name) = (usable.next(), filter.name_for(original));
-            let is_wanted = takes_tools
-                && filter.includes(original)
-                && !restricted.excluded.contains(&**original);
-            let is_known = || self.current.iter().any(|it| it.tools.contains_key(&name));
-            match tool {
-                Some(tool) if is_wanted && (lost.is_none() || is_known()) => {
-                    taken.push(tool);
-                    continue;
-                }
-                Some(_) if is_wanted => withheld += 1,
-                _ => is_restricted |= !is_wanted,
-            }
-            left_out.extend([name, clean_name(original)].map(|name| format!("{server}__{name}")));
-        }
-        left_out.sort_unstable();
-        left_out.dedup();
-        let is_news = || self.current.iter().all(|it| it.left_out != left_out);
-        if let Some(restriction) = lost.filter(|_| withheld > 0 && is_news()) {
-            tracing::warn!(
-                server,
-                "{withheld} new tool(s) are withheld: a tool that `{restriction}` matched has \
-                 gone, and may be back under another name; review the server's tools, and restart"
-            );
-        }
-        Ok((taken, left_out, is_restricted || withheld > 0))
-    }
-
-    fn name_tools(&self, listed: Vec<RemoteDefinition>) -> Result<Entries> {
+    /// Those of a lazy server, which cannot be asked when somebody wants them.
+    async fn list_resources(&self, session: &Session, limit: Duration) -> Option<Vec<JsonObject>> {
         let settings = &self.shared.settings;
-        let mut tools = Entries::with_capacity(listed.len());
-        for remote in listed {
-            let name = settings.filter.name_for(&remote.name);
-            if let Some(first) = tools.get(&name) {
-                let (first, second, server) = (first.original_name(), &remote.name, &settings.name);
-                let problem = format!(
-                    "its tools {first:?} and {second:?} both come out as `{server}__{name}`; \
-                     leave one out with `exclude`, or give it another name with `rename`"
-                );
-                return Err(Error::new(ErrorKind::ToolNameCollision, problem));
-            }
-            let old = self.current.as_ref().and_then(|it| it.tools.get(&name));
-            let tool = self.entry(RunKind::Tool, settings.tool(&name, remote), old);
-            tools.insert(name, tool);
+        let is_for_all = settings.roots != Roots::Callers;
+        if !(self.shared.is_lazy() && is_for_all && session.capabilities.has("resources")) {
+            return Some(Vec::new());
         }
-        Ok(tools)
+        let (resources, templates) = session.list_resources(self.briefly(limit)).await;
+        let resources = self.or_warn("resources", resources)?;
+        Some([resources, templates.unwrap_or_default()].concat())
+    }
+
+    /// A server's tools must not wait long for its other lists, or fail with them.
+    fn briefly(&self, limit: Duration) -> Duration {
+        limit.min(self.shared.settings.common.probe_timeout)
+    }
+
+    fn or_warn<T>(&self, what: &str, listed: Result<T>) -> Option<T> {
+        let server = &self.shared.settings.name;
+        let warn = |error: &Error| tracing::warn!(server, ?error, "{what} were not listed");
+        listed.inspect_err(warn).ok()
     }
 
     fn keep_old_list(&self, error: &Error) {

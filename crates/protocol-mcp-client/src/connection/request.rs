@@ -32,7 +32,7 @@ impl Shared {
         repeatable: bool,
     ) -> Result<JsonObject> {
         // Taken before the check, so that a connection which retires waits for this request.
-        let _in_flight = self.requests.token();
+        let _in_use = self.in_use();
         if self.requests.is_closed() {
             let problem = "it has just been replaced or removed; nothing ran";
             return Err(self.error(ErrorKind::DefinitionChanged, problem));

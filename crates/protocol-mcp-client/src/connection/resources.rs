@@ -1,6 +1,7 @@
 //! A server's resources: listed when somebody wants them, and subscribed to once for all.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -10,16 +11,12 @@ use parking_lot::Mutex;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep};
-use toolrack_core::{Backoff, CallContext, ResourceList, ResourceSource, Result, RunKind, Tool};
+use toolrack_core::{Backoff, CallContext, JsonObject, ResourceList, ResourceSource, Result, RunKind, Tool};
 
 use super::Shared;
 use super::request::usable;
 use super::tool::RemoteTool;
-use crate::session::{List, Session};
-
-const MAX_RESOURCES: usize = 100_000;
-/// Each is compared with every other server's.
-const MAX_TEMPLATES: usize = 1000;
+use crate::session::Session;
 
 /// How long a list stands without a notice, and how long one that failed is left alone.
 const MAX_AGE: Duration = Duration::from_secs(5 * 60);
@@ -33,6 +30,8 @@ pub(super) struct ServerResources {
     shared: Arc<Shared>,
     /// Held during a listing, so that those who want one together share it.
     known: tokio::sync::Mutex<Option<Known>>,
+    /// What a lazy server last listed, for as long as it has not been asked since.
+    recalled: Mutex<Arc<ResourceList>>,
     watches: Arc<Mutex<HashMap<String, Watch>>>,
 }
 
@@ -60,8 +59,13 @@ impl ServerResources {
         Self {
             shared: Arc::clone(shared),
             known: Default::default(),
+            recalled: Mutex::default(),
             watches: Arc::default(),
         }
+    }
+
+    pub(super) fn recall(&self, entries: &[JsonObject]) {
+        *self.recalled.lock() = Arc::new(entries.iter().cloned().collect());
     }
 }
 
@@ -73,7 +77,7 @@ impl ResourceSource for ServerResources {
         let last_good = known.as_ref().map(|it| Arc::clone(&it.list));
         let session = self.shared.current_session();
         let Some(session) = session.filter(|it| it.capabilities.has("resources")) else {
-            return last_good.unwrap_or_default();
+            return last_good.unwrap_or_else(|| Arc::clone(&self.recalled.lock()));
         };
         let notices = *session.state().listeners.resource_list.borrow();
         let is_good = |known: &Known| match known.failed {
@@ -88,10 +92,7 @@ impl ResourceSource for ServerResources {
         let (began, settings) = (Instant::now(), &self.shared.settings);
         // Another server's resource may be waiting for this list.
         let limit = settings.common.probe_timeout;
-        let (resources, templates) = tokio::join!(
-            session.list(List::RESOURCES, MAX_RESOURCES, limit),
-            session.list(List::TEMPLATES, MAX_TEMPLATES, limit),
-        );
+        let (resources, templates) = session.list_resources(limit).await;
         let error = resources.as_ref().and(templates.as_ref()).err();
         let failed = error.map(|error| {
             tracing::warn!(server = settings.name, ?error, "resources were not listed");
@@ -125,6 +126,7 @@ impl ResourceSource for ServerResources {
     }
 
     async fn watch(&self, uri: &str, context: &CallContext) -> Result<BoxStream<'static, String>> {
+        let _in_use = self.shared.in_use();
         self.shared.session_for(None).await?;
         let (updates, mut outcome) = {
             let mut watches = self.watches.lock();
@@ -135,6 +137,7 @@ impl ResourceSource for ServerResources {
                     outcome: watch::Sender::new(None),
                 };
                 let (shared, all) = (Arc::clone(&self.shared), Arc::clone(&self.watches));
+                shared.subscriptions.fetch_add(1, Ordering::AcqRel);
                 tokio::spawn(watch.clone().keep(shared, uri.to_owned(), all));
                 watch
             });
@@ -175,6 +178,7 @@ impl Watch {
             let mut all = all.lock();
             if self.updates.receiver_count() == 0 || live.borrow().given_up {
                 all.remove(&uri);
+                shared.subscriptions.fetch_sub(1, Ordering::AcqRel);
                 return;
             }
         }

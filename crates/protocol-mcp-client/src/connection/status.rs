@@ -15,6 +15,7 @@ pub struct Status {
     pub(super) state: State,
     pub(super) transport: Transport,
     pub(super) protocol: Option<&'static str>,
+    pub(super) pid: Option<u32>,
     pub(super) tool_count: usize,
     pub(super) listed_names: Arc<[String]>,
     pub(super) unusable: Arc<[(String, String)]>,
@@ -29,6 +30,8 @@ pub enum State {
     Connecting,
     /// It is connected, and its tools are listed.
     Ready,
+    /// It is [lazy](crate::Start::Lazy), and starts at its next call.
+    Idle,
     /// It was lost or not reached. Unless reconnecting is off, another attempt follows.
     Down,
     /// We closed it.
@@ -41,6 +44,7 @@ impl Status {
             state: State::Connecting,
             transport,
             protocol: None,
+            pid: None,
             tool_count: 0,
             listed_names: Arc::default(),
             unusable: Arc::default(),
@@ -61,6 +65,11 @@ impl Status {
     /// The revision last agreed on, such as `2025-11-25`.
     pub fn protocol(&self) -> Option<&str> {
         self.protocol
+    }
+
+    /// The id of its process, while it is a child that is ready.
+    pub fn pid(&self) -> Option<u32> {
+        self.pid.filter(|_| self.state == State::Ready)
     }
 
     /// How many tools were last taken from the server.
@@ -86,11 +95,12 @@ impl Status {
 }
 
 impl State {
-    /// `connecting`, `ready`, `down` or `closed`.
+    /// `connecting`, `ready`, `idle`, `down` or `closed`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Connecting => "connecting",
             Self::Ready => "ready",
+            Self::Idle => "idle",
             Self::Down => "down",
             Self::Closed => "closed",
         }

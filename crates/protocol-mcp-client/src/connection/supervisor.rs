@@ -38,7 +38,7 @@ const RESOURCE_NOTICE_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Supervisor {
     shared: Arc<Shared>,
     feed: ToolFeed,
-    refresher: Refresher,
+    refresher: Arc<Refresher>,
     handle: Option<Handle>,
     /// Each link's own task, which for a child ends only when it is gone.
     links: TaskTracker,
@@ -51,14 +51,15 @@ pub(super) struct Supervisor {
 enum Loss {
     NeverReady(Error),
     Lost { error: Error, was_healthy: bool },
+    Unneeded,
 }
 
 impl Supervisor {
-    pub(super) fn new(shared: Arc<Shared>, feed: ToolFeed, handle: Option<Handle>) -> Self {
+    pub(super) fn new(refresher: Arc<Refresher>, feed: ToolFeed, handle: Option<Handle>) -> Self {
         Self {
-            refresher: Refresher::new(Arc::clone(&shared), feed.clone()),
+            shared: Arc::clone(&refresher.shared),
+            refresher,
             feed,
-            shared,
             handle,
             links: TaskTracker::new(),
             session: None,
@@ -89,11 +90,27 @@ impl Supervisor {
         let shared = Arc::clone(&self.shared);
         let common = &shared.settings.common;
         let mut failures = 0;
+        if common.recalls && self.refresher.recall().await {
+            self.enter(State::Idle, |live| live.ever_ready = true);
+        }
         loop {
+            // One that has never been listed has no tools by which a call could reach it.
+            if shared.is_lazy() && shared.live.borrow().ever_ready {
+                shared.needed().await;
+            }
+            if shared.is_lazy() || shared.live.borrow().attempts == 0 {
+                let transport = shared.settings.first_transport.as_str();
+                tracing::info!(transport, "starting server `{}`", shared.settings.name);
+            }
             self.enter(State::Connecting, |live| live.attempts += 1);
             let (error, attempt_failed, was_healthy) = match self.attempt().await {
                 Loss::NeverReady(error) => (error, true, false),
                 Loss::Lost { error, was_healthy } => (error, false, was_healthy),
+                Loss::Unneeded => {
+                    self.rest().await;
+                    failures = 0;
+                    continue;
+                }
             };
             // Calls in flight keep the session for as long as they need it.
             let session = self.session.take();
@@ -132,6 +149,17 @@ impl Supervisor {
                 failures = (failures + 1).min(32);
             }
         }
+    }
+
+    /// Stops the server before it can be started again, since two may not get along.
+    async fn rest(&mut self) {
+        self.enter(State::Idle, |_| {});
+        if let Some(session) = &self.session {
+            session.liveness().retire("it was idle");
+            session.close().await;
+        }
+        self.session = None;
+        self.links.wait().await;
     }
 
     async fn back_off(&self, failures: u32, needs_login: bool) {
@@ -200,7 +228,7 @@ impl Supervisor {
             live.status.protocol = session.state().peer.revision();
             live.session = Some(Arc::clone(&session));
             live.ever_ready = true;
-            live.declares_skills = session.capabilities.has_skills();
+            live.status.pid = session.state().pid.get().copied();
         });
 
         let ready = Instant::now();
@@ -210,6 +238,9 @@ impl Supervisor {
                 session.liveness().retire(cause);
                 session.close().await;
                 cause
+            }
+            () = self.shared.unneeded(settings.common.idle_timeout), if self.shared.is_lazy() => {
+                return Loss::Unneeded;
             }
             never = notices => match never {},
             never = self.refresher.follow(&session) => match never {},
@@ -246,7 +277,7 @@ impl Supervisor {
 async fn announce_resources(shared: &Shared, session: &Session) -> Infallible {
     let mut notices = session.state().listeners.resource_list.subscribe();
     // A new session may have other resources than the last.
-    let mut is_due = shared.live.borrow().attempts > 1;
+    let mut is_due = shared.live.borrow().attempts > 1 || shared.is_lazy();
     loop {
         if is_due {
             shared.resources_changed.send_replace(());

@@ -60,7 +60,9 @@ impl Tool for RemoteTool {
             RunKind::Prompt => ("prompts/get", "name", Some(call.arguments())),
             _ => ("tools/call", "name", Some(call.arguments())),
         };
-        let is_pinned = call.is_pinned() && self.kind != RunKind::Resource;
+        // A lazy server's call may have been judged on definitions that it no longer has.
+        let is_pinned = call.is_pinned() || self.shared.is_lazy();
+        let is_pinned = is_pinned && self.kind != RunKind::Resource;
         let request = Request {
             subject: Some((key, self.original_name())),
             arguments,

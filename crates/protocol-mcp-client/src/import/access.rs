@@ -60,6 +60,11 @@ pub(super) struct Rule {
 }
 
 impl Access {
+    pub(super) fn is_open(&self) -> bool {
+        let is_all = |tools: &Selection| tools.only.is_none() && tools.except.is_empty();
+        is_all(&self.listed) && is_all(&self.unasked) && !self.is_tools_only
+    }
+
     /// Adds a list in which the last rule that matches holds. No list loosens another.
     pub(super) fn restrict(&mut self, rules: impl IntoIterator<Item = Rule>) {
         let mut access = Self::default();

@@ -22,6 +22,7 @@ pub struct Entry {
     pub(super) file: Arc<File>,
     pub(super) location: Arc<Location>,
     pub(super) offset: usize,
+    pub(super) key: String,
     pub(super) name: String,
     pub(super) recipe: Result<Recipe>,
     pub(super) access: Access,
@@ -68,6 +69,38 @@ impl Entry {
     /// The [cleaned](crate::clean_name) name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The name as its file writes it.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The names of the variables that it refers to or hands on.
+    pub fn variables(&self) -> Vec<String> {
+        let mut names = self.variables_by(Template::variables);
+        if let Ok(Target::Program(program)) = self.recipe.as_ref().map(|it| &it.target) {
+            names.extend_from_slice(&program.pass_env);
+        }
+        names
+    }
+
+    pub(super) fn variables_by(&self, find: fn(&Template) -> Vec<String>) -> Vec<String> {
+        let mut recipe = self.recipe.clone();
+        let settings = recipe.iter_mut().flat_map(|it| it.target.settings());
+        settings.flat_map(|(_, _, value)| find(value)).collect()
+    }
+
+    /// The texts in it that seem to be secrets, or to hold one.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let (mut recipe, mut secrets) = (self.recipe.clone(), Vec::new());
+        for (_, name, value) in recipe.iter_mut().flat_map(|it| it.target.settings()) {
+            value.move_secrets(&name, |secret| {
+                secrets.push(secret.into());
+                PathBuf::new()
+            });
+        }
+        secrets
     }
 
     /// Its `file:line:column`.
@@ -208,6 +241,7 @@ impl Entry {
                 .map(|it| Restriction::imported(it, effect));
             server.filter.restrictions.extend(restrictions);
         }
+        server.filter.is_imported = true;
         if let Some(limit) = recipe.startup_timeout {
             server = server.startup_timeout(limit);
         }
@@ -226,6 +260,35 @@ impl Entry {
 
     pub(super) fn error(&self, problem: &Problem) -> Error {
         self.file.error(&problem.clone().of_server(&self.name))
+    }
+}
+
+impl Target {
+    /// Each value, with the setting that it is, and the name or flag that says what it is for.
+    pub(super) fn settings(&mut self) -> Vec<(String, String, &mut Template)> {
+        let unnamed = |setting: &str, value| (setting.to_owned(), String::new(), value);
+        let mut all = Vec::new();
+        let (table, pairs) = match self {
+            Self::Program(program) => {
+                all.push(unnamed("command", &mut program.command));
+                let words = program.args.iter().map(|it| it.as_literal().unwrap_or_default());
+                let flags = Vec::from_iter(print::with_flags(words).map(|it| it.0.to_owned()));
+                let args = program.args.iter_mut().zip(flags).enumerate();
+                all.extend(args.map(|(place, (arg, flag))| (format!("args.{place}"), flag, arg)));
+                all.extend(program.cwd.iter_mut().map(|it| unnamed("cwd", it)));
+                all.extend(program.env_file.iter_mut().map(|it| unnamed("env_file", it)));
+                ("env", &mut program.env)
+            }
+            Self::Remote(remote) => {
+                all.push(unnamed("url", &mut remote.url));
+                let login = remote.login.iter_mut();
+                all.extend(login.map(|(key, it)| (format!("login.{key}"), key.to_string(), it)));
+                ("headers", &mut remote.headers)
+            }
+        };
+        let pairs = pairs.iter_mut();
+        all.extend(pairs.map(|(name, it)| (format!("{table}.{name}"), name.clone(), it)));
+        all
     }
 }
 

@@ -200,6 +200,7 @@ impl Gatherer {
             file: Arc::clone(&own.file),
             location: Arc::clone(&self.location),
             offset: field.offset,
+            key: field.key.clone(),
             name,
             recipe,
             access,

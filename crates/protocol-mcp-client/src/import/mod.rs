@@ -23,6 +23,7 @@
 
 mod access;
 mod clients;
+mod draft;
 mod entry;
 mod env_file;
 mod file;
@@ -46,10 +47,13 @@ use std::sync::Arc;
 use toolrack_core::Result;
 use toolrack_core::text::without_bom;
 
+pub use draft::Draft;
 pub use entry::Entry;
 pub use env_file::env_variables;
 use file::{File, read_file, unreadable};
 use location::Location;
+
+pub use template::input_variable;
 
 pub use crate::command_line::split_command;
 

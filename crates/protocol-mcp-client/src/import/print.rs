@@ -38,19 +38,25 @@ pub(super) fn target(entry: &Entry) -> Option<Vec<String>> {
 }
 
 fn block(entry: &Entry, base: Option<&Path>) -> toolrack_core::Result<String> {
-    let recipe = entry.recipe.as_ref().map_err(Clone::clone)?;
     let mut lines = vec![format!("[servers.{}]", entry.name)];
     lines.extend(entry.literal_secrets().iter().map(|setting| {
         comment(&format!(
             "`{setting}` seems to hold a secret. Move it to a variable, and write ${{NAME}}."
         ))
     }));
-    lines.extend(target_lines(entry, recipe, base).map_err(|problem| entry.error(&problem))?);
+    lines.extend(settings(entry, base)?);
+    Ok(lines.join("\n"))
+}
+
+/// The lines of a server's table.
+pub(super) fn settings(entry: &Entry, base: Option<&Path>) -> toolrack_core::Result<Vec<String>> {
+    let recipe = entry.recipe.as_ref().map_err(Clone::clone)?;
+    let mut lines = target_lines(entry, recipe, base).map_err(|problem| entry.error(&problem))?;
     lines.extend(login_line(entry, base).map_err(|problem| entry.error(&problem))?);
     lines.extend(access_lines(&entry.access));
     lines.extend(timeout_lines(recipe));
     lines.push(line("required", false));
-    Ok(lines.join("\n"))
+    Ok(lines)
 }
 
 fn target_lines(entry: &Entry, recipe: &Recipe, base: Option<&Path>) -> Read<Vec<String>> {
@@ -169,6 +175,13 @@ fn names<'a>(key: &str, names: impl IntoIterator<Item = &'a String>) -> String {
     line(key, Vec::from_iter(names.into_iter().map(|it| escaped(it))))
 }
 
+/// A list of exact `names`. One with a wildcard in it could stand for other tools, and is left out.
+pub(super) fn one_a_line(key: &str, names: &[String]) -> String {
+    let exact = names.iter().filter(|name| !name.contains(['*', '?']));
+    let items = String::from_iter(exact.map(|it| format!("\n  {},", Value::from(escaped(it)))));
+    format!("{key} = [{items}{}]", if items.is_empty() { "" } else { "\n" })
+}
+
 fn table(key: &str, pairs: &[(String, Template)], base: Option<&Path>) -> Read<Option<String>> {
     let mut table = toml::Table::new();
     for (name, value) in pairs {
@@ -219,7 +232,7 @@ pub(super) fn literal_secrets(target: &Target) -> Vec<(String, &str)> {
 }
 
 /// Each word of a command line as a value, with the flag that it belongs to, if any.
-fn with_flags<'a>(
+pub(super) fn with_flags<'a>(
     words: impl Iterator<Item = &'a str>,
 ) -> impl Iterator<Item = (&'a str, &'a str)> {
     words.scan("", |flag, word| {

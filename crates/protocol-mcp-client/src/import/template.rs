@@ -9,6 +9,7 @@ use toolrack_core::text::{MAX_BYTES, with_home};
 
 use super::file::{Problem, read_named};
 use super::location::Location;
+use crate::secrets::holds_secret;
 
 const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 /// For references in the fallbacks of references.
@@ -189,7 +190,7 @@ impl Notation<'_> {
                 Part::Literal(name.display().to_string())
             }
             (_, Some(("input", id))) => Part::Variable {
-                name: format!("INPUT_{}", crate::clean_name(id).to_shouty_snake_case()),
+                name: input_variable(id),
                 fallback: self
                     .input_defaults
                     .get(id)
@@ -222,6 +223,11 @@ fn inside(body: &str, depth: usize) -> Result<Option<&str>, &'static str> {
         true => Err("a reference that holds another has no closing `}`"),
         false => Ok(None),
     }
+}
+
+/// The variable that stands for an editor's `${input:ID}`.
+pub fn input_variable(id: &str) -> String {
+    format!("INPUT_{}", crate::clean_name(id).to_shouty_snake_case())
 }
 
 fn variable(name: &str, fallback: Option<Template>) -> Part {
@@ -272,6 +278,79 @@ impl Template {
         match self.parts.as_slice() {
             [Part::Literal(text)] => Some(text),
             _ => None,
+        }
+    }
+
+    pub(super) fn variables(&self) -> Vec<String> {
+        let names = self.parts.iter().map(|part| match part {
+            Part::Variable { name, fallback, .. } => {
+                let inner = fallback.iter().flat_map(Self::variables);
+                inner.chain([name.clone()]).collect()
+            }
+            _ => Vec::new(),
+        });
+        names.flatten().collect()
+    }
+
+    /// Those that have no fallback.
+    pub(super) fn needed_variables(&self) -> Vec<String> {
+        let names = self.parts.iter().filter_map(|part| match part {
+            Part::Variable { name, fallback, .. } => fallback.is_none().then(|| name.clone()),
+            _ => None,
+        });
+        names.collect()
+    }
+
+    /// Has a path in `project` or the home folder start at a reference, also after a `--flag=`.
+    pub(super) fn make_portable(&mut self, project: &Path) {
+        let Some(Part::Literal(text)) = self.parts.first().cloned() else {
+            return;
+        };
+        let start = text.find('=').filter(|_| text.starts_with('-'));
+        let (flag, path) = text.split_at(start.map_or(0, |at| at + 1));
+        let below = |folder: &Path| {
+            let rest = path.strip_prefix(folder.to_str().filter(|it| it.len() > 1)?)?;
+            (rest.is_empty() || rest.starts_with(std::path::is_separator)).then_some(rest)
+        };
+        let in_project = below(project).map(|rest| (Part::Folder(project.to_owned()), rest));
+        let at_home = || Some((variable(HOME, None), below(&std::env::home_dir()?)?));
+        if let Some((folder, rest)) = in_project.or_else(at_home) {
+            let parts = [Part::Literal(flag.into()), folder, Part::Literal(rest.into())];
+            self.parts.splice(..1, parts);
+        }
+    }
+
+    /// Replaces each text that seems to hold a secret by the file that `keep` gives for it. `name`
+    /// is that of its variable, header or flag. A fallback cannot refer to a file, and is dropped.
+    pub(super) fn move_secrets(&mut self, name: &str, mut keep: impl FnMut(&str) -> PathBuf) {
+        let is_whole = self.parts.len() == 1;
+        for part in std::mem::take(&mut self.parts) {
+            match part {
+                Part::Literal(text) if holds_secret(name, &text, is_whole) => {
+                    let flag = text.find('=').filter(|_| text.starts_with('-'));
+                    let (flag, rest) = text.split_at(flag.map_or(0, |at| at + 1));
+                    // A file is read without the spaces at its end.
+                    let (secret, end) = rest.split_at(rest.trim_ascii_end().len());
+                    let parts = [Part::Literal(flag.into()), Part::File(keep(secret))];
+                    self.parts.extend(parts.into_iter().chain([Part::Literal(end.into())]));
+                }
+                Part::Variable {
+                    name: own,
+                    mut fallback,
+                    is_input,
+                } => {
+                    fallback.take_if(|it| {
+                        let text = it.as_literal().unwrap_or_default();
+                        holds_secret(name, text, true) || holds_secret(&own, text, true)
+                    });
+                    self.parts.push(Part::Variable {
+                        name: own,
+                        fallback,
+                        is_input,
+                    });
+                }
+                other => self.parts.push(other),
+            }
         }
     }
 

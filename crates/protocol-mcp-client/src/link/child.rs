@@ -76,6 +76,10 @@ pub(super) struct Child {
 }
 
 impl Child {
+    pub(super) fn id(&self) -> Option<u32> {
+        self.group.id()
+    }
+
     pub(super) fn spawn(
         settings: &Arc<Settings>,
         program: &OsStr,

@@ -1,6 +1,6 @@
 //! What every transport keeps for one connection.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::Ordering;
 
 use toolrack_mcp_wire::names::Era;
@@ -29,6 +29,7 @@ pub(crate) struct LinkState {
     pub(crate) callers: Callers,
     pub(crate) listeners: Listeners,
     pub(crate) roots: GivenRoots,
+    pub(crate) pid: OnceLock<u32>,
     pub(super) cookies: Cookies,
 }
 
@@ -43,6 +44,7 @@ impl LinkState {
             callers: Callers::default(),
             listeners: Listeners::default(),
             roots: GivenRoots::default(),
+            pid: OnceLock::new(),
             cookies: Cookies::default(),
         })
     }

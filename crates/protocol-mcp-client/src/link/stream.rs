@@ -48,6 +48,7 @@ impl StreamLink {
         let (mut child, mut stdin, stdout) = Child::spawn(settings, program, options)?;
         let link = Self::new(settings, Some(child.stderr.clone()));
         let shared = Arc::clone(&link.0);
+        let _ = child.id().map(|pid| link.state().pid.set(pid));
         tasks.spawn(async move {
             let mut reading = pin!(shared.read(stdout).fuse());
             let ending = tokio::select! {

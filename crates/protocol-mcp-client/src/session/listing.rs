@@ -1,9 +1,10 @@
-//! Reads a server's tool list, tool by tool.
+//! Reads a server's tool list, tool by tool, and its resources.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use toolrack_core::{Error, ErrorKind, Json, JsonObject, Result};
 use toolrack_mcp_wire::headers::ParamHeaders;
@@ -13,10 +14,15 @@ use super::{List, Session};
 /// The most JSON values in one tool's definition, whose schemas become trees.
 const MAX_TOOL_VALUES: usize = 100_000;
 
+const MAX_RESOURCES: usize = 100_000;
+/// Each is compared with every other server's.
+const MAX_TEMPLATES: usize = 1000;
+
 /// The message, its `result` and the list.
 const LEVELS_AROUND_A_TOOL: usize = 3;
 
 /// One tool, as its server describes it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RemoteDefinition {
     pub(crate) name: String,
     pub(crate) input_schema: Json,
@@ -24,7 +30,7 @@ pub(crate) struct RemoteDefinition {
 }
 
 /// A server's tool list.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tools {
     pub(crate) usable: Vec<RemoteDefinition>,
     /// The others that have a name, and why each cannot work.
@@ -58,6 +64,17 @@ impl Session {
         }
         *self.param_headers.write() = listing.param_headers;
         Ok(listing.tools)
+    }
+
+    /// The resources, and their templates.
+    pub(crate) async fn list_resources(
+        &self,
+        limit: Duration,
+    ) -> (Result<Vec<JsonObject>>, Result<Vec<JsonObject>>) {
+        tokio::join!(
+            self.list(List::RESOURCES, MAX_RESOURCES, limit),
+            self.list(List::TEMPLATES, MAX_TEMPLATES, limit),
+        )
     }
 
     /// Lists again after the server said that our `Mcp-Param-*` headers are wrong. Callers who

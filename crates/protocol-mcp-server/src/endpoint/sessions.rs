@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use toolrack_core::{Cancellation, Insertion, Json, LogLevel, Record, Result};
 use toolrack_http::{Identity, Quota, Share};
-use toolrack_mcp_wire::Peer;
 use toolrack_mcp_wire::names::revision;
 
 use super::relay::{Relay, letter};
@@ -30,7 +31,7 @@ use crate::view::View;
 /// How long an unused session stays in memory.
 const IDLE_LIMIT: Duration = Duration::from_secs(60 * 60);
 
-const MAX_ID_BYTES: usize = 128;
+const MAX_ID_BYTES: usize = 172;
 
 /// How many notices wait for a client's GET.
 const BACKLOG: usize = 64;
@@ -89,7 +90,9 @@ impl Sessions {
             greeted.session.peer.revision()?,
             greeted.session.abilities(),
         );
-        let terms = format!("{}.{revision}.{}", token::random(), abilities.0);
+        let name = greeted.session.client_name.lock().clone();
+        let name = URL_SAFE_NO_PAD.encode(name.as_deref().unwrap_or_default());
+        let terms = format!("{}.{revision}.{}.{name}", token::random(), abilities.0);
         let id = format!("{terms}.{}", seal(&terms, greeted.caller.as_ref()));
         let kept = self.keep(&id, &greeted.view, greeted.caller.as_ref())?;
         kept.session.id.clone()
@@ -236,11 +239,12 @@ impl Sessions {
     fn keep(&self, id: &str, view: &Arc<View>, caller: Option<&Identity>) -> Option<Arc<Kept>> {
         let parts = id.rsplit_once('.').filter(|_| id.len() <= MAX_ID_BYTES);
         let (terms, _) = parts.filter(|(terms, it)| *it == seal(terms, caller))?;
-        let [_, revision, abilities] = Vec::from_iter(terms.split('.')).try_into().ok()?;
+        let [_, revision, abilities, name] = Vec::from_iter(terms.split('.')).try_into().ok()?;
         let (revision, abilities) = (
             revision::known(revision)?,
             Abilities(abilities.parse().ok()?),
         );
+        let name = String::from_utf8(URL_SAFE_NO_PAD.decode(name).ok()?).ok()?;
         let mut all = self.kept.write();
         if let Some(kept) = all.get(id) {
             return Some(Arc::clone(kept));
@@ -260,14 +264,13 @@ impl Sessions {
             place = self.places.take(caller);
         }
         let (sender, notices) = Backlog::open(BACKLOG);
-        // The questions of two replicas must not share an id.
-        let peer = Peer::with_ids_after(fastrand::u64(..1 << 30));
-        let session = Session::new(Some(id.into()), peer, Sink::Response(Some(sender)));
+        let session = Session::lasting(id.into(), Sink::Response(Some(sender)));
         // Nobody could bring an answer to a session that is not kept.
         session.negotiate(
             revision,
             place.as_ref().map_or(Abilities::default(), |_| abilities),
         );
+        *session.client_name.lock() = (!name.is_empty()).then(|| name.into());
         let has_place = place.is_some();
         let kept = Arc::new(Kept {
             session,

@@ -1,5 +1,6 @@
 //! One client on a pair of byte streams, a message a line.
 
+mod relay;
 mod replies;
 mod stdio;
 
@@ -9,13 +10,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use toolrack_core::{Error, ErrorKind, Result, ToolSet};
 use toolrack_http::{Quota, Share};
 use toolrack_mcp_wire::names::code;
-use toolrack_mcp_wire::{Line, LineReader, Message, Outbox, Peer, RpcError};
+use toolrack_mcp_wire::{Line, LineReader, Message, Outbox, RpcError};
 
 use crate::changes::too_many;
 use crate::handler::Handler;
@@ -26,6 +28,7 @@ use crate::settings::Settings;
 use crate::sink::Sink;
 use crate::token;
 use crate::view::{Service, View};
+pub(crate) use relay::relay;
 use replies::Replies;
 pub(crate) use stdio::Stdio;
 
@@ -44,7 +47,7 @@ pub(crate) async fn serve(
     let (service, sink) = (Service::new(settings), Sink::Stream(Arc::clone(&outbox)));
     let settings = &service.settings;
     let view = View::new(&service, View::part_for(None, &tools, settings));
-    let session = Session::new(Some(token::random().into()), Peer::default(), sink.clone());
+    let session = Session::lasting(token::random().into(), sink.clone());
     let connection = Connection {
         handler: Arc::new(Handler::new(view, None, session, sink)),
         replies: Replies {
@@ -72,6 +75,14 @@ pub(crate) fn unless_client_left(outcome: io::Result<()>) -> Result<()> {
             Err(Error::from(error).context("serving MCP"))
         }
         _ => Ok(()),
+    }
+}
+
+/// What is left of a message that was too long. Of an answer, that dismisses its question.
+fn read_outline(outline: &Bytes, settings: &Settings) -> Decoded {
+    match Message::decode(outline, settings.max_depth) {
+        Ok(rest) if rest.method().is_none() || !rest.has("id") => Ok(rest),
+        rest => Err(too_large(rest.ok().and_then(|it| it.request_id()), settings)),
     }
 }
 
@@ -126,16 +137,7 @@ impl Connection {
             Line::Complete(bytes) => {
                 Incoming::decode(bytes, settings, peer.revision() == Some(WITH_BATCHES))
             }
-            Line::TooLong(outline) => {
-                Incoming::One(match Message::decode(&outline, settings.max_depth) {
-                    // What is left of an answer dismisses its question.
-                    Ok(rest) if rest.method().is_none() || !rest.has("id") => Ok(rest),
-                    rest => Err(too_large(
-                        rest.ok().and_then(|it| it.request_id()),
-                        settings,
-                    )),
-                })
-            }
+            Line::TooLong(outline) => Incoming::One(read_outline(&outline, settings)),
             Line::Endless => return,
         };
         match incoming {

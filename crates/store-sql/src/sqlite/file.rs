@@ -1,6 +1,6 @@
 //! Finding and making the file, which SQLite itself would make readable by all.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -43,16 +43,12 @@ pub(super) fn find(path: &Path, or_make: bool) -> io::Result<Found> {
 
 /// SQLite gives a journal the permissions of its database.
 fn make(path: &Path) -> io::Result<()> {
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    let mut file = OpenOptions::new();
     #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folder.mode(0o700);
-        file.mode(0o600);
-    }
+    std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     if let Some(parent) = path.parent() {
         let is_new = !fs::exists(parent)?;
-        folder.recursive(true).create(parent)?;
+        toolrack_core::file::make_private_folder(parent)?;
         // A hidden folder, such as `.toolrack`, is ours alone, and `git add .` would publish it.
         let name = parent.file_name().unwrap_or_default();
         if is_new && name.as_encoded_bytes().starts_with(b".") {

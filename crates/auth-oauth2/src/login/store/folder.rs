@@ -2,7 +2,7 @@
 //!
 //! A log-in is `KEY.json`. It is written as `KEY.next` and then renamed, under a lock on `KEY.lock`.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
-use toolrack_core::{Error, ErrorKind, Result, Secret, async_trait};
+use toolrack_core::{Error, ErrorKind, Result, Secret, async_trait, file};
 
 use super::{LOCK_TIMEOUT, TokenStore, still_locked};
 use crate::settings::invalid;
@@ -30,14 +30,8 @@ pub struct TokenFolder {
 impl TokenFolder {
     /// `toolrack/logins` in `XDG_STATE_HOME`, which by default is `~/.local/state`.
     pub fn of_user() -> Result<Self> {
-        // A relative path would lead into whatever project is at hand.
-        let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-        let usual = std::env::home_dir().map(|home| home.join(".local/state"));
-        let state = named.into_iter().chain(usual).find(|it| it.is_absolute());
         let homeless = || invalid("there is no home folder for log-ins; set XDG_STATE_HOME");
-        Ok(Self::new(
-            state.ok_or_else(homeless)?.join("toolrack/logins"),
-        ))
+        Ok(Self::new(file::state_folder().ok_or_else(homeless)?.join("logins")))
     }
 
     /// The folder at `path`, which must be for log-ins alone.
@@ -136,7 +130,7 @@ fn read(path: &Path) -> io::Result<Option<Secret>> {
 
 /// The system frees the lock when its holder ends, however that happens.
 fn try_lock(path: &Path) -> io::Result<Option<File>> {
-    make_folder(path.parent().unwrap_or(path))?;
+    file::make_private_folder(path.parent().unwrap_or(path))?;
     let lock = open(&path.with_extension("lock"))?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) => return Ok(None),
@@ -162,13 +156,6 @@ fn sync_folder(path: &Path) -> io::Result<()> {
         Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
         _ => Ok(()),
     }
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    let mut folder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(path)
 }
 
 fn open(path: &Path) -> io::Result<File> {

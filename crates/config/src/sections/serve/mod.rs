@@ -7,24 +7,26 @@ mod access;
 mod api_keys;
 mod jwt;
 mod limits;
+#[cfg(feature = "api-key")]
+mod live_keys;
 mod resource;
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use toolrack_core::Result;
 
 use self::access::Access;
 use self::api_keys::ApiKeySection;
+#[cfg(feature = "api-key")]
+pub(crate) use self::live_keys::LiveKeys;
 use self::jwt::JwtSection;
 use self::limits::{A2aLimitsSection, McpLimitsSection};
 use self::resource::ResourceSection;
 use crate::file::{Located, Source, require_feature};
-#[cfg(feature = "serve")]
-use crate::text::Expander;
-use crate::text::{MayBeZero, Setting, Text};
+use crate::text::{Expander, MayBeZero, Setting, SettingValue, Text, choice};
 
 /// Who may call the gateway, what it offers, and its limits.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -39,6 +41,10 @@ pub(crate) struct ServeSection {
     jwt: Option<Located<JwtSection>>,
     /// Be an OAuth2 protected resource. It needs `jwt`.
     oauth2: Option<Located<ResourceSection>>,
+    /// `"caller"` asks the person at the client about a call that needs approval. Default: `"operator"`.
+    ask: Option<Setting<Asked>>,
+    /// How long a call is held open while an operator decides it. Default: `0`.
+    approval_wait: Option<Setting<MayBeZero>>,
     /// Agents to offer as tools. Each needs a `model`. Default: `[]`.
     pub(crate) agents: Vec<Text>,
     /// Agents to offer over AG-UI, each at `POST /ag-ui/NAME`. Each needs a `model`. Default: `[]`.
@@ -81,7 +87,40 @@ pub(crate) struct ServeSection {
     drain_timeout: Option<Setting<Duration>>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Asked {
+    Operator,
+    Caller,
+}
+
+impl SettingValue for Asked {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match text.trim().to_lowercase().as_str() {
+            "operator" => Ok(Self::Operator),
+            "caller" => Ok(Self::Caller),
+            _ => Err(r#"expected "operator" or "caller""#),
+        }
+    }
+
+    fn schema(generator: &mut SchemaGenerator) -> Schema {
+        choice(generator, ["operator", "caller"])
+    }
+}
+
 impl ServeSection {
+    /// Whether the caller is asked, and the `approval_wait`.
+    pub(crate) async fn approving(&self, expand: &Expander) -> Result<(bool, Duration)> {
+        let wait = expand.setting(&self.approval_wait).await?;
+        let asks_caller = expand.setting(&self.ask).await? == Some(Asked::Caller);
+        Ok((asks_caller, wait.map_or(Duration::ZERO, |it| it.0)))
+    }
+
+    #[cfg(feature = "mcp-server")]
+    pub(crate) fn surely_asks_caller(&self) -> bool {
+        let written = self.ask.as_ref().and_then(|it| it.text().as_literal());
+        written.map(Asked::parse) == Some(Ok(Asked::Caller))
+    }
+
     pub(super) fn validate(&self, source: &Source) -> Result<()> {
         let check = |offset, key: &str, outcome: Result<(), String>| {
             outcome.map_err(|problem| source.error_at(offset, format!("serve.{key}: {problem}")))
@@ -172,26 +211,31 @@ impl ServeSection {
 
 #[cfg(feature = "serve")]
 impl ServeSection {
-    #[cfg_attr(not(feature = "api-key"), allow(unused_mut, unused_variables))]
+    /// `fallback` is the agent of a key that names none.
+    #[cfg(feature = "api-key")]
+    pub(crate) async fn api_keys(&self, fallback: &str, expand: &Expander) -> Result<Option<LiveKeys>> {
+        let Some(Located { offset, value }) = &self.api_keys else {
+            return Ok(None);
+        };
+        let placed = |error: toolrack_core::Error| error.context(expand.source.place(*offset));
+        let mut keys = Vec::new();
+        for key in value {
+            keys.push(key.build(fallback, expand).await?);
+        }
+        let mut keys = toolrack_auth_api_key::ApiKeys::new(keys).map_err(placed)?;
+        if let Some(name) = expand.optional(&self.api_key_header).await? {
+            keys = keys.header(&name).map_err(placed)?;
+        }
+        Ok(Some(LiveKeys::new(keys)))
+    }
+
+    /// Adds the strategy for tokens to `auth`, which has that for keys.
+    #[cfg_attr(not(feature = "jwt"), allow(unused_mut, unused_variables))]
     pub(crate) async fn auth(
         &self,
-        fallback: &str,
+        mut auth: toolrack_http::Auth,
         expand: &Expander,
     ) -> Result<Option<toolrack_http::Auth>> {
-        let mut auth = toolrack_http::Auth::new();
-        #[cfg(feature = "api-key")]
-        if let Some(Located { offset, value }) = &self.api_keys {
-            let placed = |error: toolrack_core::Error| error.context(expand.source.place(*offset));
-            let mut keys = Vec::new();
-            for key in value {
-                keys.push(key.build(fallback, expand).await?);
-            }
-            let mut keys = toolrack_auth_api_key::ApiKeys::new(keys).map_err(placed)?;
-            if let Some(name) = expand.optional(&self.api_key_header).await? {
-                keys = keys.header(&name).map_err(placed)?;
-            }
-            auth = auth.strategy(keys);
-        }
         #[cfg(feature = "jwt")]
         if let Some(jwt) = &self.jwt {
             let jwt = jwt.value.build(jwt.offset, expand).await?;

@@ -14,7 +14,7 @@ use wildmatch::WildMatch;
 
 use self::hints::{Reach, Role};
 use super::Decision;
-use crate::{Origin, ToolDefinition, Verdict};
+use crate::{ToolDefinition, Verdict};
 
 /// Up to this many names are looked for on the caller's thread, which is faster than waking another.
 const LOOKUPS_ON_THE_SPOT: usize = 16;
@@ -89,14 +89,6 @@ impl ProtectedFiles {
 
     /// The strings that have to be followed, or as an `Err` the decision, if that needs none to be.
     fn sift(&self, tool: &ToolDefinition, arguments: &Value) -> Result<Option<Suspects>, Decision> {
-        // The calls that an agent makes in turn are judged on their own.
-        let is_run = matches!(
-            tool.origin(),
-            Some(Origin::Agent | Origin::Task | Origin::Core)
-        );
-        if tool.is_read_only() || is_run {
-            return Ok(None);
-        }
         let mut paths = Vec::new();
         self.gather(arguments, Role::Other, &mut paths)?;
         paths.sort_unstable();

@@ -14,6 +14,11 @@ pub(crate) fn command(options: &Options) -> String {
     }
 }
 
+pub(crate) fn to_reload(options: &Options) -> String {
+    let toolrack = command(options);
+    format!("the config or its lock file has changed; `{toolrack} reload` applies all of that")
+}
+
 pub(crate) fn after(error: &Error, options: &Options) -> Option<String> {
     let toolrack = command(options);
     match (error.kind(), &options.command) {

@@ -9,6 +9,8 @@ mod arguments;
 #[cfg(feature = "login")]
 mod browser;
 mod commands;
+#[cfg(unix)]
+mod control;
 mod exit;
 mod jsonc;
 mod logging;
@@ -17,6 +19,7 @@ mod options;
 mod parameters;
 mod render;
 mod saving;
+mod setup;
 mod signals;
 mod terminal;
 mod traces;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use clap_complete::Shell;
 use toolrack_formats::Vendor;
 use toolrack_protocol_mcp_client::Protocol;
@@ -18,6 +18,7 @@ use toolrack_protocol_mcp_client::Protocol;
     max_term_width = 100,
     after_help = "\
 Examples:
+  toolrack init && toolrack install vscode
   toolrack -c .vscode/mcp.json list
   toolrack list -- npx -y @modelcontextprotocol/server-everything
   toolrack call files__read_text_file path=notes.txt
@@ -56,6 +57,26 @@ pub(crate) struct Options {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    /// Write a toolrack.toml and its lock file, from the servers that your editors have
+    #[command(after_help = "\
+Examples:
+  toolrack init
+  toolrack init .vscode/mcp.json ~/.codex/config.toml")]
+    Init(Init),
+
+    /// Put toolrack into an editor's file, in place of the servers that now go through it
+    #[command(after_help = "\
+Examples:
+  toolrack install vscode
+  toolrack install codex --user --dry-run")]
+    Install(Install),
+
+    /// Take toolrack out of an editor's file, and put its servers back
+    #[command(after_help = "\
+Examples:
+  toolrack uninstall vscode")]
+    Uninstall(EditorChoice),
+
     /// Show the tools that the agent may call
     #[command(after_help = "\
 Examples:
@@ -118,8 +139,29 @@ Examples:
     #[command(after_help = "\
 Examples:
   toolrack serve
+  toolrack serve --shared
   toolrack serve --agent researcher --http 127.0.0.1:8080")]
     Serve(Serve),
+
+    /// Show the running gateways of the config, and their servers
+    #[command(after_help = "\
+Examples:
+  toolrack status")]
+    Status,
+
+    /// Apply the config and its lock file to the gateways that run them
+    #[command(after_help = "\
+Examples:
+  toolrack lock && toolrack reload")]
+    Reload,
+
+    /// Show the calls in the audit trail, as a table
+    #[command(after_help = "\
+Examples:
+  toolrack audit --since 1h
+  toolrack audit --tool 'files__write_*' --outcome OK
+  toolrack audit --follow")]
+    Audit(Audit),
 
     /// Give the verdict for a call, and the rule that decides it, without making the call
     #[command(after_help = "\
@@ -137,13 +179,13 @@ Examples:
   toolrack lock --check")]
     Lock(Lock),
 
-    /// List, approve or deny the calls that wait for approval
+    /// List, watch, approve or deny the calls that wait for approval
     #[command(
         subcommand,
         after_help = "\
 Examples:
-  toolrack approvals list
-  toolrack approvals approve 5f0c2a9e41d7b3861c44e09a"
+  toolrack approvals watch
+  toolrack approvals approve 5f0c"
     )]
     Approvals(ApprovalsCommand),
 
@@ -253,7 +295,14 @@ impl Command {
     pub(crate) fn needs_file(&self) -> bool {
         matches!(
             self,
-            Self::Lock(_) | Self::Approvals(_) | Self::Run(_) | Self::Resume(_)
+            Self::Lock(_)
+                | Self::Approvals(_)
+                | Self::Run(_)
+                | Self::Resume(_)
+                | Self::Install(_)
+                | Self::Reload
+                | Self::Audit(_)
+                | Self::Serve(Serve { shared: true, .. })
         )
     }
 }
@@ -423,6 +472,18 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "ADDR")]
     pub(crate) http: Option<String>,
 
+    /// Join the one background process of this config, so that each server runs once
+    #[arg(long, conflicts_with = "http")]
+    pub(crate) shared: bool,
+
+    /// Be that process, behind this socket
+    #[arg(long, hide = true)]
+    pub(crate) background: Option<PathBuf>,
+
+    /// Start it as an orphan
+    #[arg(long, hide = true, requires = "background")]
+    pub(crate) detach: bool,
+
     #[command(flatten)]
     program: Program,
 }
@@ -460,19 +521,88 @@ pub(crate) enum ApprovalsCommand {
     #[command(after_help = "Examples:\n  toolrack approvals list --json")]
     List,
 
+    /// Show each call as it comes, and take one key for it
+    #[command(after_help = "Examples:\n  toolrack approvals watch")]
+    Watch,
+
     /// Let the call run once, when it is made again or its run is resumed
     #[command(after_help = "Examples:\n  toolrack approvals approve 5f0c2a9e41d7b3861c44e09a")]
     Approve {
-        /// The approval, as `approvals list` names it
+        /// The approval's id, or a start that only it has
         id: String,
     },
 
     /// Refuse the call until the approval expires
     #[command(after_help = "Examples:\n  toolrack approvals deny 5f0c2a9e41d7b3861c44e09a")]
     Deny {
-        /// The approval, as `approvals list` names it
+        /// The approval's id, or a start that only it has
         id: String,
     },
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Init {
+    /// Editors' lists of servers [default: those in this project, after a question]
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) files: Vec<PathBuf>,
+
+    /// Start the servers of the files that are found, unasked
+    #[arg(short, long)]
+    pub(crate) yes: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Install {
+    #[command(flatten)]
+    pub(crate) choice: EditorChoice,
+
+    /// Show the change, and write nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct EditorChoice {
+    /// Whose file it is
+    pub(crate) editor: Editor,
+
+    /// Change your own file, for every project, in place of this project's
+    #[arg(long)]
+    pub(crate) user: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Editor {
+    Vscode,
+    Cursor,
+    ClaudeCode,
+    ClaudeDesktop,
+    Codex,
+    Gemini,
+    Zed,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Audit {
+    /// Only the tools that this selector matches, such as 'files__*'
+    #[arg(long, value_name = "SELECTOR")]
+    pub(crate) tool: Option<String>,
+
+    /// Only the calls of this caller, or of the client with this name
+    #[arg(long, value_name = "NAME")]
+    pub(crate) caller: Option<String>,
+
+    /// Only those that ended so, such as OK or PERMISSION_DENIED
+    #[arg(long, value_name = "CODE")]
+    pub(crate) outcome: Option<String>,
+
+    /// Only those that began this long ago or less, such as 30m or 7d
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) since: Option<Duration>,
+
+    /// Go on showing calls as they come
+    #[arg(short, long)]
+    pub(crate) follow: bool,
 }
 
 #[derive(Debug, Args)]

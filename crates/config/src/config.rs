@@ -1,7 +1,7 @@
 //! A loaded file. Other modules add the methods that use it.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolrack_core::{Result, Store};
@@ -123,12 +123,35 @@ impl Config {
     /// ```
     #[cfg(feature = "mcp-server")]
     pub fn limit_mcp_server<S>(&self, server: McpServer<S>) -> McpServer<S> {
-        self.document.serve.mcp_limits.apply(server.approving(self.approving.clone()))
+        self.document
+            .serve
+            .mcp_limits
+            .apply(server.approving(self.approving.clone()))
     }
 
     /// Whether `[serve]` asks callers for a credential. That holds over HTTP only.
     pub fn authenticates_callers(&self) -> bool {
         self.document.serve.has_auth()
+    }
+
+    /// The file of `[audit]`, if there is that table.
+    pub async fn audit_file(&self) -> Result<Option<PathBuf>> {
+        match &self.document.audit {
+            Some(audit) => audit.path(&self.expander).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The other clients' files that its servers come from.
+    pub async fn imported_files(&self) -> Result<Vec<PathBuf>> {
+        let own = self
+            .imports
+            .is_loaded()
+            .then(|| self.expander.source.path());
+        Ok(own
+            .into_iter()
+            .chain(self.imported().await?.lists.clone())
+            .collect())
     }
 
     pub(crate) fn written(&self, path: &[&str]) -> Option<&toml::Value> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 use toolrack_core::Result;
-use toolrack_protocol_mcp_client::{Transport, clean_name};
 use toolrack_protocol_mcp_client::import::{Entry, ServerList};
+use toolrack_protocol_mcp_client::{Transport, clean_name};
 
 use crate::file::{Source, in_time, invalid, read_text, suggestion};
 use crate::sections::{Document, NO_SOURCE};
@@ -26,7 +26,8 @@ pub(crate) struct Imported {
     pub(crate) entries: BTreeMap<String, Entry>,
     pub(crate) disabled: Vec<String>,
     /// The files under `import`, and those that restrict their servers.
-    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) lists: Vec<PathBuf>,
+    pub(crate) rule_files: Vec<PathBuf>,
 }
 
 impl Imports {
@@ -35,6 +36,10 @@ impl Imports {
             loaded: Some(list),
             read: Arc::default(),
         }
+    }
+
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.loaded.is_some()
     }
 
     pub(crate) fn unread(self) -> Self {
@@ -59,7 +64,7 @@ impl Imports {
                     source.error_at(text.offset, problem)
                 })?;
                 lists.push(list?);
-                imported.paths.push(path);
+                imported.lists.push(path);
             }
             for list in &lists {
                 imported.add(list, &lists, document, &expand.source)?;
@@ -73,13 +78,19 @@ impl Imports {
 
 impl Imported {
     fn check_adjustments(&self, document: &Document, source: &Source) -> Result<()> {
-        for (key, section) in document.servers.iter().filter(|it| it.1.value.is_adjustment()) {
+        for (key, section) in document
+            .servers
+            .iter()
+            .filter(|it| it.1.value.is_adjustment())
+        {
             let name = clean_name(key);
             let fit = match self.entries.get(&name).map(Entry::transport) {
                 Some(Some(transport)) => section.value.check_fit(transport == Transport::Stdio),
                 None if !self.disabled.contains(&name) => {
                     let hint = suggestion(&name, self.entries.keys().map(String::as_str));
-                    Err(format!("{NO_SOURCE}, since no imported server has this name{hint}"))
+                    Err(format!(
+                        "{NO_SOURCE}, since no imported server has this name{hint}"
+                    ))
                 }
                 _ => Ok(()),
             };
@@ -137,7 +148,7 @@ impl Imported {
                 .entry(name.to_owned())
                 .or_insert_with(|| entry.clone());
         }
-        self.paths.extend_from_slice(list.rule_files());
+        self.rule_files.extend_from_slice(list.rule_files());
         self.disabled.extend_from_slice(list.disabled());
         Ok(())
     }

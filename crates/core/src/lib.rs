@@ -84,7 +84,9 @@ pub use run::{
     Answer, Answerer, Backoff, BeforeRun, CallContext, Cancellation, Hook, LogLevel, Notice,
     OnError, Progress, Question, QuestionKind, Redact, Run, RunSpec,
 };
-pub use runtime::{Agent, AgentView, Handle, Plugin, PluginConfig, Runtime, RuntimeBuilder, Setup, Update};
+pub use runtime::{
+    Agent, AgentView, Handle, Plugin, PluginConfig, Runtime, RuntimeBuilder, Setup, Update,
+};
 pub use schema::Schema;
 pub use secret::Secret;
 pub use skill::{Skill, SkillListing, SkillSource};

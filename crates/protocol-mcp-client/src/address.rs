@@ -8,11 +8,11 @@ use serde_json::json;
 use toolrack_core::Secret;
 
 use crate::connection::ListFile;
-use crate::{Offer, Server, Start};
 use crate::digest::hex_digest;
 use crate::offer::Roots;
 use crate::secrets::{public, without_secrets};
 use crate::server::Source;
+use crate::{Offer, Server, Start};
 
 impl Server {
     /// A digest of the URL and headers, or of the command, arguments, variables and folder. What is
@@ -82,7 +82,12 @@ impl Server {
             (source, &self.common, &self.filter, &self.roots),
             (&process.args, exposed(&process.env), &process.pass_env),
             (process.inherit_env, &process.cwd),
-            (exposed(&http.headers), signers, &http.ca_certificate, endpoint),
+            (
+                exposed(&http.headers),
+                signers,
+                &http.ca_certificate,
+                endpoint,
+            ),
         );
         Some(hex_digest(format!("{all:?}")))
     }

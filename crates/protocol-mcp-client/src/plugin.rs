@@ -76,7 +76,11 @@ impl McpClient {
         check_distinct(&self.servers)?;
         let checked: Result<_> = self.servers.drain(..).map(Server::check).collect();
         let inline = std::mem::take(&mut self.inline_servers);
-        Ok((checked?, inline, self.optional_wait.unwrap_or(OPTIONAL_WAIT)))
+        Ok((
+            checked?,
+            inline,
+            self.optional_wait.unwrap_or(OPTIONAL_WAIT),
+        ))
     }
 }
 

@@ -38,7 +38,9 @@ impl Connections {
         let (mut next, mut fresh, mut feeds) = (Vec::new(), Vec::new(), Feeds::new());
         for settings in servers {
             let (name, old) = (settings.name.clone(), self.entry(&settings.name));
-            let list = old.as_ref().map_or(&mut changes.added, |_| &mut changes.changed);
+            let list = old
+                .as_ref()
+                .map_or(&mut changes.added, |_| &mut changes.changed);
             let (connection, feed) = old.filter(|it| it.0.serves(&settings)).unwrap_or_else(|| {
                 let connection = Connection::start(settings, Some(runtime.clone()));
                 let feed = ToolFeed::of_server(&name);
@@ -98,5 +100,9 @@ pub(crate) async fn relist_doubtful(runtime: &Handle, connections: Vec<Connectio
             || agents.any(|agent| runtime.check_feed(&agent, &feed).is_err())
     };
     let idle = connections.iter().filter(|it| it.is_idle());
-    join_all(idle.filter(|it| is_doubtful(it.feed())).map(Connection::wake)).await;
+    join_all(
+        idle.filter(|it| is_doubtful(it.feed()))
+            .map(Connection::wake),
+    )
+    .await;
 }

@@ -306,7 +306,11 @@ impl Server {
     /// Takes only the tools that match, by the server's own names, in which `*` is any text.
     pub fn include(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let patterns = patterns.into_iter().map(Into::into);
-        self.filter.own().include.get_or_insert_default().extend(patterns);
+        self.filter
+            .own()
+            .include
+            .get_or_insert_default()
+            .extend(patterns);
         self
     }
 
@@ -325,7 +329,8 @@ impl Server {
     /// Makes every tool need approval but those that match, by the server's own names.
     pub fn ask_except(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let patterns = patterns.into_iter().map(Into::into);
-        self.filter.own()
+        self.filter
+            .own()
             .ask_except
             .get_or_insert_default()
             .extend(patterns);

@@ -23,7 +23,10 @@ const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 const CHOICES: [(&str, &str); 3] = [
     ("no", "No"),
     ("once", "Yes, once"),
-    ("connection", "Yes, this tool for the rest of this connection"),
+    (
+        "connection",
+        "Yes, this tool for the rest of this connection",
+    ),
 ];
 
 /// Who is [asked](crate::McpServer::ask) about a call that needs approval.
@@ -141,8 +144,16 @@ fn question(request: &ApprovalRequest, rule: &str, may_grant: bool) -> Question 
     let rule = rule.replace(text::is_invisible, " ");
     let mut message = String::from("toolrack asks before it runs this call:\n\n");
     // Indented, it stays text for a client that reads Markdown.
-    let details = format!("{name}\n({rule})\n\n{}", text::readable(request.arguments()));
-    message.extend(details.trim_end().lines().flat_map(|line| ["    ", line, "\n"]));
+    let details = format!(
+        "{name}\n({rule})\n\n{}",
+        text::readable(request.arguments())
+    );
+    message.extend(
+        details
+            .trim_end()
+            .lines()
+            .flat_map(|line| ["    ", line, "\n"]),
+    );
     let choices = CHOICES.into_iter().take(2 + usize::from(may_grant));
     let (values, titles): (Vec<_>, Vec<_>) = choices.unzip();
     let choice = json!({"type": "string", "title": "Run it?", "enum": values, "enumNames": titles});

@@ -1,14 +1,29 @@
 //! One module for each command, and what they start from.
 
+/// Awaits what needs Unix sockets.
+macro_rules! on_unix {
+    ($command:expr) => {
+        cfg_select! {
+            unix => { $command.await }
+            _ => { Err(Error::new(ErrorKind::InvalidConfig, "this needs Unix sockets")) }
+        }
+    };
+}
+
 #[cfg(feature = "agentxchain")]
 mod agentxchain;
 #[cfg(feature = "store")]
 mod approvals;
+mod audit;
 mod call;
 mod check;
 mod editors;
 mod explain;
+#[cfg(unix)]
+mod gateways;
 mod import;
+mod init;
+mod install;
 mod list;
 mod lock;
 #[cfg(feature = "login")]
@@ -77,10 +92,22 @@ pub(crate) async fn run(
         Command::Check(_) => check::run(configured().await?).await,
         Command::Explain(request) => explain::run(configured().await?, request).await,
         Command::Lock(lock) => lock::run(configured().await?, lock).await,
+        #[cfg(unix)]
+        Command::Serve(serve) if serve.detach => crate::control::shared::detach(),
+        #[cfg(unix)]
+        Command::Serve(serve) if let Some(socket) = &serve.background => {
+            serve::shared::host(socket, configured()).await
+        }
         Command::Serve(serve) => {
             loops::refuse(options)?;
             serve::run(configured().await?, serve).await
         }
+        Command::Init(init) => init::run(bare()?, init).await,
+        Command::Install(install) => install::install(configured().await?, install).await,
+        Command::Uninstall(choice) => install::uninstall(bare()?, choice).await,
+        Command::Status => on_unix!(gateways::status(bare()?)),
+        Command::Reload => on_unix!(gateways::reload(bare()?)),
+        Command::Audit(audit) => audit::run(configured().await?, audit).await,
         Command::Import(import) => import::run(bare()?, import).await,
         Command::Completions { shell } => editors::completions(bare()?, *shell).await,
         Command::Schema => editors::schema(bare()?).await,
@@ -123,6 +150,10 @@ fn lone_server(options: &Options) -> Result<Option<Server>> {
     Ok(Some(server.protocol(options.protocol.unwrap_or_default())))
 }
 
+fn config_path(options: &Options) -> &Path {
+    options.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE))
+}
+
 async fn load(options: &Options) -> Result<Config> {
     let file = options.config.clone();
     if file.is_none() && matches!(Path::new(DEFAULT_FILE).try_exists(), Ok(false)) {
@@ -132,7 +163,9 @@ async fn load(options: &Options) -> Result<Config> {
             message += ", or one server with `--url URL` or a trailing `-- COMMAND`";
         }
         if let Some(found) = CLIENT_FILES.iter().find(|file| Path::new(file).is_file()) {
-            message += &format!(". If you trust the commands in {found}, add `-c {found}`");
+            message += &format!(
+                ". If you trust the commands in {found}, add `-c {found}`, or run `toolrack init`"
+            );
         }
         return Err(Error::new(ErrorKind::InvalidConfig, message));
     }
@@ -199,6 +232,13 @@ impl<'a> Invocation<'a> {
 
     fn agent(&self) -> &str {
         self.options.agent.as_deref().unwrap_or(DEFAULT_AGENT)
+    }
+
+    fn file(&self) -> Result<&'a Path> {
+        let none = || Error::new(ErrorKind::InvalidConfig, "this needs a config file");
+        (!self.has_lone_server)
+            .then(|| config_path(self.options))
+            .ok_or_else(none)
     }
 
     async fn plan(&self, scope: &Scope) -> Result<Plan> {

@@ -45,6 +45,8 @@ pub(super) async fn start(invocation: &Invocation<'_>, options: &Run) -> Result<
 }
 
 pub(super) async fn resume(invocation: &Invocation<'_>, Resume { id }: &Resume) -> Result<()> {
+    let completing = async { invocation.config.approvals().await?.complete_id(id).await };
+    let id = &unless_stopped(invocation.stop, completing).await?;
     let run = unless_stopped(invocation.stop, invocation.config.suspended_run(id)).await?;
     follow(invocation, run.agent(), |runtime, context| {
         runtime.resume(id).context(context).stream()

@@ -66,6 +66,27 @@ pub(crate) fn checks(
     servers.iter().map(server).chain(tables).collect()
 }
 
+/// What `init` made of each server.
+pub(crate) fn starter_policy(servers: &[ServerCheck], screen: Screen) -> String {
+    let longest = servers.iter().map(|it| it.name().len()).max().unwrap_or(0);
+    let server = |check: &ServerCheck| match check.outcome() {
+        Ok(status) => {
+            let (all, unasked) = (status.tool_count(), check.read_only_tools().len());
+            let name = screen.paint(STRONG, &format!("{:longest$}", check.name()));
+            let tools = count(all, "tool");
+            passed(
+                screen,
+                &format!("{name}  {tools}: {unasked} allowed, {} ask", all - unasked),
+            )
+        }
+        Err(error) => {
+            let advice = advice::for_server(error, check.transport());
+            failed(screen, &screen.paint(STRONG, check.name()), error, advice)
+        }
+    };
+    servers.iter().map(server).collect()
+}
+
 /// What callers do not get of a server, each with its label.
 fn notes(check: &ServerCheck) -> impl Iterator<Item = (&'static str, String)> {
     let withheld = check.withheld().iter().map(|it| ("withheld:", it.clone()));

@@ -1,17 +1,10 @@
 //! How tools differ from the lock file.
 
-use std::time::Duration;
-
-use anstyle::{AnsiColor, Style};
-use similar::TextDiff;
 use toolrack_core::LockChange;
 
 use super::count;
-use crate::terminal::{CAUTION, FAINT, GOOD, STRONG, Screen, escape_json, escape_line};
-
-/// Past this, a diff is still right but may be longer than it need be.
-const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
-const REMOVED: Style = AnsiColor::Red.on_default();
+use super::diff::{REMOVED, painted_diff, unified};
+use crate::terminal::{CAUTION, GOOD, STRONG, Screen, escape_line};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change {
@@ -58,10 +51,7 @@ pub(crate) fn count_locked<'a>(names: impl Iterator<Item = &'a str>) -> String {
 /// A unified diff of one tool's definition.
 pub(crate) fn diff(change: &LockChange) -> String {
     let (before, after) = (change.before(), change.after());
-    let lines = TextDiff::configure()
-        .timeout(DIFF_TIMEOUT)
-        .diff_lines(before.unwrap_or_default(), after.unwrap_or_default());
-    lines.unified_diff().to_string()
+    unified(before.unwrap_or_default(), after.unwrap_or_default(), 3)
 }
 
 /// A line for each tool, and the diff of each that changed. `in_full` adds those of the others.
@@ -80,18 +70,8 @@ pub(crate) fn lock_changes(changes: &[LockChange], in_full: bool, screen: Screen
             screen.paint(STRONG, &escape_line(change.tool())),
         );
         if in_full || kind == Change::Changed {
-            text.extend(diff(change).lines().map(|line| diff_line(line, screen)));
+            text += &painted_diff(&diff(change), screen);
         }
     }
     text
-}
-
-fn diff_line(line: &str, screen: Screen) -> String {
-    let style = match line.chars().next() {
-        Some('+') => GOOD,
-        Some('-') => REMOVED,
-        Some('@') => FAINT,
-        _ => Style::new(),
-    };
-    screen.paint(style, &escape_json(line)) + "\n"
 }

@@ -1,9 +1,13 @@
 //! Text for people. Whatever came from a server is escaped here.
 
 mod approvals;
+mod audit;
 mod checks;
 #[cfg(feature = "agentxchain")]
 mod connectors;
+mod diff;
+#[cfg(unix)]
+mod gateways;
 mod lock;
 mod output;
 mod resources;
@@ -14,10 +18,14 @@ mod tools;
 mod transcript;
 mod verdict;
 
-pub(crate) use approvals::approvals;
-pub(crate) use checks::checks;
+pub(crate) use approvals::{approval, approvals, arguments};
+pub(crate) use audit::{AuditLine, AuditTable};
+pub(crate) use checks::{checks, starter_policy};
 #[cfg(feature = "agentxchain")]
 pub(crate) use connectors::runtime_checks;
+pub(crate) use diff::{file_diff, painted_diff};
+#[cfg(unix)]
+pub(crate) use gateways::{gateway, reloaded};
 pub(crate) use lock::{Change, count_locked, diff, lock_changes};
 pub(crate) use output::{messages, output};
 pub(crate) use resources::resources;

@@ -3,6 +3,7 @@
 mod activity;
 mod escape;
 mod form;
+mod keys;
 pub(crate) mod log_queue;
 mod prompt;
 
@@ -15,6 +16,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) use activity::Activity;
 pub(crate) use escape::{escape_json, escape_line, escape_text};
+pub(crate) use keys::{InputMode, Keys};
 pub(crate) use prompt::{Prompt, Turn, Yes, user};
 
 pub(crate) const STRONG: Style = Style::new().bold();

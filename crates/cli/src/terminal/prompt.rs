@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Mutex, MutexGuard};
 use toolrack_core::{Approval, ApprovalRequest, Approver, Result, async_trait};
 
-use super::{CAUTION, STRONG, Screen, escape_json, escape_line, on_own_thread, write_stderr};
+use super::{CAUTION, STRONG, Screen, escape_line, on_own_thread, write_stderr};
 
 const MAX_ANSWER_BYTES: u64 = 16 << 10;
 
@@ -100,7 +100,7 @@ impl Turn {
         Ok(Some(line).filter(|line| !line.is_empty()))
     }
 
-    pub(super) async fn confirm(&mut self, words: &str) -> Result<bool> {
+    pub(crate) async fn confirm(&mut self, words: &str) -> Result<bool> {
         let line = self.read(words).await?.unwrap_or_default();
         Ok(matches!(&*line.trim().to_lowercase(), "y" | "yes"))
     }
@@ -124,7 +124,7 @@ impl Approver for Prompt {
             "{} needs approval ({})\n  {}\n",
             Screen::stderr().paint(STRONG, &escape_line(request.definition().name())),
             escape_line(request.rule()),
-            escape_json(request.arguments().as_str()),
+            crate::render::arguments(request.arguments(), "  "),
         ));
         let is_approved = turn.confirm("Run it? [y/N]").await?;
         IS_UNANSWERED.store(false, Ordering::Relaxed);

@@ -49,7 +49,12 @@ impl Source {
             text => text.into(),
         };
         let tree = OnceLock::new();
-        Ok(Self { name, folder, text, tree })
+        Ok(Self {
+            name,
+            folder,
+            text,
+            tree,
+        })
     }
 
     /// Brackets and dotted keys together can nest some 6,400 levels before the parser objects, and
@@ -77,7 +82,8 @@ impl Source {
     /// file. That must have been [parsed](Self::parse), which bounds its depth.
     pub(crate) fn written(&self, path: &[&str]) -> Option<&toml::Value> {
         let root = self.tree.get_or_init(|| self.parse().ok());
-        path.iter().try_fold(root.as_ref()?, |value, key| value.get(key))
+        path.iter()
+            .try_fold(root.as_ref()?, |value, key| value.get(key))
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -90,8 +90,12 @@ impl Plan {
     /// are logged as warnings.
     pub async fn check(mut self) -> Result<Vec<ServerCheck>> {
         let inline = Vec::from_iter(self.servers.iter().map(|server| server.inline));
-        let (mut report, connections) =
-            attempt_all(std::mem::take(&mut self.servers), self.lock.as_ref(), &self.cancellation).await;
+        let (mut report, connections) = attempt_all(
+            std::mem::take(&mut self.servers),
+            self.lock.as_ref(),
+            &self.cancellation,
+        )
+        .await;
 
         let stand_in = StandIn {
             feeds: connections
@@ -146,7 +150,9 @@ async fn attempt(
             Some((name.to_owned(), format!("by the gateway, since {why}")))
         }));
         let unasked = tools.iter().filter(|tool| tool.verdict() == Verdict::Allow);
-        let harmless = unasked.map(|tool| tool.definition()).filter(|it| it.is_read_only());
+        let harmless = unasked
+            .map(|tool| tool.definition())
+            .filter(|it| it.is_read_only());
         read_only.extend(harmless.filter_map(|it| it.original_name().map(String::from)));
         offered.add_feed(&open.feed());
         Ok(open.status())

@@ -46,7 +46,11 @@ impl Config {
         let plan = self.plan_job(&Job::Http(agent.to_owned())).await?;
         let auth = toolrack_http::Auth::new();
         #[cfg(feature = "api-key")]
-        let auth = plan.api_keys.iter().cloned().fold(auth, toolrack_http::Auth::strategy);
+        let auth = plan
+            .api_keys
+            .iter()
+            .cloned()
+            .fold(auth, toolrack_http::Auth::strategy);
         let auth = serve.auth(auth, expand).await?;
         let plan = super::routes::add(plan, self).await?;
         // The host and its auth come in one step, so that no program can forget the auth.
@@ -111,7 +115,9 @@ impl Config {
             false => expand.source.path(),
         };
         let file = shell_word(&file.to_string_lossy());
-        plan.builder = plan.builder.approve_command(format!("toolrack -c {file} approvals approve"));
+        plan.builder = plan
+            .builder
+            .approve_command(format!("toolrack -c {file} approvals approve"));
         Ok(plan)
     }
 

@@ -131,7 +131,13 @@ async fn set_up(
     let section = sections.find(|(key, _)| !is_inline && clean_name(key) == name);
     let section = section.map(|(_, section)| &section.value);
     let is_imported = section.is_none_or(ServerSection::is_adjustment);
-    if let Some(entry) = config.imported().await?.entries.get(name).filter(|_| is_imported) {
+    if let Some(entry) = config
+        .imported()
+        .await?
+        .entries
+        .get(name)
+        .filter(|_| is_imported)
+    {
         let settings = imports::with_variables(entry, expand, |it, lookup| it.login_with(lookup));
         match settings.await {
             Ok(settings) => builder = settings.into_iter().fold(builder, with_setting),

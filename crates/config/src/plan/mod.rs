@@ -19,7 +19,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::{OptionFuture, join_all};
-use toolrack_core::{Agent, AuditFile, Cancellation, Error, ErrorKind, Lock, Permissions, Result, Runtime, RuntimeBuilder};
+use toolrack_core::{
+    Agent, AuditFile, Cancellation, Error, ErrorKind, Lock, Permissions, Result, Runtime,
+    RuntimeBuilder,
+};
 use toolrack_protocol_mcp_client::{Connection, McpClient, Server, State, Transport};
 
 pub use check::ServerCheck;
@@ -151,12 +154,20 @@ impl Plan {
             () = self.cancellation.cancelled() => return Err(cancelled()),
         };
         self.set_approving();
-        let first_attempts = self.waits_for_optional.then(|| FirstAttempts(connections.clone()));
+        let first_attempts = self
+            .waits_for_optional
+            .then(|| FirstAttempts(connections.clone()));
         let (builder, added_permissions) = self.take_builder(|builder| {
             let mut builder = builder.plugin(client);
-            builder = first_attempts.into_iter().fold(builder, RuntimeBuilder::plugin);
+            builder = first_attempts
+                .into_iter()
+                .fold(builder, RuntimeBuilder::plugin);
             builder = audit.into_iter().fold(builder, RuntimeBuilder::audit);
-            loaded.lock.iter().cloned().fold(builder, RuntimeBuilder::lock)
+            loaded
+                .lock
+                .iter()
+                .cloned()
+                .fold(builder, RuntimeBuilder::lock)
         });
         let builder = builder.extension(Running {
             job: self.job,
@@ -192,9 +203,18 @@ impl Plan {
         own: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
     ) -> (RuntimeBuilder, Permissions) {
         let mut builder = own(take(&mut self.builder));
-        builder = self.agents.drain(..).fold(builder, |it, (_, agent)| it.agent(agent));
-        builder = self.protected.drain(..).fold(builder, RuntimeBuilder::protect);
-        builder = self.additions.drain(..).fold(builder, |builder, add| add(builder));
+        builder = self
+            .agents
+            .drain(..)
+            .fold(builder, |it, (_, agent)| it.agent(agent));
+        builder = self
+            .protected
+            .drain(..)
+            .fold(builder, RuntimeBuilder::protect);
+        builder = self
+            .additions
+            .drain(..)
+            .fold(builder, |builder, add| add(builder));
         let added = builder.take_permissions();
         let builder = builder.permissions(take(&mut self.permissions));
         (builder.permissions(added.clone()), added)
@@ -223,9 +243,18 @@ impl Plan {
 
     /// Planning makes no file, so this comes later.
     pub(crate) fn open_audit(&self) -> impl Future<Output = Result<Option<AuditFile>>> + use<> {
-        let section = self.config.document.audit.clone().filter(|_| self.has_audit);
+        let section = self
+            .config
+            .document
+            .audit
+            .clone()
+            .filter(|_| self.has_audit);
         let expand = self.config.expander.clone();
-        async move { OptionFuture::from(section.as_ref().map(|it| it.open(&expand))).await.transpose() }
+        async move {
+            OptionFuture::from(section.as_ref().map(|it| it.open(&expand)))
+                .await
+                .transpose()
+        }
     }
 
     pub(crate) fn set_approving(&self) {

@@ -164,7 +164,8 @@ pub(super) async fn declared_servers(config: &Config) -> Result<Vec<String>> {
 
 /// The files that hold the policy, and the audit file, even for a job that does not open it.
 async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
-    let (source, mut files) = (&config.expander.source, imported.paths.clone());
+    let (source, mut files) = (&config.expander.source, imported.lists.clone());
+    files.extend_from_slice(&imported.rule_files);
     if config.has_file {
         let default = source.folder().join("toolrack.toml");
         files.extend([source.path(), default, LockFile::beside(source).path]);
@@ -222,14 +223,24 @@ impl Planner<'_> {
             .servers
             .iter()
             .map(|server| server.name().to_owned());
-        let own = self.known.keys().filter(|name| self.own_section(name).is_some());
+        let own = self
+            .known
+            .keys()
+            .filter(|name| self.own_section(name).is_some());
         let named = own.chain(self.imported.entries.keys());
         named.cloned().chain(added).collect()
     }
 
     /// The table of the server `name`, which may only adjust an imported one.
     fn section(&self, name: &str) -> Option<&ServerSection> {
-        Some(&self.config.document.servers.get(*self.known.get(name)?)?.value)
+        Some(
+            &self
+                .config
+                .document
+                .servers
+                .get(*self.known.get(name)?)?
+                .value,
+        )
     }
 
     fn own_section(&self, name: &str) -> Option<&ServerSection> {
@@ -349,11 +360,17 @@ impl Planner<'_> {
             match (server.await, self.section(name)) {
                 (Ok(server), Some(section)) => {
                     let server = section.build(name, Some(server), expand).await;
-                    (transport, section.is_required(), server.map_err(|error| about(name, error)))
+                    (
+                        transport,
+                        section.is_required(),
+                        server.map_err(|error| about(name, error)),
+                    )
                 }
-                (server, section) => {
-                    (transport, section.is_some_and(ServerSection::is_required), server)
-                }
+                (server, section) => (
+                    transport,
+                    section.is_some_and(ServerSection::is_required),
+                    server,
+                ),
             }
         } else {
             let server = config.servers.iter().find(|server| server.name() == name)?;
@@ -379,7 +396,9 @@ impl Planner<'_> {
         let key = self.known.get(server.name()).copied().unwrap_or_default();
         let signed_by = SIGNER_KEYS.map(|setting| config.written(&["servers", key, setting]));
         let folder = config.expander.source.resolve(OWN_FOLDER).join("servers");
-        server.signers_tag(format!("{signed_by:?}")).definitions_in(folder)
+        server
+            .signers_tag(format!("{signed_by:?}"))
+            .definitions_in(folder)
     }
 }
 

@@ -80,10 +80,19 @@ async fn update(plan: &mut Plan, running: &Running, old: &Loaded, new: &Loaded) 
     }
     let gone = old.agents.difference(&new.agents);
     update = gone.fold(update, Update::remove_agent);
-    update = plan.agents.drain(..).fold(update, |it, (_, agent)| it.agent(agent));
+    update = plan
+        .agents
+        .drain(..)
+        .fold(update, |it, (_, agent)| it.agent(agent));
     update = plan.protected.drain(..).fold(update, Update::protect);
-    update = old.declared_servers.iter().fold(update, Update::withdraw_server);
-    let declared = new.declared_servers.iter().map(|it| ToolFeed::of_server(it));
+    update = old
+        .declared_servers
+        .iter()
+        .fold(update, Update::withdraw_server);
+    let declared = new
+        .declared_servers
+        .iter()
+        .map(|it| ToolFeed::of_server(it));
     Ok(declared.fold(update, Update::announce_feed))
 }
 
@@ -99,11 +108,15 @@ fn refuse_fixed_changes(job: &Job, old: &Loaded, new: &Loaded) -> Result<()> {
         Job::Http(_) => {
             let has_keys = |config: &Config| config.written(&["serve", "api_keys"]).is_some();
             let is_live = |key: &str| {
-                LIVE_OVER_HTTP.contains(&key) && (key != "api_keys" || has_keys(old) == has_keys(new))
+                LIVE_OVER_HTTP.contains(&key)
+                    && (key != "api_keys" || has_keys(old) == has_keys(new))
             };
             let tables = [old, new].map(|it| it.written(&["serve"])?.as_table());
             let keys = tables.into_iter().flatten().flat_map(|it| it.keys());
-            fixed.extend(keys.filter(|key| !is_live(key)).map(|key| vec!["serve", key]));
+            fixed.extend(
+                keys.filter(|key| !is_live(key))
+                    .map(|key| vec!["serve", key]),
+            );
         }
     }
     fixed.retain(|path| old.written(path) != new.written(path));

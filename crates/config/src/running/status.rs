@@ -39,7 +39,9 @@ impl Config {
         let loaded = running.loaded.lock().await;
         let connected = running.connections.all().into_iter().map(|connection| {
             let status = connection.status();
-            let error = status.last_error().filter(|_| status.state() == State::Down);
+            let error = status
+                .last_error()
+                .filter(|_| status.state() == State::Down);
             ServerStatus {
                 name: connection.name().to_owned(),
                 state: status.state().as_str().to_owned(),

@@ -30,7 +30,9 @@ impl Config {
         let stamp = async || {
             let path = self.expander.source.path();
             let found = in_time(move || path.metadata()).await.ok()?;
-            found.is_file().then_some((found.modified().ok()?, found.len()))
+            found
+                .is_file()
+                .then_some((found.modified().ok()?, found.len()))
         };
         let mut seen = None;
         loop {
@@ -75,7 +77,9 @@ async fn tighten(running: &Running, runtime: &Runtime) -> Result<()> {
         runtime.restrict(agent, permissions)?;
     }
     for (name, section) in &document.servers {
-        if FILTER_KEYS.iter().any(|key| has_changed(&["servers", name, key]))
+        if FILTER_KEYS
+            .iter()
+            .any(|key| has_changed(&["servers", name, key]))
             && let Some(connection) = running.connections.get(name)
         {
             connection.narrow(section.value.literal_filters(name));

@@ -202,7 +202,10 @@ impl Document {
             let (name, shown) = (clean_name(key), key.escape_debug());
             let fail =
                 |problem| source.error_at(server.offset, format!("servers.{shown}: {problem}"));
-            server.value.validate(!self.import.is_empty()).map_err(fail)?;
+            server
+                .value
+                .validate(!self.import.is_empty())
+                .map_err(fail)?;
             if let Some(other) = names.insert(name.clone(), key) {
                 let other = other.escape_debug();
                 return Err(fail(format!(

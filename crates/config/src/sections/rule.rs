@@ -50,7 +50,10 @@ impl RuleSection {
 
     pub(super) fn is_literal(&self) -> bool {
         let mut schemas = self.when.iter().chain(&self.unless);
-        self.tool.as_literal().and(self.effect.text().as_literal()).is_some()
+        self.tool
+            .as_literal()
+            .and(self.effect.text().as_literal())
+            .is_some()
             && schemas.all(Tree::is_literal)
     }
 

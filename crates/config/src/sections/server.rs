@@ -114,7 +114,10 @@ impl ServerSection {
             (None, None) => {}
             (command, _) => self.check_fit(command.is_some())?,
         }
-        let start = self.start.as_ref().map(|it| it.text().as_literal().map(Start::parse));
+        let start = self
+            .start
+            .as_ref()
+            .map(|it| it.text().as_literal().map(Start::parse));
         if self.idle_timeout.is_some() && matches!(start, None | Some(Some(Ok(Start::Eager)))) {
             return Err(r#"`idle_timeout` is only for a server with `start = "lazy"`"#.into());
         }
@@ -208,8 +211,12 @@ impl ServerSection {
         let server = Server::stdio(name, "")
             .exclude(literal(&self.exclude).flatten())
             .ask(literal(&self.ask).flatten());
-        let server = whole(&self.include).into_iter().fold(server, Server::include);
-        whole(&self.ask_except).into_iter().fold(server, Server::ask_except)
+        let server = whole(&self.include)
+            .into_iter()
+            .fold(server, Server::include);
+        whole(&self.ask_except)
+            .into_iter()
+            .fold(server, Server::ask_except)
     }
 
     /// `imported` is the server that it adjusts, if it has no source of its own.
@@ -287,9 +294,7 @@ impl ServerSection {
             (_, Some(url), None | Some(Transport::Http)) => {
                 Ok(Server::http(name, expand.text(url).await?))
             }
-            (_, Some(url), Some(Transport::Sse)) => {
-                Ok(Server::sse(name, expand.text(url).await?))
-            }
+            (_, Some(url), Some(Transport::Sse)) => Ok(Server::sse(name, expand.text(url).await?)),
             _ => {
                 let offset = self.transport.as_ref().map_or(0, |t| t.text().offset);
                 let problem =
@@ -303,7 +308,9 @@ impl ServerSection {
         let source = &expand.source;
         let has_args = self.args.as_ref().is_some_and(|args| !args.is_empty());
         let (program, words) = source.command(&command, has_args);
-        let mut server = Server::stdio(name, program).args(words).cwd(source.folder());
+        let mut server = Server::stdio(name, program)
+            .args(words)
+            .cwd(source.folder());
         for arg in self.args.iter().flatten() {
             server = server.arg(&*with_home(&expand.text(arg).await?));
         }

@@ -62,7 +62,10 @@ impl Policy {
     fn levels(&self) -> impl Iterator<Item = (&Layer, bool)> {
         let top_level = self.top_level.iter().map(|layer| (&**layer, false));
         let own = self.agent.iter().map(|layer| (&**layer, true));
-        let further = self.further.iter().map(|(layer, is_own)| (&**layer, *is_own));
+        let further = self
+            .further
+            .iter()
+            .map(|(layer, is_own)| (&**layer, *is_own));
         top_level.chain(own).chain(further)
     }
 

@@ -136,7 +136,9 @@ async fn hold<F: Future<Output = Result<Option<StoredApproval>>>>(
 }
 
 fn pending_id(stored: &Option<StoredApproval>) -> Option<String> {
-    let pending = stored.as_ref().filter(|it| it.state() == ApprovalState::Pending);
+    let pending = stored
+        .as_ref()
+        .filter(|it| it.state() == ApprovalState::Pending);
     pending.map(|it| it.id().to_owned())
 }
 

@@ -18,8 +18,8 @@ use crate::event::Bus;
 use crate::policy::ProtectedFiles;
 use crate::store::Bounded;
 use crate::{
-    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Origin, Propagator, Result,
-    Run, Store, ToolDefinition,
+    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Origin, Propagator,
+    Result, Run, Store, ToolDefinition,
 };
 
 /// The settings that a runtime and a lone tool set both have.

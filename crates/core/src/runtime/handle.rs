@@ -10,7 +10,8 @@ use super::state::{State, not_running};
 use crate::event::Bus;
 use crate::registry::Source;
 use crate::{
-    AgentView, Approvals, EventKind, Events, Lock, Origin, Result, SkillSource, Store, ToolFeed, ToolSet, Update,
+    AgentView, Approvals, EventKind, Events, Lock, Origin, Result, SkillSource, Store, ToolFeed,
+    ToolSet, Update,
 };
 
 /// A reference to a [`Runtime`](crate::Runtime) that does not keep it alive, so a plugin can hold

@@ -10,9 +10,7 @@ use super::state::{Started, State};
 use crate::audit::Auditor;
 use crate::policy::{Layer, Policy};
 use crate::registry::{Catalog, Source};
-use crate::{
-    Agent, AgentView, AuditSink, Lock, Origin, Permissions, Result, ToolFeed, ToolSet,
-};
+use crate::{Agent, AgentView, AuditSink, Lock, Origin, Permissions, Result, ToolFeed, ToolSet};
 
 /// Changes for [`Handle::update`](crate::Handle::update). No call is judged by a part of them.
 ///
@@ -142,7 +140,9 @@ impl State {
             *sources = Some(self.resolve(&slot.agent).await?);
         }
         for Newcomer(slot, sources) in &newcomers {
-            sources.iter().for_each(|it| started.warn_unmatched(slot, it));
+            sources
+                .iter()
+                .for_each(|it| started.warn_unmatched(slot, it));
         }
         Ok(())
     }
@@ -203,7 +203,9 @@ impl Roster {
         for Newcomer(slot, sources) in newcomers {
             let announced = || [next.sources_of(&slot.agent), next.announced.clone()].concat();
             next.check_newcomer(slot, &sources.clone().unwrap_or_else(announced))?;
-            let sources = sources.clone().unwrap_or_else(|| next.sources_of(&slot.agent));
+            let sources = sources
+                .clone()
+                .unwrap_or_else(|| next.sources_of(&slot.agent));
             Catalog::new(sources, Policy::default()).map_err(|it| slot.agent.blame(it))?;
         }
         Ok(next)

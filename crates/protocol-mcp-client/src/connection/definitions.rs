@@ -13,7 +13,12 @@ use crate::{PLUGIN, clean_name};
 
 impl Settings {
     /// `name` is ours for it, without the server's prefix.
-    pub(super) fn tool(&self, name: &str, remote: RemoteDefinition, further: &[Filter]) -> ToolDefinition {
+    pub(super) fn tool(
+        &self,
+        name: &str,
+        remote: RemoteDefinition,
+        further: &[Filter],
+    ) -> ToolDefinition {
         let (fields, original) = (&remote.fields, &*remote.name);
         let shown = match self.common.prefix {
             true => name,

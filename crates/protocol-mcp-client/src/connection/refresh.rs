@@ -99,7 +99,10 @@ impl Refresher {
     }
 
     async fn replace_lists(&self, session: &Session, limit: Duration) -> Result<bool> {
-        let others = join(self.list_prompts(session, limit), self.list_resources(session, limit));
+        let others = join(
+            self.list_prompts(session, limit),
+            self.list_resources(session, limit),
+        );
         let (tools, (prompts, resources)) =
             tokio::try_join!(session.list_tools(limit), others.map(Ok))?;
         let before = || self.publisher.lock().listed().cloned().unwrap_or_default();

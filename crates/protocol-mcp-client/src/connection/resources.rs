@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, sleep};
-use toolrack_core::{Backoff, CallContext, JsonObject, ResourceList, ResourceSource, Result, RunKind, Tool};
+use toolrack_core::{
+    Backoff, CallContext, JsonObject, ResourceList, ResourceSource, Result, RunKind, Tool,
+};
 
 use super::Shared;
 use super::request::usable;

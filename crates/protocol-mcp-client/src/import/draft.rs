@@ -43,7 +43,9 @@ impl Draft {
                 }
             }
             let off = list.disabled().iter();
-            draft.left_out.extend(off.map(|name| format!("`{name}` is switched off")));
+            draft
+                .left_out
+                .extend(off.map(|name| format!("`{name}` is switched off")));
         }
         for mut entry in std::mem::take(&mut draft.entries) {
             let secrets_before = draft.secrets.len();
@@ -76,7 +78,11 @@ impl Draft {
         let (namesakes, others) = self.entries[..earlier]
             .iter_mut()
             .partition::<Vec<_>, _>(|it| it.name == entry.name);
-        if namesakes.into_iter().chain(others).any(|it| it.merge(&entry)) {
+        if namesakes
+            .into_iter()
+            .chain(others)
+            .any(|it| it.merge(&entry))
+        {
             return;
         }
         let written = entry.name.clone();
@@ -132,7 +138,10 @@ impl Draft {
 
     /// The variables that its servers cannot do without.
     pub fn needed_variables(&self) -> BTreeSet<String> {
-        let names = self.entries.iter().map(|it| it.variables_by(Template::needed_variables));
+        let names = self
+            .entries
+            .iter()
+            .map(|it| it.variables_by(Template::needed_variables));
         names.flatten().collect()
     }
 
@@ -149,7 +158,10 @@ impl Draft {
         if let Some(tools) = unasked {
             // Asking about some of its tools would otherwise hold these back.
             lines.extend(is_open.then(|| r#"offer = ["tools", "prompts", "resources"]"#.into()));
-            lines.extend([r#"start = "lazy""#.into(), print::one_a_line("ask_except", tools)]);
+            lines.extend([
+                r#"start = "lazy""#.into(),
+                print::one_a_line("ask_except", tools),
+            ]);
         }
         lines.join("\n") + "\n"
     }

@@ -271,12 +271,20 @@ impl Target {
         let (table, pairs) = match self {
             Self::Program(program) => {
                 all.push(unnamed("command", &mut program.command));
-                let words = program.args.iter().map(|it| it.as_literal().unwrap_or_default());
+                let words = program
+                    .args
+                    .iter()
+                    .map(|it| it.as_literal().unwrap_or_default());
                 let flags = Vec::from_iter(print::with_flags(words).map(|it| it.0.to_owned()));
                 let args = program.args.iter_mut().zip(flags).enumerate();
                 all.extend(args.map(|(place, (arg, flag))| (format!("args.{place}"), flag, arg)));
                 all.extend(program.cwd.iter_mut().map(|it| unnamed("cwd", it)));
-                all.extend(program.env_file.iter_mut().map(|it| unnamed("env_file", it)));
+                all.extend(
+                    program
+                        .env_file
+                        .iter_mut()
+                        .map(|it| unnamed("env_file", it)),
+                );
                 ("env", &mut program.env)
             }
             Self::Remote(remote) => {

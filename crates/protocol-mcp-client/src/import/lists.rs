@@ -46,6 +46,10 @@ pub(super) fn find(
     Ok((lists, unread))
 }
 
+pub(super) fn has_none(root: &Node, is_json: bool, location: &Location) -> bool {
+    find(root, is_json, location).is_err_and(|it| it == Problem::at(root.offset, NO_LIST))
+}
+
 fn in_json(root: &Node, location: &Location) -> Read<Vec<List>> {
     let (mut lists, mut seen) = (Vec::new(), Vec::new());
     for &keys in CLIENTS.iter().flat_map(|client| client.lists) {

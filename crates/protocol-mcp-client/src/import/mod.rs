@@ -81,6 +81,19 @@ impl ServerList {
         Self::parse(&text, path)
     }
 
+    /// As [`load`](Self::load), for a file that may be empty or hold only other settings.
+    pub fn load_if_any(path: impl AsRef<Path>) -> Result<Option<Self>> {
+        let path = path.as_ref();
+        let text = read_file(path).map_err(|cause| unreadable(path, cause))?;
+        let (file, location) = (File::new(path, &text)?, Location::of(path)?);
+        let has_list = match syntax::parse_any(file.text()) {
+            Ok(Some(root)) => !lists::has_none(&root, syntax::is_json(file.text()), &location),
+            Ok(None) => false,
+            Err(_) => true,
+        };
+        has_list.then(|| gather::list(file, location)).transpose()
+    }
+
     /// Reads `text` as if it were at `path`, which names it in messages, and tells whose file it is
     /// and where its servers start.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self> {

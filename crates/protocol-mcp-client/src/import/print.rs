@@ -179,7 +179,10 @@ fn names<'a>(key: &str, names: impl IntoIterator<Item = &'a String>) -> String {
 pub(super) fn one_a_line(key: &str, names: &[String]) -> String {
     let exact = names.iter().filter(|name| !name.contains(['*', '?']));
     let items = String::from_iter(exact.map(|it| format!("\n  {},", Value::from(escaped(it)))));
-    format!("{key} = [{items}{}]", if items.is_empty() { "" } else { "\n" })
+    format!(
+        "{key} = [{items}{}]",
+        if items.is_empty() { "" } else { "\n" }
+    )
 }
 
 fn table(key: &str, pairs: &[(String, Template)], base: Option<&Path>) -> Read<Option<String>> {

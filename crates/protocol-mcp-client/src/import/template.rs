@@ -315,7 +315,11 @@ impl Template {
         let in_project = below(project).map(|rest| (Part::Folder(project.to_owned()), rest));
         let at_home = || Some((variable(HOME, None), below(&std::env::home_dir()?)?));
         if let Some((folder, rest)) = in_project.or_else(at_home) {
-            let parts = [Part::Literal(flag.into()), folder, Part::Literal(rest.into())];
+            let parts = [
+                Part::Literal(flag.into()),
+                folder,
+                Part::Literal(rest.into()),
+            ];
             self.parts.splice(..1, parts);
         }
     }
@@ -332,7 +336,8 @@ impl Template {
                     // A file is read without the spaces at its end.
                     let (secret, end) = rest.split_at(rest.trim_ascii_end().len());
                     let parts = [Part::Literal(flag.into()), Part::File(keep(secret))];
-                    self.parts.extend(parts.into_iter().chain([Part::Literal(end.into())]));
+                    self.parts
+                        .extend(parts.into_iter().chain([Part::Literal(end.into())]));
                 }
                 Part::Variable {
                     name: own,

@@ -1,7 +1,7 @@
 //! What every transport keeps for one connection.
 
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use toolrack_mcp_wire::names::Era;
 use toolrack_mcp_wire::{Peer, RpcError};

@@ -82,7 +82,10 @@ pub(crate) fn unless_client_left(outcome: io::Result<()>) -> Result<()> {
 fn read_outline(outline: &Bytes, settings: &Settings) -> Decoded {
     match Message::decode(outline, settings.max_depth) {
         Ok(rest) if rest.method().is_none() || !rest.has("id") => Ok(rest),
-        rest => Err(too_large(rest.ok().and_then(|it| it.request_id()), settings)),
+        rest => Err(too_large(
+            rest.ok().and_then(|it| it.request_id()),
+            settings,
+        )),
     }
 }
 

@@ -31,7 +31,9 @@ impl TokenFolder {
     /// `toolrack/logins` in `XDG_STATE_HOME`, which by default is `~/.local/state`.
     pub fn of_user() -> Result<Self> {
         let homeless = || invalid("there is no home folder for log-ins; set XDG_STATE_HOME");
-        Ok(Self::new(file::state_folder().ok_or_else(homeless)?.join("logins")))
+        Ok(Self::new(
+            file::state_folder().ok_or_else(homeless)?.join("logins"),
+        ))
     }
 
     /// The folder at `path`, which must be for log-ins alone.

@@ -20,10 +20,10 @@ use toolrack_core::Result;
 
 use self::access::Access;
 use self::api_keys::ApiKeySection;
-#[cfg(feature = "api-key")]
-pub(crate) use self::live_keys::LiveKeys;
 use self::jwt::JwtSection;
 use self::limits::{A2aLimitsSection, McpLimitsSection};
+#[cfg(feature = "api-key")]
+pub(crate) use self::live_keys::LiveKeys;
 use self::resource::ResourceSection;
 use crate::file::{Located, Source, require_feature};
 use crate::text::{Expander, MayBeZero, Setting, SettingValue, Text, choice};
@@ -213,7 +213,11 @@ impl ServeSection {
 impl ServeSection {
     /// `fallback` is the agent of a key that names none.
     #[cfg(feature = "api-key")]
-    pub(crate) async fn api_keys(&self, fallback: &str, expand: &Expander) -> Result<Option<LiveKeys>> {
+    pub(crate) async fn api_keys(
+        &self,
+        fallback: &str,
+        expand: &Expander,
+    ) -> Result<Option<LiveKeys>> {
         let Some(Located { offset, value }) = &self.api_keys else {
             return Ok(None);
         };

@@ -42,7 +42,9 @@ impl Ledger {
         for message in messages(line).unwrap_or_default() {
             match (message.method().as_deref(), message.request_id()) {
                 (None, Some(id)) => drop(self.questions.remove(&id)),
-                (Some(CANCELLED), None) => drop(cancelled(&message).map(|it| self.open.remove(&it))),
+                (Some(CANCELLED), None) => {
+                    drop(cancelled(&message).map(|it| self.open.remove(&it)))
+                }
                 (Some(_), Some(id)) => {
                     self.open.entry(id).or_insert(Open {
                         request: message.clone(),
@@ -130,7 +132,11 @@ impl Ledger {
                 let wanted = wanted.get_object("notifications").unwrap_or_default();
                 let flag = |list: &str| wanted.get(&format!("{list}ListChanged"));
                 let tag = JsonObject::new().with("_meta", json!({meta::SUBSCRIPTION_ID: id}));
-                announce_lists(|it| flag(it).is_some_and(|on| on.as_str() == "true"), &tag, client);
+                announce_lists(
+                    |it| flag(it).is_some_and(|on| on.as_str() == "true"),
+                    &tag,
+                    client,
+                );
             }
         }
     }

@@ -1,13 +1,19 @@
 //! `toolrack serve`
 
+mod following;
+#[cfg(unix)]
+pub(super) mod shared;
+
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 use std::time::Duration;
 
 use toolrack_config::Plan;
-use toolrack_core::{Error, ErrorKind, Result, Runtime};
+use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
 use toolrack_http::{Host, Route};
 use toolrack_protocol_mcp_server::McpServer;
 
+use self::following::Following;
 use super::Invocation;
 use crate::options::Serve;
 use crate::signals::unless_stopped;
@@ -21,6 +27,7 @@ const TASK_LOG_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) async fn run(invocation: &Invocation<'_>, options: &Serve) -> Result<()> {
     match &options.http {
         Some(address) => over_http(invocation, address).await,
+        None if options.shared => on_unix!(shared::join(invocation)),
         None => over_stdio(invocation).await,
     }
 }
@@ -34,6 +41,7 @@ async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
         Err(_) => Host::bind(address),
     };
     let listening = host.handle();
+    let following = Following::prepare(invocation, "http", Arc::default(), None);
     let plan = prepare(invocation, invocation.config.plan_http(agent, host)).await?;
     let server = (invocation.config).limit_mcp_server(McpServer::agent(plan.served_agent()));
     let plan = plan.with(|builder| builder.plugin(server));
@@ -42,6 +50,7 @@ async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
         for agent in runtime.agents() {
             unless_stopped(stop, runtime.tools(agent.name())).await?;
         }
+        let _following = following.start(runtime);
         if let Some(address) = listening.address() {
             for route in runtime.handle().contributions::<Route>() {
                 if route.path() != "/mcp" {
@@ -98,6 +107,7 @@ async fn prepare(
 
 async fn over_stdio(invocation: &Invocation<'_>) -> Result<()> {
     let (agent, stop) = (invocation.agent(), invocation.stop);
+    let following = Following::prepare(invocation, "stdio", Arc::new(1.into()), None);
     let plan = prepare(invocation, invocation.config.plan_stdio(agent)).await?;
     let served = plan.served_agent().to_owned();
     if invocation.config.authenticates_callers() {
@@ -113,22 +123,32 @@ async fn over_stdio(invocation: &Invocation<'_>) -> Result<()> {
             let hint = "waiting for an MCP client on stdin; `--http PORT` serves HTTP";
             terminal::report(Level::Info, hint);
         }
-        let overdue = async {
-            stop.cancelled().await;
-            // Stopping puts a deadline on the calls in flight. It is a task so that it is not
-            // dropped halfway when the last of them is answered.
-            let runtime = runtime.clone();
-            let _ = tokio::spawn(async move { runtime.stop().await }).await;
-            tokio::time::sleep(LAST_ANSWERS_TIMEOUT).await;
-        };
+        let _following = following.start(runtime);
         let server = invocation.config.limit_mcp_server(McpServer::tools(tools));
-        tokio::select! {
-            served = server.until(stop.clone()).serve_stdio() => served,
-            () = overdue => Err(Error::new(
-                ErrorKind::Cancelled,
-                "stopped before the client had read its last answers",
-            )),
-        }
+        until_drained(stop, runtime, server.until(stop.clone()).serve_stdio()).await
     };
     invocation.with_runtime(plan, job).await
+}
+
+/// Waits for `serving`, which after `stop` has only the time that its calls and answers get.
+async fn until_drained(
+    stop: &Cancellation,
+    runtime: &Runtime,
+    serving: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let overdue = async {
+        stop.cancelled().await;
+        // Stopping puts a deadline on the calls in flight. It is a task so that it is not dropped
+        // halfway when the last of them is answered.
+        let runtime = runtime.clone();
+        let _ = tokio::spawn(async move { runtime.stop().await }).await;
+        tokio::time::sleep(LAST_ANSWERS_TIMEOUT).await;
+    };
+    tokio::select! {
+        served = serving => served,
+        () = overdue => Err(Error::new(
+            ErrorKind::Cancelled,
+            "stopped before the client had read its last answers",
+        )),
+    }
 }

@@ -1,5 +1,7 @@
 //! `toolrack approvals`
 
+mod watch;
+
 use serde::Serialize;
 use toolrack_core::{ApprovalState, Approvals, Error, ErrorKind, Result, StoredApproval};
 
@@ -16,9 +18,16 @@ pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand)
     let approvals = approvals.by(terminal::user());
     let (id, approves) = match command {
         ApprovalsCommand::List => return list(invocation, &approvals).await,
+        ApprovalsCommand::Watch => {
+            return tokio::select! {
+                watched = watch::run(invocation, &approvals) => watched,
+                () = stop.cancelled() => Ok(()),
+            };
+        }
         ApprovalsCommand::Approve { id } => (id, true),
         ApprovalsCommand::Deny { id } => (id, false),
     };
+    let id = &unless_stopped(stop, approvals.complete_id(id)).await?;
     let deciding = async {
         if let Some(agent) = &invocation.options.agent {
             check_agent(&approvals.get(id).await?, agent)?;
@@ -32,7 +41,7 @@ pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand)
     if invocation.options.json {
         return invocation.print_json(&decided).await;
     }
-    let text = render::approvals(std::slice::from_ref(&decided), Screen::stdout())?;
+    let text = render::approval(&decided, Screen::stdout())?;
     invocation.print(text).await?;
     if decided.run_id().is_some() {
         #[cfg(feature = "models")]
@@ -46,7 +55,7 @@ pub(super) async fn run(invocation: &Invocation<'_>, command: &ApprovalsCommand)
     } else if decided.state() == ApprovalState::Approved {
         terminal::report(
             Level::Info,
-            "it runs once, when the same call is made again",
+            "it runs once: now if its call is held open, or else when that is made again",
         );
     }
     Ok(())
@@ -63,11 +72,20 @@ fn check_agent(approval: &StoredApproval, agent: &str) -> Result<()> {
     Err(Error::new(ErrorKind::InvalidArguments, message))
 }
 
-async fn list(invocation: &Invocation<'_>, approvals: &Approvals) -> Result<()> {
-    let mut approvals = unless_stopped(invocation.stop, approvals.list()).await?;
+/// All, or those of the `--agent`.
+async fn list_of(
+    invocation: &Invocation<'_>,
+    approvals: &Approvals,
+) -> Result<Vec<StoredApproval>> {
+    let mut approvals = approvals.list().await?;
     if let Some(agent) = &invocation.options.agent {
         approvals.retain(|approval| approval.agent() == agent);
     }
+    Ok(approvals)
+}
+
+async fn list(invocation: &Invocation<'_>, approvals: &Approvals) -> Result<()> {
+    let approvals = unless_stopped(invocation.stop, list_of(invocation, approvals)).await?;
     if invocation.options.json {
         return invocation.print_json(&Listing { approvals }).await;
     }

@@ -1,0 +1,211 @@
+//! The background process of `serve --shared`: how a client finds or starts it, and how it takes
+//! its place.
+//!
+//! A client that finds no socket starts a process, with its own connection as that one's stdin. Of
+//! several that start together, one gets the lock. The others exit, and their clients try again.
+
+use std::fs::{File, OpenOptions};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::BufReader;
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep};
+use toolrack_config::Config;
+use toolrack_core::{Error, ErrorKind, Result};
+
+use super::sockets::{Bound, real_place};
+use super::{Channel, Sockets};
+
+const MAX_JOINS: u32 = 50;
+const PAUSE: Duration = Duration::from_millis(20);
+/// How long the last process may take to stop its servers.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(90);
+
+pub(crate) type Stream = BufReader<UnixStream>;
+
+#[derive(Serialize, Deserialize)]
+struct Hello {
+    agent: String,
+}
+
+/// What a client is told once it has joined.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Welcome {
+    pub(crate) pid: u32,
+    pub(crate) awaits_reload: bool,
+}
+
+/// How a client reaches the process.
+pub(crate) struct Door {
+    socket: PathBuf,
+    program: PathBuf,
+    config: PathBuf,
+    verbosity: u8,
+}
+
+impl Door {
+    /// Clients that give the config's variables other values get another process. One must never act
+    /// with another's token.
+    pub(crate) async fn to(config: &Config, path: &Path, verbosity: u8) -> Result<Self> {
+        let names = config.referenced_variables().await?.into_iter();
+        let values = names.filter_map(|name| Some((std::env::var_os(&name)?, name)));
+        let terms = (env!("CARGO_PKG_VERSION"), Vec::from_iter(values));
+        Ok(Self {
+            socket: Sockets::of(path)?.shared(&format!("{terms:?}")),
+            program: std::env::current_exe()?,
+            config: real_place(path)?,
+            verbosity,
+        })
+    }
+
+    pub(crate) fn log(&self) -> PathBuf {
+        log_beside(&self.socket)
+    }
+
+    pub(crate) async fn join(&self, agent: &str) -> Result<(Stream, Welcome)> {
+        let agent = agent.to_owned();
+        let hello = Hello { agent };
+        for _ in 0..MAX_JOINS {
+            let stream = match UnixStream::connect(&self.socket).await {
+                Ok(stream) => stream,
+                Err(_) => self
+                    .start()
+                    .await
+                    .map_err(|it| it.context("starting the gateway"))?,
+            };
+            if let Some(mut channel) = Channel::new(stream)
+                && let Some(welcome) = channel.ask(&hello).await
+            {
+                return Ok((channel.0, welcome?));
+            }
+            sleep(PAUSE).await;
+        }
+        let message = format!("the gateway does not stay up; see {}", self.log().display());
+        Err(Error::new(ErrorKind::ServerUnavailable, message))
+    }
+
+    async fn start(&self) -> Result<UnixStream> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let mut command = tokio::process::Command::new(&self.program);
+        command
+            .arg("-c")
+            .arg(&self.config)
+            .args(std::iter::repeat_n("-v", self.verbosity.into()))
+            .args(["serve", "--background"])
+            .arg(&self.socket)
+            .arg(DETACH)
+            .current_dir(self.config.parent().unwrap_or(&self.config))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(open_private(&self.log())?);
+        command.status().await?;
+        ours.set_nonblocking(true)?;
+        Ok(UnixStream::from_std(ours)?)
+    }
+}
+
+const DETACH: &str = "--detach";
+
+/// Runs this command again as an orphan. Editors end a server with all its descendants.
+pub(crate) fn detach() -> Result<()> {
+    let args = std::env::args_os().skip(1).filter(|word| word != DETACH);
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.args(args).spawn()?;
+    Ok(())
+}
+
+/// The right to be the process behind one socket.
+pub(crate) struct Seat {
+    socket: Option<Bound>,
+    first: Option<Channel>,
+    pub(crate) log: PathBuf,
+    _lock: File,
+}
+
+impl Seat {
+    /// `None` if another process serves `socket`.
+    pub(crate) async fn take(socket: &Path) -> Result<Option<Self>> {
+        let _ = rustix::process::setsid();
+        let first = std::io::stdin().as_fd().try_clone_to_owned()?;
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?).map_err(std::io::Error::from)?;
+        let first = std::os::unix::net::UnixStream::from(first);
+        first.set_nonblocking(true)?;
+
+        let (lock, began) = (
+            open_private(&socket.with_extension("lock"))?,
+            Instant::now(),
+        );
+        while lock.try_lock().is_err() {
+            if UnixStream::connect(socket).await.is_ok() || began.elapsed() > HANDOVER_TIMEOUT {
+                return Ok(None);
+            }
+            sleep(PAUSE).await;
+        }
+        let log = log_beside(socket);
+        open_private(&log)?.set_len(0)?;
+        Ok(Some(Self {
+            socket: Some(Bound::at(socket)?),
+            first: Channel::new(UnixStream::from_std(first)?),
+            log,
+            _lock: lock,
+        }))
+    }
+
+    pub(crate) async fn next_client(&mut self) -> Newcomer {
+        match (self.first.take(), &self.socket) {
+            (Some(first), _) => Newcomer(first),
+            (None, Some(socket)) => Newcomer(socket.accept().await),
+            (None, None) => std::future::pending().await,
+        }
+    }
+
+    /// Later clients start another process, which waits for this one to end.
+    pub(crate) fn close(&mut self) {
+        self.socket = None;
+    }
+
+    /// Tells the client that started this process why that has failed.
+    pub(crate) async fn report(&mut self, error: &Error) {
+        if let Some(first) = self.first.take() {
+            Newcomer(first)
+                .greet(|_| async { Err::<((), _), _>(error.clone()) })
+                .await;
+        }
+    }
+}
+
+/// A connection that has yet to say which agent it is.
+pub(crate) struct Newcomer(Channel);
+
+impl Newcomer {
+    /// `admit` gives what the agent gets, and its welcome.
+    pub(crate) async fn greet<T, F: Future<Output = Result<(T, Welcome)>>>(
+        mut self,
+        admit: impl FnOnce(String) -> F,
+    ) -> Option<(T, Stream)> {
+        let Hello { agent } = self.0.request().await?.ok()?;
+        let (admitted, welcome) = match admit(agent).await {
+            Ok((admitted, welcome)) => (Some(admitted), Ok(welcome)),
+            Err(error) => (None, Err(error)),
+        };
+        self.0.answer(welcome).await?;
+        Some((admitted?, self.0.0))
+    }
+}
+
+fn log_beside(socket: &Path) -> PathBuf {
+    socket.with_extension("log")
+}
+
+fn open_private(path: &Path) -> std::io::Result<File> {
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+}

@@ -49,11 +49,11 @@ pub(super) async fn install(invocation: &Invocation<'_>, options: &Install) -> R
     .await?;
     let (leaving, staying): (Vec<_>, Vec<_>) =
         others.iter().partition(|it| served.contains(it.key()));
-    document.launch(own.unwrap_or(ENTRY), &launch(invocation, &file).await?)?;
     let taken = leaving
         .iter()
         .map(|it: &&&Entry| Ok((it.key().to_owned(), document.take(it.key())?)));
     let taken = taken.collect::<Result<Vec<_>>>()?;
+    document.launch(own.unwrap_or(ENTRY), &launch(invocation, &file).await?)?;
     // Nothing is written that the editor could not read.
     document.keys()?;
 

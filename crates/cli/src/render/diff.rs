@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use similar::TextDiff;
+use similar::{Algorithm, TextDiff};
 use toolrack_core::Secret;
 
 use crate::terminal::{FAINT, GOOD, Screen, escape_json};
@@ -15,6 +15,7 @@ pub(super) const REMOVED: Style = AnsiColor::Red.on_default();
 
 pub(super) fn unified(before: &str, after: &str, context: usize) -> String {
     let lines = TextDiff::configure()
+        .algorithm(Algorithm::Patience)
         .timeout(TIMEOUT)
         .diff_lines(before, after);
     lines.unified_diff().context_radius(context).to_string()

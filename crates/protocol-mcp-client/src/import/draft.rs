@@ -45,7 +45,7 @@ impl Draft {
             let off = list.disabled().iter();
             draft
                 .left_out
-                .extend(off.map(|name| format!("`{name}` is switched off")));
+                .extend(off.map(|name| format!("server `{name}`, which is switched off")));
         }
         for mut entry in std::mem::take(&mut draft.entries) {
             let secrets_before = draft.secrets.len();

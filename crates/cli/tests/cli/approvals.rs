@@ -117,8 +117,9 @@ async fn a_callers_text_cannot_steer_or_hide_from_the_approver() {
     let id = ask(&project, hostile).await;
     for args in [&["approvals", "list"][..], &["approvals", "deny", &id]] {
         let shown = project.run(args).await.exits(0).stdout;
-        let escaped = r#"{"to":"a\u001b[2J\u009b\u202e\u200b\udb40\udc41\n  agent  admin"}"#;
-        assert!(shown.contains(escaped), "{shown}");
+        let lines = Vec::from_iter(shown.lines().map(str::trim_start));
+        let escaped = r"| a\u{1b}[2J\u{9b}\u{202e}\u{200b}\u{e0041}";
+        assert_eq!(lines[2..4], [escaped, "|   agent  admin"], "{shown}");
     }
 }
 

@@ -2,18 +2,25 @@
 
 #![cfg(unix)]
 
+mod adjusting;
 mod agentxchain;
 mod approvals;
+mod approving;
 mod audit;
+mod audit_table;
 mod call;
 mod callers;
 mod check;
+mod client;
 mod client_files;
 mod client_rules;
 mod client_starts;
 mod formats;
 mod help;
 mod hosted;
+mod init;
+mod install;
+mod lazy;
 mod limits;
 mod list;
 mod lock;
@@ -27,11 +34,13 @@ mod protected;
 mod proxies;
 mod pty;
 mod questions;
+mod reload;
 mod replicas;
 mod run;
 mod saving;
 mod secrets;
 mod serve;
+mod shared;
 mod signals;
 mod skills;
 mod terminal;

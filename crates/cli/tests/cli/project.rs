@@ -21,6 +21,22 @@ pub(crate) async fn in_time<T>(work: impl Future<Output = T>) -> T {
     outcome.expect("the wait did not end")
 }
 
+/// Waits until `is_so`, for what no event tells of.
+pub(crate) async fn eventually(mut is_so: impl AsyncFnMut() -> bool) {
+    in_time(async {
+        while !is_so().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    })
+    .await;
+}
+
+/// One that has ended and waits to be reaped does not count.
+pub(crate) fn is_running(pid: u32) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    kill(Pid::from_raw(pid.cast_signed()), None).is_ok() && !stat.contains(") Z ")
+}
+
 pub(crate) fn mock(server: MockServer) -> MockProgram {
     server.program(&crate::LAUNCHER).unwrap()
 }
@@ -31,11 +47,12 @@ pub(crate) fn table(name: &str, program: &MockProgram) -> String {
     format!("[servers.{name}]\ncommand = {command}\nargs = {args}\n")
 }
 
-pub(crate) struct Project(TempDir);
+/// The second folder is for its gateways' sockets.
+pub(crate) struct Project(TempDir, TempDir);
 
 impl Project {
     pub(crate) fn empty() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
     }
 
     pub(crate) fn new(config: impl AsRef<[u8]>) -> Self {
@@ -46,6 +63,10 @@ impl Project {
 
     pub(crate) fn folder(&self) -> &Path {
         self.0.path()
+    }
+
+    pub(crate) fn sockets(&self) -> &Path {
+        self.1.path()
     }
 
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -78,6 +99,7 @@ impl Project {
             .current_dir(self.folder())
             .env_clear()
             .env("HOME", self.folder().join("home"))
+            .env("TOOLRACK_RUNTIME_DIR", self.sockets())
             .kill_on_drop(true);
         command
             .stdin(Stdio::piped())

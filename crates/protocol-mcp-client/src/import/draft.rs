@@ -37,6 +37,7 @@ impl Draft {
             let earlier = draft.entries.len();
             for entry in list.entries().iter().filter(|it| !it.serves(config)) {
                 match entry.problem() {
+                    _ if entry.only_restricts => {}
                     _ if lists.iter().any(|other| other.switches_off(entry)) => {}
                     Some(problem) => draft.left_out.push(problem.to_string()),
                     None => draft.add(entry.clone(), earlier),
@@ -48,6 +49,11 @@ impl Draft {
                 .extend(off.map(|name| format!("server `{name}`, which is switched off")));
         }
         for mut entry in std::mem::take(&mut draft.entries) {
+            let name = clean_name(&entry.key);
+            let all = lists.iter().flat_map(ServerList::entries);
+            for restriction in all.filter(|it| it.only_restricts && it.name == name) {
+                entry.merge(restriction);
+            }
             let secrets_before = draft.secrets.len();
             draft.move_secrets(&mut entry, secrets_folder);
             match print::settings(&entry, draft.base_of(&entry)) {

@@ -1,6 +1,6 @@
 //! Codex's file, in TOML.
 
-use toml_edit::{Array, DocumentMut, Item, Table, value};
+use toml_edit::{Array, DocumentMut, Item, RawString, Table, value};
 
 use super::{Launch, Syntax};
 use crate::options::Editor;
@@ -20,10 +20,16 @@ impl Toml {
             format!("line {}: {}", before.split('\n').count(), error.message())
         })?;
         let key = self.0.list();
-        let item = document.entry(key).or_insert_with(implicit_table);
-        if let Some(inline) = item.as_inline_table() {
-            *item = Item::Table(inline.clone().into_table());
+        if let Some((mut name, item)) = document.get_key_value_mut(key)
+            && let Some(inline) = item.as_inline_table()
+        {
+            let mut table = inline.clone().into_table();
+            let comments = comments([name.leaf_decor().prefix(), inline.decor().suffix()]);
+            table.decor_mut().set_prefix(comments);
+            name.fmt();
+            *item = Item::Table(table);
         }
+        let item = document.entry(key).or_insert_with(implicit_table);
         let outcome = change(
             item.as_table_mut()
                 .ok_or_else(|| format!("its `{key}` is no table"))?,
@@ -49,17 +55,24 @@ impl Syntax for Toml {
     }
 
     fn take(&self, text: &str, key: &str) -> Result<(String, String), String> {
-        let (rest, (comments, entry)) = self.edit(text, |list| {
+        let (rest, (around, entry)) = self.edit(text, |list| {
             let (name, entry) = list
                 .remove_entry(key)
                 .ok_or("the entry is not in its list")?;
-            let entry = entry.into_table().map_err(|_| "the entry is no table")?;
-            let above = [name.leaf_decor().prefix(), entry.decor().prefix()];
-            let above = String::from_iter(above.into_iter().flatten().filter_map(|it| it.as_str()));
-            Ok((above, self.alone(key, entry)))
+            let after = entry.as_value().and_then(|it| it.decor().suffix());
+            let mut around = comments([name.leaf_decor().prefix(), after]);
+            let mut entry = entry.into_table().map_err(|_| "the entry is no table")?;
+            around += &comments([entry.decor().prefix()]);
+            if entry.is_dotted()
+                && let Some((mut first, _)) = entry.iter_mut().next()
+            {
+                around += &comments([first.leaf_decor().prefix()]);
+                first.fmt();
+            }
+            Ok((around, self.alone(key, entry)))
         })?;
         // The comments above a header belong to its table, and would go with it.
-        Ok((appended(&rest, comments.trim(), text), entry))
+        Ok((appended(&rest, around.trim(), text), entry))
     }
 
     fn put(&self, text: &str, _key: &str, entry: &str) -> Result<String, String> {
@@ -95,6 +108,13 @@ impl Syntax for Toml {
         })?;
         Ok(if has_added { edited } else { text })
     }
+}
+
+/// Each on lines of its own.
+fn comments<const N: usize>(decors: [Option<&RawString>; N]) -> String {
+    let texts = decors.into_iter().flatten().filter_map(RawString::as_str);
+    let texts = texts.map(str::trim).filter(|it| !it.is_empty());
+    texts.flat_map(|it| [it, "\n"]).collect()
 }
 
 fn implicit_table() -> Item {

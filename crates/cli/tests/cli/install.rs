@@ -1,0 +1,386 @@
+//! `toolrack install` and `toolrack uninstall`
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+use toolrack_testkit::mcp::MockProgram;
+
+use crate::client::reader_and_writer;
+use crate::init::entry;
+use crate::project::{Project, TOOLRACK, mock, table};
+
+const VS_CODE: &str = ".vscode/mcp.json";
+
+fn commented(server: &MockProgram) -> String {
+    let entry = entry(
+        server,
+        json!({"env": {"A": "${input:my-key}", "B": "${env:B}", "KEY": "sk-secret"}}),
+    );
+    let inside = entry.to_string().replacen('{', "{ /* inside */ ", 1);
+    format!(
+        "// top\n{{\n  \"inputs\": [{{\"id\": \"my-key\"}}],\n  \"servers\": {{\n    // above\n    \
+         \"My Server\": {inside}, // beside\n    \"off\": {{\"command\": \"x\", \"disabled\": true}},\n  }}\n}}\n"
+    )
+}
+
+async fn set_up(file: &str, text: impl AsRef<[u8]>) -> Project {
+    let project = Project::empty();
+    project.write(file, text);
+    project.run(&["init", file]).await.exits(0);
+    project
+}
+
+fn parsed(text: &str) -> Value {
+    let value = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
+    fn convert(value: &jsonc_parser::ast::Value<'_>) -> Value {
+        use jsonc_parser::ast::Value::{Array, Object, StringLit};
+        match value {
+            StringLit(text) => json!(text.value),
+            Array(list) => list.elements.iter().map(convert).collect(),
+            Object(map) => map
+                .properties
+                .iter()
+                .map(|it| (it.name.as_str(), convert(&it.value)))
+                .collect(),
+            _ => Value::Null,
+        }
+    }
+    convert(&value.unwrap().value.unwrap())
+}
+
+fn keys(servers: &Value) -> Vec<&str> {
+    let mut keys = Vec::from_iter(servers.as_object().unwrap().keys().map(String::as_str));
+    keys.sort_unstable();
+    keys
+}
+
+#[tokio::test]
+async fn it_replaces_the_entries_keeps_the_rest_and_is_undone_to_the_byte() {
+    let server = mock(reader_and_writer("done"));
+    let clean = commented(&server);
+    let utf16 = Vec::from_iter(
+        format!("\u{feff}{clean}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes),
+    );
+    for original in [
+        clean.clone().into(),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")).into(),
+        utf16,
+    ] {
+        let project = set_up(VS_CODE, &original).await;
+        let (path, on_disk) = (project.folder().join(VS_CODE), |path: &_| {
+            std::fs::read(path).unwrap()
+        });
+        std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o640)).unwrap();
+        let dry = project
+            .run(&["install", "vscode", "--dry-run"])
+            .await
+            .exits(0);
+        assert_eq!(on_disk(&path), original);
+        let run = project
+            .run(&["install", "vscode"])
+            .await
+            .exits(0)
+            .says(".toolrack/backups/vscode.1.bak");
+        assert_eq!(run.stdout, dry.stdout);
+        assert!(
+            run.stdout.contains("-    \"My Server\"") && !run.stdout.contains("sk-secret"),
+            "{run:?}"
+        );
+
+        let text = project.read(VS_CODE);
+        assert!(
+            ["// top", "// above", "// beside"]
+                .iter()
+                .all(|it| text.contains(it)),
+            "{text}"
+        );
+        assert_eq!(text.contains('\r'), original.contains(&b'\r'));
+        assert_eq!(
+            text.matches('\r').count() % text.matches('\n').count(),
+            0,
+            "{text:?}"
+        );
+        let servers = &parsed(text.trim_start_matches('\u{feff}'))["servers"];
+        assert_eq!(keys(servers), ["off", "toolrack"]);
+        let own = json!({
+            "type": "stdio", "command": TOOLRACK,
+            "args": ["serve", "--shared", "-c", "${workspaceFolder}/toolrack.toml"],
+            "env": {"B": "${env:B}", "INPUT_MY_KEY": "${input:my-key}"},
+        });
+        assert_eq!(servers["toolrack"], own);
+        let backup = project.folder().join(".toolrack/backups/vscode.1.bak");
+        let modes = [&path, &backup].map(|it| it.metadata().unwrap().permissions().mode() & 0o777);
+        assert_eq!(
+            (on_disk(&backup), modes),
+            (original.clone(), [0o640, 0o600])
+        );
+
+        project
+            .run(&["install", "vscode"])
+            .await
+            .exits(0)
+            .says("needs no change");
+        assert_eq!(project.read(VS_CODE), text);
+        for _ in 0..2 {
+            let run = project.run(&["uninstall", "vscode"]).await.exits(0);
+            assert!(
+                on_disk(&path) == original && !run.stdout.contains("sk-secret"),
+                "{run:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn later_edits_survive_a_second_install_and_the_uninstall() {
+    let (server, later) = (
+        mock(reader_and_writer("one")),
+        mock(reader_and_writer("later")),
+    );
+    let project = set_up(VS_CODE, commented(&server)).await;
+    project.run(&["install", "vscode"]).await.exits(0);
+    let added = format!("\"later\": {},\n    \"off\"", entry(&later, json!({})));
+    project.write(
+        VS_CODE,
+        project
+            .read(VS_CODE)
+            .replace("\"off\"", &added)
+            .replace("// top", "// edited"),
+    );
+    project
+        .run(&["install", "vscode"])
+        .await
+        .exits(0)
+        .says("`later` is not in the config");
+
+    project.write(
+        "toolrack.toml",
+        project.read("toolrack.toml") + &table("renamed", &later),
+    );
+    project.run(&["install", "vscode"]).await.exits(0);
+    assert_eq!(
+        keys(&parsed(&project.read(VS_CODE))["servers"]),
+        ["off", "toolrack"]
+    );
+
+    project.run(&["uninstall", "vscode"]).await.exits(0);
+    let text = project.read(VS_CODE);
+    assert!(
+        text.contains("// edited") && text.contains("/* inside */"),
+        "{text}"
+    );
+    let servers = &parsed(&text)["servers"];
+    assert_eq!(keys(servers), ["My Server", "later", "off"]);
+    assert_eq!(
+        servers["My Server"],
+        parsed(&commented(&server))["servers"]["My Server"]
+    );
+}
+
+#[tokio::test]
+async fn each_editor_gets_its_own_spelling_in_its_own_file() {
+    let project = Project::new("[servers.a]\ncommand = 'x'\nenv.T = '${TOKEN:-}'");
+    let whole = project
+        .folder()
+        .canonicalize()
+        .unwrap()
+        .join("toolrack.toml");
+    let whole = whole.to_str().unwrap();
+    for (words, file, list, config, token) in [
+        (
+            "cursor",
+            ".cursor/mcp.json",
+            "mcpServers",
+            "${workspaceFolder}/toolrack.toml",
+            json!("${env:TOKEN}"),
+        ),
+        (
+            "claude-code",
+            ".mcp.json",
+            "mcpServers",
+            "toolrack.toml",
+            json!("${TOKEN:-}"),
+        ),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            "mcpServers",
+            "toolrack.toml",
+            json!("${TOKEN}"),
+        ),
+        (
+            "zed",
+            ".zed/settings.json",
+            "context_servers",
+            "toolrack.toml",
+            Value::Null,
+        ),
+        (
+            "vscode --user",
+            "home/.config/Code/User/mcp.json",
+            "servers",
+            whole,
+            json!("${env:TOKEN}"),
+        ),
+        (
+            "cursor --user",
+            "home/.cursor/mcp.json",
+            "mcpServers",
+            whole,
+            json!("${env:TOKEN}"),
+        ),
+        (
+            "claude-code --user",
+            "home/.claude.json",
+            "mcpServers",
+            whole,
+            json!("${TOKEN:-}"),
+        ),
+        (
+            "claude-desktop",
+            "home/.config/Claude/claude_desktop_config.json",
+            "mcpServers",
+            whole,
+            Value::Null,
+        ),
+        (
+            "gemini --user",
+            "home/.gemini/settings.json",
+            "mcpServers",
+            whole,
+            json!("${TOKEN}"),
+        ),
+        (
+            "zed --user",
+            "home/.config/zed/settings.json",
+            "context_servers",
+            whole,
+            Value::Null,
+        ),
+    ] {
+        let command = |verb| Vec::from_iter([verb].into_iter().chain(words.split(' ')));
+        project.run(&command("install")).await.exits(0);
+        project
+            .run(&command("install"))
+            .await
+            .exits(0)
+            .says("needs no change");
+        let own = &serde_json::from_str::<Value>(&project.read(file)).unwrap()[list]["toolrack"];
+        assert_eq!(
+            (&own["args"][3], &own["env"]["TOKEN"]),
+            (&json!(config), &token),
+            "{words}"
+        );
+        project.run(&command("uninstall")).await.exits(0);
+        assert!(!project.folder().join(file).exists(), "{words}");
+    }
+}
+
+#[tokio::test]
+async fn codex_keeps_its_comments_and_settings_however_its_servers_are_written() {
+    let (server, file) = (mock(reader_and_writer("done")), ".codex/config.toml");
+    let (command, args) = (json!(server.program()), json!(server.args()));
+    let fields = format!("command = {command}, args = {args}, env_vars = ['TOKEN']");
+    for servers in [
+        format!(
+            "# mine\n[mcp_servers.a]\n{}\n[mcp_servers.a.env]\nA = 'b'\n",
+            fields.replace(", ", "\n")
+        ),
+        format!("[mcp_servers]\n# mine\na = {{ {fields} }}\n"),
+        format!("[mcp_servers]\na = {{ {fields} }} # mine\n"),
+        format!("# mine\nmcp_servers = {{ a = {{ {fields} }} }}\n"),
+        format!(
+            "# mine\nmcp_servers.a.{}\n",
+            fields.replace(", ", "\nmcp_servers.a.")
+        ),
+    ] {
+        let original = format!("model = 'm' # why\n{servers}\n[tui]\ntheme = 'dark'\n");
+        let project = set_up(file, &original).await;
+        project.run(&["install", "codex"]).await.exits(0);
+        project
+            .run(&["install", "codex"])
+            .await
+            .exits(0)
+            .says("needs no change");
+        let text = project.read(file);
+        let table = json!(text.parse::<toml::Table>().unwrap());
+        assert!(
+            text.contains("# mine") && text.contains("model = 'm' # why"),
+            "{text}"
+        );
+        assert_eq!(keys(&table["mcp_servers"]), ["toolrack"], "{text}");
+        assert_eq!(table["mcp_servers"]["toolrack"]["env_vars"][0], "TOKEN");
+
+        project.write(file, text.replace("dark", "light"));
+        project.run(&["uninstall", "codex"]).await.exits(0);
+        let (now, then) = (project.read(file), original.replace("dark", "light"));
+        assert_eq!(
+            now.parse::<toml::Table>(),
+            then.parse::<toml::Table>(),
+            "{now}"
+        );
+        assert_eq!(now.matches("# mine").count(), 1, "{now}");
+    }
+}
+
+#[tokio::test]
+async fn an_entry_that_only_looks_like_a_server_of_the_config_stays() {
+    let (server, other) = (
+        mock(reader_and_writer("done")),
+        mock(reader_and_writer("other")),
+    );
+    let project = Project::new(
+        table("work", &server) + "env.TOKEN = 'w'\n" + &table("b", &server) + "cwd = '/'",
+    );
+    let account = |token| entry(&server, json!({"env": {"TOKEN": token}}));
+    let servers =
+        json!({"home": account("h"), "work": account("w"), "b": entry(&other, json!({}))});
+    project.write(".mcp.json", json!({"mcpServers": servers}).to_string());
+    project
+        .run(&["install", "claude-code"])
+        .await
+        .exits(0)
+        .says("`home` is not")
+        .says("`b` is not");
+    assert_eq!(
+        keys(&parsed(&project.read(".mcp.json"))["mcpServers"]),
+        ["b", "home", "toolrack"]
+    );
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_changed_safely_is_left_as_it_is() {
+    for (config, text, cause) in [
+        ("", r#"{"mcpServers": {"a": "#, "line 1"),
+        ("", r#"{"mcpServers": []}"#, "`mcpServers` is not an object"),
+        (
+            "",
+            r#"{"mcpServers": {"toolrack": {"command": "other"}}}"#,
+            "not for this config",
+        ),
+        (
+            "import = ['.mcp.json']",
+            r#"{"mcpServers": {"a": {"command": "x"}}}"#,
+            "where the config gets its servers",
+        ),
+    ] {
+        let project = Project::new(config);
+        project.write(".mcp.json", text);
+        project
+            .run(&["install", "claude-code"])
+            .await
+            .exits(2)
+            .says(cause);
+        assert_eq!(
+            (project.read(".mcp.json").as_str(), project.files().len()),
+            (text, 2)
+        );
+    }
+    Project::empty()
+        .run(&["install", "vscode"])
+        .await
+        .exits(2)
+        .says("there is no toolrack.toml");
+}

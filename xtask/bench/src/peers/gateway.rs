@@ -1,5 +1,6 @@
 //! Starts `toolrack serve` and `mcp-proxy` in front of the server that does nothing.
 
+use std::fs::File;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::process::{Process, announced_url};
 use crate::workload::DENY;
@@ -16,10 +17,10 @@ use crate::workload::DENY;
 /// What both gateways put in front of the names of the server `up0`'s tools.
 pub(crate) const PREFIX: &str = "up0__";
 
-/// A config file for `toolrack serve`.
+/// A folder with a config file for `toolrack serve`.
 pub(crate) struct Toolrack<'a> {
     program: &'a Path,
-    config: NamedTempFile,
+    folder: TempDir,
 }
 
 impl<'a> Toolrack<'a> {
@@ -29,7 +30,18 @@ impl<'a> Toolrack<'a> {
         servers: usize,
         upstream_options: &[&str],
     ) -> Result<Self> {
-        let mut config = NamedTempFile::with_suffix(".toml")?;
+        Self::with(program, servers, upstream_options, "")
+    }
+
+    /// As [`new`](Self::new), with `settings` in each server's table.
+    pub(crate) fn with(
+        program: &'a Path,
+        servers: usize,
+        upstream_options: &[&str],
+        settings: &str,
+    ) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let mut config = File::create(folder.path().join("toolrack.toml"))?;
         let (command, args) = (
             json!(std::env::current_exe()?),
             json!([&["upstream"], upstream_options].concat()),
@@ -37,17 +49,24 @@ impl<'a> Toolrack<'a> {
         for index in 0..servers {
             writeln!(
                 config,
-                "[servers.up{index}]\ncommand = {command}\nargs = {args}"
+                "[servers.up{index}]\ncommand = {command}\nargs = {args}\n{settings}"
             )?;
         }
         writeln!(config, "[permissions]\ndeny = [{DENY:?}]")?;
-        Ok(Self { program, config })
+        Ok(Self { program, folder })
+    }
+
+    pub(crate) fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(self.program);
+        command
+            .args(words.split(' '))
+            .current_dir(&self.folder)
+            .env("TOOLRACK_RUNTIME_DIR", self.folder.path());
+        command
     }
 
     pub(crate) fn stdio(&self) -> Command {
-        let mut command = Command::new(self.program);
-        command.arg("-c").arg(self.config.path()).arg("serve");
-        command
+        self.command("serve -c toolrack.toml")
     }
 
     /// The process and its URL.

@@ -2,6 +2,7 @@
 
 mod call_path;
 mod footprint;
+mod lazy;
 mod overload;
 mod scaling;
 mod throughput;
@@ -27,6 +28,8 @@ pub(crate) enum Suite {
     CallPath,
     /// The gateway's start, and its memory over a million calls.
     Footprint,
+    /// The first list of 20 lazy servers.
+    Lazy,
     /// Ten times the tools, the servers and the result.
     Scaling,
     /// The gateway in 1 GB, with one caller or server at its worst.
@@ -58,6 +61,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Suite::HttpUpstream => throughput::http_upstream(options).run(options, &mut ratios),
             Suite::CallPath => call_path::run(options),
             Suite::Footprint => footprint::run(options),
+            Suite::Lazy => lazy::run(options),
             Suite::Scaling => scaling::run(options),
             Suite::Overload => overload::run(options),
         };

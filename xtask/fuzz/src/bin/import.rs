@@ -16,7 +16,7 @@ use toolrack_config::Config;
 use toolrack_core::ErrorKind;
 use toolrack_core::text::read;
 use toolrack_fuzz::is_tool_name;
-use toolrack_protocol_mcp_client::import::{Entry, ServerList, env_variables};
+use toolrack_protocol_mcp_client::import::{Draft, Entry, ServerList, env_variables};
 
 const PATH: &str = "project/mcp.json";
 
@@ -37,6 +37,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             check_entries(&list);
             if !may_read_a_file(&text) {
                 check_toml(&list);
+                check_draft(list);
             }
         }
         Err(error) => {
@@ -111,4 +112,20 @@ fn check_toml(list: &ServerList) {
     }
     let servers = table.get("servers").and_then(toml::Value::as_table);
     assert_eq!(servers.map_or(0, toml::Table::len), printed, "{text}");
+}
+
+/// What `init` would write loads. A list that is given twice yields each of its servers.
+fn check_draft(list: ServerList) {
+    let (config, secrets) = ("/no/project/toolrack.toml", "/no/project/secrets");
+    let draft = |lists: &[ServerList]| Draft::new(lists, config.as_ref(), secrets.as_ref());
+    let (once, twice) = (draft(&[list.clone()]), draft(&[list.clone(), list]));
+    assert_eq!(once.entries().len(), twice.entries().len());
+    let table = |entry| once.table(entry, Some(&["read".into()]));
+    let text = String::from_iter(once.entries().iter().map(table));
+    if let Err(error) = Config::parse(&text, config) {
+        panic!("{error}\n{text}");
+    }
+    let files = BTreeSet::from_iter(once.secrets().iter().map(|it| &it.0));
+    assert_eq!(files.len(), once.secrets().len());
+    assert!(files.iter().all(|it| it.parent() == Some(secrets.as_ref())));
 }

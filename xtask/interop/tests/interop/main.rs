@@ -19,6 +19,7 @@ mod agent_runs;
 mod approvals;
 mod client_conformance;
 mod credentials_end_to_end;
+mod editor;
 mod everything;
 mod gateway;
 mod https;

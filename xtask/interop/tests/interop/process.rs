@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub(crate) struct CommandLine {
     pub(crate) args: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cwd: Option<PathBuf>,
 }
 
 impl CommandLine {
@@ -31,6 +34,7 @@ impl CommandLine {
             command: program.as_ref().to_str().unwrap().into(),
             args: Vec::new(),
             env: BTreeMap::new(),
+            cwd: None,
         }
     }
 
@@ -46,6 +50,11 @@ impl CommandLine {
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         let value = value.as_ref().to_str().unwrap();
         self.env.insert(name.into(), value.into());
+        self
+    }
+
+    pub(crate) fn cwd(mut self, folder: &Path) -> Self {
+        self.cwd = Some(folder.into());
         self
     }
 
@@ -65,6 +74,7 @@ impl CommandLine {
         Command::new(&self.command)
             .args(&self.args)
             .envs(&self.env)
+            .current_dir(self.cwd.as_deref().unwrap_or(Path::new(".")))
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -38,7 +38,9 @@ impl Toolrack {
 
     pub(crate) fn command(&self, arguments: &[&str]) -> CommandLine {
         let command = with_config(&self.path("toolrack.toml")).args(arguments);
-        command.env("XDG_STATE_HOME", self.path("state"))
+        command
+            .env("XDG_STATE_HOME", self.path("state"))
+            .env("TOOLRACK_RUNTIME_DIR", self.folder.path())
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

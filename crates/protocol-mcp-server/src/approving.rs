@@ -126,7 +126,7 @@ impl Approver for CallersWord {
         Ok(match choice.as_deref() {
             Some("no") => Approval::Denied("the user said no".to_owned()),
             Some("once") => Approval::Approved,
-            Some("connection") => {
+            Some("connection") if may_grant => {
                 session.grants.lock().insert(key, terms);
                 Approval::Approved
             }

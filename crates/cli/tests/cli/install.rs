@@ -384,3 +384,24 @@ async fn a_file_that_cannot_be_changed_safely_is_left_as_it_is() {
         .exits(2)
         .says("there is no toolrack.toml");
 }
+
+/// The record is as a release wrote it, and never changes.
+#[tokio::test]
+async fn a_backup_in_format_1_is_still_put_back() {
+    let steps = r#"[{"backup":"cursor.1.bak","written":"{\"mcpServers\":{\"toolrack\":{\"command\":\"t\"}}}",
+        "added":"toolrack","taken":[["a","{\"command\":\"a\"}"]]}]"#;
+    let original = r#"{"mcpServers":{"a":{"command":"a"}}} // as it was"#;
+    for (more, is_exact) in [("", true), (" // edited", false)] {
+        let project = Project::empty();
+        project.write(".toolrack/backups/cursor.steps", steps);
+        project.write(".toolrack/backups/cursor.1.bak", original);
+        let installed = r#"{"mcpServers":{"toolrack":{"command":"t"}}}"#;
+        project.write(".cursor/mcp.json", [installed, more].concat());
+        project.run(&["uninstall", "cursor"]).await.exits(0);
+        let text = project.read(".cursor/mcp.json");
+        assert_eq!(
+            (parsed(&text), text == original),
+            (parsed(original), is_exact)
+        );
+    }
+}

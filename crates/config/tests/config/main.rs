@@ -13,6 +13,8 @@ mod oauth2;
 mod random_references;
 #[cfg(unix)]
 mod references;
+#[cfg(unix)]
+mod reloading;
 mod rules;
 mod schema;
 #[cfg(unix)]

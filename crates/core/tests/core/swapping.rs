@@ -233,3 +233,65 @@ fn a_new_leaders_bad_list_does_not_leave_the_old_leaders_tools() {
     feed.follow(Some(&feed_of(&["own"], "")));
     assert_eq!(ids(&tools), ["tool:own"]);
 }
+
+#[tokio::test]
+async fn an_update_with_one_unfit_part_changes_nothing() {
+    let rack = Runtime::builder().agent(agent("old").tool(answering("u", "")));
+    let rack = rack.start().await.unwrap();
+    let tools = rack.tools("a").await.unwrap();
+    let update = |denied: &str| {
+        let replaced = Update::new().agent(agent("new").tool(answering("u", "")));
+        let added = replaced.agent(Agent::new("b"));
+        added.permissions(Permissions::new().deny(denied))
+    };
+    let unfit = rack.handle().update(update("nonsense:x")).await;
+    fails(unfit, InvalidPermission, &[]);
+    assert_eq!(
+        (text_of(&tools, "t").await, rack.agents().len()),
+        ("old".into(), 1)
+    );
+
+    rack.handle().update(update("tool:u")).await.unwrap();
+    assert_eq!(
+        (text_of(&tools, "t").await, rack.agents().len()),
+        ("new".into(), 2)
+    );
+    fails(call(&tools, "u").await, PermissionDenied, &[]);
+}
+
+#[tokio::test]
+async fn restrictions_add_up_and_loosen_nothing_until_the_permissions_are_replaced() {
+    let tools = ["w", "x", "y", "z"].map(|name| answering(name, ""));
+    let rack = tools
+        .into_iter()
+        .fold(Runtime::builder(), RuntimeBuilder::tool)
+        .agent(Agent::new("a"))
+        .agent(Agent::new("b"))
+        .permissions(Permissions::new().deny("tool:w"));
+    let rack = rack.start().await.unwrap();
+    let (a, b) = (
+        rack.tools("a").await.unwrap(),
+        rack.tools("b").await.unwrap(),
+    );
+    let only = |tools: [&str; 3]| {
+        tools
+            .into_iter()
+            .fold(Permissions::new(), Permissions::allow)
+    };
+    rack.restrict(None, only(["tool:w", "tool:x", "tool:y"]))
+        .unwrap();
+    rack.restrict(None, Permissions::new()).unwrap();
+    rack.restrict(Some("a"), Permissions::new().deny("tool:x"))
+        .unwrap();
+    assert_eq!(ids(&a), ["tool:y"]);
+    assert_eq!(ids(&b), ["tool:x", "tool:y"]);
+    fails(
+        rack.restrict(Some("c"), Permissions::new()),
+        AgentNotFound,
+        &[],
+    );
+
+    rack.set_permissions(Permissions::new()).unwrap();
+    assert_eq!(ids(&a), ["tool:w", "tool:y", "tool:z"]);
+    assert_eq!(ids(&b).len(), 4);
+}

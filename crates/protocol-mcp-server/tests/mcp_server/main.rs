@@ -1,5 +1,6 @@
 //! The MCP server, at the wire.
 
+mod approving;
 mod batches;
 mod callers;
 mod calls;

@@ -15,7 +15,7 @@ const OWNER: (&str, &str) = ("authorization", "Bearer lasting");
 const STRANGER: (&str, &str) = ("authorization", "Bearer stranger");
 
 /// Two that share a store, and nothing else.
-async fn replicas(server: impl Fn() -> McpServer) -> [Web; 2] {
+pub(crate) async fn replicas(server: impl Fn() -> McpServer) -> [Web; 2] {
     let store = MemoryStore::new();
     let replica = async || {
         let rack = Runtime::builder().store(store.clone()).plugin(server());
@@ -24,10 +24,10 @@ async fn replicas(server: impl Fn() -> McpServer) -> [Web; 2] {
     [replica().await, replica().await]
 }
 
-struct Session(String);
+pub(crate) struct Session(String);
 
 impl Session {
-    async fn begin(web: &Web) -> Self {
+    pub(crate) async fn begin(web: &Web) -> Self {
         let mut hello = initialize(REVISION);
         hello["params"]["capabilities"] = json!({"elicitation": {}});
         let response = web.post(hello, &[OWNER]).await;
@@ -44,7 +44,7 @@ impl Session {
         [OWNER, ("mcp-session-id", &self.0), revision]
     }
 
-    async fn post(&self, web: &Web, message: Value) -> reqwest::Response {
+    pub(crate) async fn post(&self, web: &Web, message: Value) -> reqwest::Response {
         web.post(message, &self.headers()).await
     }
 
@@ -63,14 +63,14 @@ impl Session {
 }
 
 /// Reads an event stream a message at a time.
-struct Events {
+pub(crate) struct Events {
     response: reqwest::Response,
     unread: String,
     last_id: String,
 }
 
 impl Events {
-    fn new(response: reqwest::Response) -> Self {
+    pub(crate) fn new(response: reqwest::Response) -> Self {
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         let [unread, last_id] = Default::default();
         Self {
@@ -80,7 +80,7 @@ impl Events {
         }
     }
 
-    async fn next(&mut self) -> Value {
+    pub(crate) async fn next(&mut self) -> Value {
         loop {
             let Some(end) = self.unread.find('\n') else {
                 let chunk = soon(self.response.chunk()).await.unwrap().unwrap();

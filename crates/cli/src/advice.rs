@@ -16,7 +16,7 @@ pub(crate) fn command(options: &Options) -> String {
 
 pub(crate) fn to_reload(options: &Options) -> String {
     let toolrack = command(options);
-    format!("the config or its lock file has changed; `{toolrack} reload` applies all of that")
+    format!("a running gateway is behind the config or its lock file, until `{toolrack} reload`")
 }
 
 pub(crate) fn after(error: &Error, options: &Options) -> Option<String> {

@@ -593,7 +593,7 @@ pub(crate) struct Audit {
     pub(crate) caller: Option<String>,
 
     /// Only those that ended so, such as OK or PERMISSION_DENIED
-    #[arg(long, value_name = "CODE")]
+    #[arg(long, value_name = "CODE", value_parser = outcome)]
     pub(crate) outcome: Option<String>,
 
     /// Only those that began this long ago or less, such as 30m or 7d
@@ -658,4 +658,14 @@ pub(crate) struct Program {
     /// Start this command as the one server, and use no config file
     #[arg(last = true, value_name = "COMMAND")]
     words: Vec<OsString>,
+}
+
+/// A misspelt code would look like a clean trail.
+fn outcome(text: &str) -> Result<String, &'static str> {
+    let code = text.to_ascii_uppercase();
+    let is_known = ["OK", "STARTED", "APPROVED", "DENIED"].contains(&&*code)
+        || toolrack_core::ErrorKind::from_code(&code).is_some();
+    is_known
+        .then_some(code)
+        .ok_or("no call ends so; give OK, or an error's code")
 }

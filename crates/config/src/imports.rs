@@ -28,6 +28,8 @@ pub(crate) struct Imported {
     /// The files under `import`, and those that restrict their servers.
     pub(crate) lists: Vec<PathBuf>,
     pub(crate) rule_files: Vec<PathBuf>,
+    /// What each of `lists` held.
+    contents: Vec<ServerList>,
 }
 
 impl Imports {
@@ -63,6 +65,7 @@ impl Imports {
                     let problem = format!("import: cannot read {}: {cause}", path.display());
                     source.error_at(text.offset, problem)
                 })?;
+                imported.contents.push(list.clone()?);
                 lists.push(list?);
                 imported.lists.push(path);
             }
@@ -77,6 +80,16 @@ impl Imports {
 }
 
 impl Imported {
+    /// Whether the files still give the same servers. Their other settings may change often.
+    pub(crate) async fn is_as_saved(&self) -> bool {
+        let (files, contents) = (self.lists.clone(), self.contents.clone());
+        let is_same = |(file, old): (PathBuf, ServerList)| {
+            ServerList::load(as_typed(&file)).is_ok_and(|it| it.to_toml() == old.to_toml())
+        };
+        let compare = move || Ok(files.into_iter().zip(contents).all(is_same));
+        in_time(compare).await.unwrap_or(false)
+    }
+
     fn check_adjustments(&self, document: &Document, source: &Source) -> Result<()> {
         for (key, section) in document
             .servers

@@ -80,6 +80,7 @@ pub use config::Config;
 pub use plan::{LockReview, Plan, ServerCheck};
 pub use running::{ServerStatus, Status};
 pub use scope::Scope;
+pub use variables::UsedVariables;
 
 /// The agent that every config has. Unless the file defines it, it has every config-level server.
 pub const DEFAULT_AGENT: &str = "default";

@@ -10,23 +10,44 @@ use crate::text::Text;
 
 const VAULT_VARIABLES: [&str; 3] = ["VAULT_ADDR", "VAULT_NAMESPACE", "VAULT_TOKEN"];
 
-impl Config {
-    /// The names of the variables that the file and its imports refer to or hand on.
-    pub async fn referenced_variables(&self) -> Result<BTreeSet<String>> {
-        let mut names = BTreeSet::new();
-        if let Some(root) = self.written(&[]) {
-            gather("", root, &mut names);
-        }
-        let entries = self.imported().await?.entries.values();
-        names.extend(entries.flat_map(|entry| entry.variables()));
-        Ok(names)
+/// The variables that a config and its imports read, from [`Config::used_variables`].
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UsedVariables {
+    /// Those that are referred to or handed on by name.
+    pub names: BTreeSet<String>,
+    /// Whether a server gets all the others too.
+    pub has_others: bool,
+}
+
+impl UsedVariables {
+    /// Whether the value of `name` can make a difference.
+    pub fn includes(&self, name: &str) -> bool {
+        self.has_others || self.names.contains(name)
     }
 }
 
-fn gather(key: &str, value: &Value, names: &mut BTreeSet<String>) {
+impl Config {
+    /// The variables that the file and its imports refer to or hand on.
+    pub async fn used_variables(&self) -> Result<UsedVariables> {
+        let mut used = UsedVariables::default();
+        if let Some(root) = self.written(&[]) {
+            gather("", root, &mut used);
+        }
+        for entry in self.imported().await?.entries.values() {
+            used.names.extend(entry.variables());
+            used.has_others |= entry.inherits_env();
+        }
+        Ok(used)
+    }
+}
+
+fn gather(key: &str, value: &Value, used: &mut UsedVariables) {
+    let names = &mut used.names;
     match value {
-        Value::Table(table) => table.iter().for_each(|(key, it)| gather(key, it, names)),
-        Value::Array(items) => items.iter().for_each(|item| gather(key, item, names)),
+        Value::Table(table) => table.iter().for_each(|(key, it)| gather(key, it, used)),
+        Value::Array(items) => items.iter().for_each(|item| gather(key, item, used)),
+        Value::Boolean(true) if key == "inherit_env" => used.has_others = true,
         Value::String(text) => {
             let Ok(mut text) = Text::parse(0, text) else {
                 return;

@@ -62,6 +62,11 @@ impl Server {
         place(self).is_some_and(|own| Some(own) == place(other))
     }
 
+    /// An `include`, `exclude` or `ask` of this server that `other` lacks, as key and pattern.
+    pub fn restriction_beyond(&self, other: &Self) -> Option<String> {
+        self.filter.beyond(&other.filter)
+    }
+
     /// A digest of every setting, secrets included.
     pub(crate) fn fingerprint(&self) -> Option<String> {
         fn exposed(pairs: &[(String, Secret)]) -> Vec<(&String, &str)> {

@@ -34,6 +34,27 @@ impl FilterOptions {
         }
         self
     }
+
+    /// One of its restrictions that `other` is not written to have too.
+    pub(crate) fn beyond(&self, other: &Self) -> Option<String> {
+        let is_shared = |own: &Restriction| {
+            let mut alike = other
+                .restrictions
+                .iter()
+                .filter(|it| it.pattern == own.pattern);
+            alike.any(|it| it.effect == own.effect || it.effect == Effect::Exclude)
+        };
+        let include = self.include.as_ref().filter(|own| {
+            let mut lists = other
+                .include
+                .iter()
+                .chain(other.outer.iter().flat_map(|it| &it.include));
+            !lists.any(|list| list.iter().all(|it| own.contains(it)))
+        });
+        let missing = self.restrictions.iter().find(|it| !is_shared(it));
+        let include = include.map(|it| format!("include: {}", it.join(", ")));
+        missing.map(ToString::to_string).or(include)
+    }
 }
 
 /// An entry of `exclude` or `ask`. It displays as that key and its pattern.
@@ -131,6 +152,10 @@ impl Filter {
             longer: Patterns::new(patterns().map(|pattern| format!("{pattern}?"))),
             options,
         }
+    }
+
+    pub(crate) fn renames(&self) -> &[(String, String)] {
+        &self.options.rename
     }
 
     /// Our name for the tool, without the server's prefix.

@@ -4,7 +4,7 @@ use url::Url;
 
 use crate::clean_name;
 
-const SECRET_WORDS: &[&str] = &[
+pub(crate) const SECRET_WORDS: &[&str] = &[
     "apikey",
     "auth",
     "authorization",
@@ -54,7 +54,7 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
 
 /// Whether a setting can hardly be anything else. `PROJECT_KEY=shop` and `--credentials prod.json`
 /// may be secrets, and may as well say where a server works.
-fn is_surely_secret(name: &str, value: &str) -> bool {
+pub(crate) fn is_surely_secret(name: &str, value: &str) -> bool {
     const ENDINGS: [&str; 10] = [
         "accesskey",
         "apikey",
@@ -73,23 +73,6 @@ fn is_surely_secret(name: &str, value: &str) -> bool {
         && !name.starts_with("--no-")
         && !value.starts_with("--")
         || is_long_word && is_secret(name, value)
-}
-
-/// Whether `text`, in the setting `name`, must stay out of a file that is committed. Unless it
-/// `is_whole`, references stand beside it, and it may be no more than the `Bearer ` before one.
-#[cfg(feature = "import")]
-pub(crate) fn holds_secret(name: &str, text: &str, is_whole: bool) -> bool {
-    // Some services put the key in the path.
-    let has_key_in_path = |url: Url| {
-        let is_key = |it: &str| it.len() >= 20 && it.contains(|it: char| it.is_ascii_digit());
-        url.has_host() && url.path().split('/').any(is_key)
-    };
-    let is_flag = text.starts_with("--") && !text.contains('=');
-    let has_value = is_whole || text.split([' ', '/']).any(|word| word.len() >= 16);
-    let scheme_aside = text.trim_end().trim_end_matches("Bearer");
-    has_value && !is_flag && is_secret(name, text)
-        || Url::parse(text).is_ok_and(has_key_in_path)
-        || without_secrets(scheme_aside) != scheme_aside
 }
 
 /// The part of a setting's `value` that says where to go, rather than who is asking.

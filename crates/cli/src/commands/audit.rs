@@ -100,10 +100,7 @@ impl Filter {
         self.tool.as_ref().is_none_or(is_selected)
             && self.agent.as_ref().is_none_or(|it| *it == line.agent)
             && self.caller.as_ref().is_none_or(is_by)
-            && self
-                .outcome
-                .as_ref()
-                .is_none_or(|it| it.eq_ignore_ascii_case(&line.outcome))
+            && self.outcome.as_ref().is_none_or(|it| *it == line.outcome)
             && self.since.is_none_or(is_after)
     }
 }

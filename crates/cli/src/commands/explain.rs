@@ -51,6 +51,10 @@ async fn show(invocation: &Invocation<'_>, explanation: &Explanation) -> Result<
         let warning = format!("a call would fail before any rule: {error:#}");
         terminal::report(Level::Warning, &warning);
     }
+    #[cfg(unix)]
+    if invocation.file().is_ok() {
+        super::gateways::warn_if_behind(invocation.console()).await;
+    }
     if invocation.options.json {
         return invocation.print_json(explanation).await;
     }

@@ -1,5 +1,7 @@
 //! `toolrack status` and `toolrack reload`
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -76,6 +78,18 @@ pub(super) async fn reload(console: Console<'_>) -> Result<()> {
         }
     }
     failure.map_or(Ok(()), Err)
+}
+
+/// Warns if a running gateway may decide otherwise than the files.
+pub(super) async fn warn_if_behind(console: Console<'_>) {
+    let asking = ask_all::<Report>(console, Request::Status);
+    if let Ok(Ok(reports)) = tokio::time::timeout(Duration::from_secs(1), asking).await
+        && reports
+            .iter()
+            .any(|(_, it)| it.as_ref().is_ok_and(|it| it.status.awaits_reload))
+    {
+        terminal::report(Level::Warning, &advice::to_reload(console.options));
+    }
 }
 
 /// The answer of each gateway, by its process id. One that exits meanwhile has none.

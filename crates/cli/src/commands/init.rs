@@ -21,6 +21,8 @@ const HEADER: &str = r#"# The MCP servers of this project, and what may be done 
 # Commit it with toolrack.lock. Secrets and records are in .toolrack/, which git ignores.
 # A save applies at once whatever it restricts. For other changes, run `toolrack reload`.
 
+ask_by_default = true  # A server that you add asks before every call, until it has an `ask_except`.
+
 [serve]
 ask = "caller"  # Ask in the editor. With "operator", only `toolrack approvals` can say yes.
 # approval_wait = "50s"  # If the editor cannot ask, hold the call for `toolrack approvals watch`.
@@ -70,13 +72,13 @@ pub(super) async fn run(console: Console<'_>, options: &Init) -> Result<()> {
         file::replace_private(file, secret.expose().as_bytes()).map_err(cannot("write", file))?;
     }
     let lookup = move |name: &str| typed.get(name).cloned().or(std::env::var(name).ok());
-    let config = Config::parse(&text(&draft, None), name)?.variables(lookup);
+    let config = Config::parse(&text_to_review(&draft), name)?.variables(lookup);
     let review = Activity::starting()
         .during(config.review_lock(stop))
         .await?;
     // The lock comes first, so that the config is never there without it.
     review.accept().await?;
-    create(&path, &text(&draft, Some(&review))).map_err(cannot("write", name))?;
+    create(&path, &text(&draft, &review)).map_err(cannot("write", name))?;
     report(console, &draft, &review, &files).await
 }
 
@@ -113,10 +115,7 @@ fn listed(files: &[PathBuf]) -> String {
 
 /// A project may come from anyone, and its files can name any command.
 async fn confirm(draft: &Draft, files: &[PathBuf]) -> Result<()> {
-    let tables = draft
-        .entries()
-        .iter()
-        .map(|it| draft.table(it, None) + "\n");
+    let tables = draft.entries().iter().map(|it| draft.preview(it) + "\n");
     let tables = escape_text(&String::from_iter(tables).replace("required = false\n", ""));
     terminal::write_stderr(&format!("The servers in {}:\n\n{tables}", listed(files)));
     if Turn::take()
@@ -148,15 +147,20 @@ async fn ask_for_variables(draft: &Draft) -> Result<BTreeMap<String, String>> {
     Ok(typed)
 }
 
-/// Before the `review`, it has no policy.
-fn text(draft: &Draft, review: Option<&LockReview>) -> String {
+/// The servers with no policy of ours. They are lazy, so that listing them keeps their definitions.
+fn text_to_review(draft: &Draft) -> String {
+    let tables = draft
+        .entries()
+        .iter()
+        .map(|it| draft.table(it, None) + "start = 'lazy'\n");
+    tables.collect()
+}
+
+fn text(draft: &Draft, review: &LockReview) -> String {
     let tables = draft.entries().iter().map(|entry| {
-        let checks = review.map(|it| it.servers().iter());
-        let unasked = checks.and_then(|mut all| all.find(|it| it.name() == entry.name()));
-        format!(
-            "\n{}",
-            draft.table(entry, unasked.map(|it| it.read_only_tools()))
-        )
+        let check = review.servers().iter().find(|it| it.name() == entry.name());
+        let unasked = check.map(|it| it.read_only_tools()).unwrap_or_default();
+        format!("\n{}", draft.table(entry, Some(unasked)))
     });
     let left_out = draft.left_out().iter();
     let left_out = left_out.map(|why| format!("\n# Left out: {}\n", escape_line(why)));

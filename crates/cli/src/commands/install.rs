@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use toolrack_config::Scope;
@@ -29,11 +29,8 @@ pub(super) async fn install(invocation: &Invocation<'_>, options: &Install) -> R
     );
     let bytes = read(&file.path)?;
     let mut document = Document::new(&file, bytes.as_deref())?;
-    let (before, keys, entries) = (
-        document.text().to_owned(),
-        document.keys()?,
-        entries(&document, &file)?,
-    );
+    let before = Document::new(&file, bytes.as_deref())?;
+    let (keys, entries) = (document.keys()?, self::entries(&document, &file)?);
     let (own, others): (Vec<_>, Vec<_>) = entries.iter().partition(|it| it.serves(config));
     let own = own.first().map(|entry| entry.key());
     if own.is_none() && keys.iter().any(|key| key == ENTRY) {
@@ -42,11 +39,9 @@ pub(super) async fn install(invocation: &Invocation<'_>, options: &Install) -> R
         return Err(refusal(&file, &problem));
     }
 
-    let served = unless_stopped(
-        invocation.stop,
-        served_by_config(invocation, &file, &others),
-    )
-    .await?;
+    let elsewhere = file.entries_elsewhere();
+    let served = served_by_config(invocation, &file, &others, &elsewhere);
+    let (served, twins) = unless_stopped(invocation.stop, served).await?;
     let (leaving, staying): (Vec<_>, Vec<_>) =
         others.iter().partition(|it| served.contains(it.key()));
     let taken = leaving
@@ -54,10 +49,13 @@ pub(super) async fn install(invocation: &Invocation<'_>, options: &Install) -> R
         .map(|it: &&&Entry| Ok((it.key().to_owned(), document.take(it.key())?)));
     let taken = taken.collect::<Result<Vec<_>>>()?;
     document.launch(own.unwrap_or(ENTRY), &launch(invocation, &file).await?)?;
-    // Nothing is written that the editor could not read.
-    document.keys()?;
+    let is_own = |it: &Entry| it.key() == own.unwrap_or(ENTRY);
+    if !self::entries(&document, &file)?.iter().any(is_own) {
+        let problem = format!("would switch `{ENTRY}` off; add it to the servers that it allows");
+        return Err(refusal(&file, &problem));
+    }
 
-    let is_due = document.text() != before && !options.dry_run;
+    let is_due = document.text() != before.text() && !options.dry_run;
     let mut backup = None;
     if is_due {
         let (mut backups, added) = (Backups::of(&file)?, own.is_none().then(|| ENTRY.to_owned()));
@@ -70,7 +68,8 @@ pub(super) async fn install(invocation: &Invocation<'_>, options: &Install) -> R
     show(
         invocation.console(),
         &file,
-        (&before, document.text()),
+        [&before, &document],
+        own,
         &entries,
         is_due,
     )
@@ -81,10 +80,17 @@ pub(super) async fn install(invocation: &Invocation<'_>, options: &Install) -> R
             &format!("the file as it was is in {}", backup.display()),
         );
     }
-    for entry in staying {
-        let (place, name) = (entry.place(), entry.key().escape_debug());
-        let warning =
-            format!("{place}: `{name}` is not in the config, so it stays outside the policy");
+    let staying = staying
+        .iter()
+        .map(|it| (it.place(), it.key(), "is not in the config"));
+    let twins = twins
+        .iter()
+        .map(|(path, it)| (path.display().to_string(), it.key(), "is listed here too"));
+    for (place, key, why) in staying.chain(twins) {
+        let warning = format!(
+            "{place}: `{}` {why}, so it stays outside the policy",
+            key.escape_debug()
+        );
         terminal::report(Level::Warning, &warning);
     }
     Ok(())
@@ -118,7 +124,8 @@ pub(super) async fn uninstall(console: Console<'_>, choice: &EditorChoice) -> Re
     show(
         console,
         &file,
-        (before.text(), document.text()),
+        [&before, &document],
+        None,
         &entries?,
         is_due,
     )
@@ -163,12 +170,13 @@ fn entries(document: &Document<'_>, file: &EditorFile) -> Result<Vec<Entry>> {
     Ok(entries.cloned().collect())
 }
 
-/// The keys of those `entries` whose servers the config has too.
-async fn served_by_config(
+/// The keys of those `entries` whose servers the config has too, and the same among `elsewhere`.
+async fn served_by_config<'a>(
     invocation: &Invocation<'_>,
     file: &EditorFile,
     entries: &[&Entry],
-) -> Result<BTreeSet<String>> {
+    elsewhere: &'a [(PathBuf, Entry)],
+) -> Result<(BTreeSet<String>, Vec<&'a (PathBuf, Entry)>)> {
     let imported = invocation.config.imported_files().await?;
     if imported
         .iter()
@@ -179,7 +187,11 @@ async fn served_by_config(
         return Err(refusal(file, problem));
     }
     // Only the editor has its inputs. Any value will do that is the same on both sides.
-    let referenced = BTreeSet::from_iter(entries.iter().flat_map(|it| it.variables()));
+    let all = entries
+        .iter()
+        .copied()
+        .chain(elsewhere.iter().map(|it| &it.1));
+    let referenced = BTreeSet::from_iter(all.flat_map(Entry::variables));
     let lookup = move |name: &str| {
         let stand_in = || referenced.contains(name).then(|| format!("http://{name}"));
         std::env::var(name).ok().or_else(stand_in)
@@ -203,9 +215,24 @@ async fn served_by_config(
                 .any(|other| other.name() == it.1.name() && other.has_place_of(&it.1))
         };
         let place = namesake.or_else(|| theirs.iter().position(|it| is_ours(it) && !has_own(it)));
-        served.extend(place.map(|place| theirs.remove(place).0.to_owned()));
+        let Some((key, server)) = place.map(|place| theirs.remove(place)) else {
+            continue;
+        };
+        if let Some(restriction) = server.restriction_beyond(ours) {
+            let (key, name) = (key.escape_debug(), ours.name());
+            let problem = format!(
+                "restricts `{key}` ({}), which would be lost; add that to [servers.{name}], or take it out there",
+                restriction.escape_debug()
+            );
+            return Err(refusal(file, &problem));
+        }
+        served.insert(key.to_owned());
     }
-    Ok(served)
+    let is_twin = |(_, entry): &&(PathBuf, Entry)| {
+        let server = entry.server_with(&lookup);
+        server.is_ok_and(|it| plan.servers().any(|ours| it.has_place_of(ours)))
+    };
+    Ok((served, elsewhere.iter().filter(is_twin).collect()))
 }
 
 async fn launch(invocation: &Invocation<'_>, file: &EditorFile) -> Result<Launch> {
@@ -219,7 +246,7 @@ async fn launch(invocation: &Invocation<'_>, file: &EditorFile) -> Result<Launch
     if let Some(agent) = &invocation.options.agent {
         args.extend(["--agent".to_owned(), agent.clone()]);
     }
-    let mut variables = invocation.config.referenced_variables().await?;
+    let mut variables = invocation.config.used_variables().await?.names;
     variables.retain(|name| !BASIC_VARIABLES.contains(&name.as_str()));
     if file.editor == Editor::ClaudeDesktop && !variables.is_empty() {
         let names = Vec::from_iter(variables.iter().cloned()).join(", ");
@@ -272,17 +299,23 @@ fn write(path: &Path, content: Option<&[u8]>) -> Result<()> {
     written.map_err(cannot("write", path))
 }
 
-/// Prints the change, without the secrets of `entries`.
+/// Prints the entries that came or went, and the one that was `edited`, without the secrets of
+/// `entries`. The rest of the file may have others anywhere.
 async fn show(
     console: Console<'_>,
     file: &EditorFile,
-    (before, after): (&str, &str),
+    [before, after]: [&Document<'_>; 2],
+    edited: Option<&str>,
     entries: &[Entry],
     is_written: bool,
 ) -> Result<()> {
     let secrets = Vec::from_iter(entries.iter().flat_map(Entry::secrets));
     let (diff, name) = (
-        render::file_diff(before, after, &secrets),
+        render::file_diff(
+            &before.entries_beside(after, edited)?,
+            &after.entries_beside(before, edited)?,
+            &secrets,
+        ),
         file.path.display(),
     );
     if console.options.json {
@@ -292,7 +325,7 @@ async fn show(
     console
         .print(render::painted_diff(&diff, Screen::stdout()))
         .await?;
-    let outcome = match (is_written, before == after) {
+    let outcome = match (is_written, before.text() == after.text()) {
         (true, _) => format!("wrote {name}; restart the editor's MCP servers"),
         (false, true) => format!("{name} needs no change"),
         (false, false) => format!("{name} is left as it is"),

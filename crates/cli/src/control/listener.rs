@@ -9,17 +9,18 @@ use toolrack_config::Config;
 use toolrack_core::{Result, Runtime};
 
 use super::sockets::Bound;
-use super::{Channel, Reloaded, Report, Request, Sockets};
+use super::{Channel, Company, Reloaded, Report, Request, Sockets};
 
 /// It is bound before the start, so that a command which comes during that waits for it.
 pub(crate) struct Listener(Bound);
 
-/// What `status` says of a gateway, beside its servers.
+/// What the commands need of a gateway, beside its runtime.
 #[derive(Clone)]
 pub(crate) struct Gateway {
     pub(crate) mode: &'static str,
     pub(crate) clients: Arc<AtomicUsize>,
     pub(crate) log: Option<PathBuf>,
+    pub(crate) company: Arc<Company>,
 }
 
 impl Listener {
@@ -50,7 +51,11 @@ async fn answer(
     gateway: Gateway,
 ) -> Option<()> {
     match channel.request().await? {
-        Ok(Request::Reload) => channel.answer(reload(&config, &runtime).await).await,
+        Ok(Request::Reload) => {
+            channel
+                .answer(reload(&config, &runtime, &gateway.company).await)
+                .await
+        }
         Ok(Request::Status) => {
             let report = config.status(&runtime).await.map(|status| Report {
                 pid: Some(std::process::id()),
@@ -65,8 +70,10 @@ async fn answer(
     }
 }
 
-async fn reload(config: &Config, runtime: &Runtime) -> Result<Reloaded> {
-    let changes = config.reload(runtime).await?;
+async fn reload(config: &Config, runtime: &Runtime, company: &Company) -> Result<Reloaded> {
+    let changes = config
+        .reload_if(runtime, |used| company.agree_on(used))
+        .await?;
     tracing::info!("reloaded the config");
     let servers = config.status(runtime).await?.servers;
     Ok(Reloaded {

@@ -1,6 +1,7 @@
 //! How commands reach the running gateways of a config: over Unix sockets that only their user can
 //! open. A request is a line of JSON, and so is its answer.
 
+mod company;
 mod listener;
 pub(crate) mod shared;
 mod sockets;
@@ -13,6 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use toolrack_core::{Error, ErrorKind, Result};
 
+pub(crate) use company::Company;
 pub(crate) use listener::{Gateway, Listener};
 pub(crate) use sockets::Sockets;
 

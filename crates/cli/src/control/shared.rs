@@ -15,13 +15,14 @@ use serde::{Deserialize, Serialize};
 use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep};
-use toolrack_config::Config;
 use toolrack_core::{Error, ErrorKind, Result};
 
+use super::company::Environment;
 use super::sockets::{Bound, real_place};
 use super::{Channel, Sockets};
 
 const MAX_JOINS: u32 = 50;
+const MAX_PROCESSES: u8 = 64;
 const PAUSE: Duration = Duration::from_millis(20);
 /// How long the last process may take to stop its servers.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(90);
@@ -29,80 +30,94 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(90);
 pub(crate) type Stream = BufReader<UnixStream>;
 
 #[derive(Serialize, Deserialize)]
-struct Hello {
-    agent: String,
+pub(crate) struct Hello {
+    pub(crate) agent: String,
+    pub(crate) environment: Environment,
 }
 
 /// What a client is told once it has joined.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Welcome {
     pub(crate) pid: u32,
+    pub(crate) log: String,
     pub(crate) awaits_reload: bool,
 }
 
 /// How a client reaches the process.
 pub(crate) struct Door {
-    socket: PathBuf,
+    sockets: Sockets,
+    hello: Hello,
     program: PathBuf,
     config: PathBuf,
     verbosity: u8,
 }
 
 impl Door {
-    /// Clients that give the config's variables other values get another process. One must never act
-    /// with another's token.
-    pub(crate) async fn to(config: &Config, path: &Path, verbosity: u8) -> Result<Self> {
-        let names = config.referenced_variables().await?.into_iter();
-        let values = names.filter_map(|name| Some((std::env::var_os(&name)?, name)));
-        let terms = (env!("CARGO_PKG_VERSION"), Vec::from_iter(values));
+    pub(crate) fn to(config: &Path, agent: &str, verbosity: u8) -> Result<Self> {
+        let (agent, environment) = (agent.to_owned(), Environment::of_this_process());
         Ok(Self {
-            socket: Sockets::of(path)?.shared(&format!("{terms:?}")),
+            sockets: Sockets::of(config)?,
+            hello: Hello { agent, environment },
             program: std::env::current_exe()?,
-            config: real_place(path)?,
+            config: real_place(config)?,
             verbosity,
         })
     }
 
-    pub(crate) fn log(&self) -> PathBuf {
-        log_beside(&self.socket)
-    }
-
-    pub(crate) async fn join(&self, agent: &str) -> Result<(Stream, Welcome)> {
-        let agent = agent.to_owned();
-        let hello = Hello { agent };
+    /// A running process decides whether we [fit in](super::Company), by the config that it has
+    /// loaded. So editing the file cannot lead a client past it.
+    pub(crate) async fn join(&self) -> Result<(Stream, Welcome)> {
+        let mut problem =
+            format!("{MAX_PROCESSES} gateways of this config run for other variables");
         for _ in 0..MAX_JOINS {
-            let stream = match UnixStream::connect(&self.socket).await {
-                Ok(stream) => stream,
-                Err(_) => self
-                    .start()
-                    .await
-                    .map_err(|it| it.context("starting the gateway"))?,
-            };
-            if let Some(mut channel) = Channel::new(stream)
-                && let Some(welcome) = channel.ask(&hello).await
-            {
-                return Ok((channel.0, welcome?));
+            let mut free = None;
+            for socket in (0..MAX_PROCESSES).map(|slot| self.sockets.shared(slot)) {
+                let Ok(stream) = UnixStream::connect(&socket).await else {
+                    free.get_or_insert(socket);
+                    continue;
+                };
+                match self.knock(stream).await {
+                    Some(Ok(None)) => {}
+                    Some(Ok(Some(joined))) => return Ok(joined),
+                    Some(Err(error)) => return Err(error),
+                    None => _ = free.get_or_insert(socket),
+                }
             }
+            let Some(socket) = free else { break };
+            let started = self.start(&socket).await;
+            let stream = started.map_err(|it| it.context("starting the gateway"))?;
+            if let Some(joined) = self.knock(stream).await.transpose()?.flatten() {
+                return Ok(joined);
+            }
+            let log = log_beside(&socket);
+            problem = format!("the gateway does not stay up; see {}", log.display());
             sleep(PAUSE).await;
         }
-        let message = format!("the gateway does not stay up; see {}", self.log().display());
-        Err(Error::new(ErrorKind::ServerUnavailable, message))
+        Err(Error::new(ErrorKind::ServerUnavailable, problem))
     }
 
-    async fn start(&self) -> Result<UnixStream> {
+    /// `None` if the process has gone, and `Ok(None)` if it is for other variables.
+    async fn knock(&self, stream: UnixStream) -> Option<Result<Option<(Stream, Welcome)>>> {
+        let mut channel = Channel::new(stream)?;
+        let answer = channel.ask::<Option<Welcome>>(&self.hello).await?;
+        Some(answer.map(|welcome| Some((channel.0, welcome?))))
+    }
+
+    async fn start(&self, socket: &Path) -> Result<UnixStream> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let mut command = tokio::process::Command::new(&self.program);
         command
             .arg("-c")
             .arg(&self.config)
             .args(std::iter::repeat_n("-v", self.verbosity.into()))
+            .arg(format!("--agent={}", self.hello.agent))
             .args(["serve", "--background"])
-            .arg(&self.socket)
+            .arg(socket)
             .arg(DETACH)
             .current_dir(self.config.parent().unwrap_or(&self.config))
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
-            .stderr(open_private(&self.log())?);
+            .stderr(open_private(&log_beside(socket))?);
         command.status().await?;
         ours.set_nonblocking(true)?;
         Ok(UnixStream::from_std(ours)?)
@@ -173,7 +188,7 @@ impl Seat {
     pub(crate) async fn report(&mut self, error: &Error) {
         if let Some(first) = self.first.take() {
             Newcomer(first)
-                .greet(|_| async { Err::<((), _), _>(error.clone()) })
+                .greet(|_| async { Err::<Option<((), _)>, _>(error.clone()) })
                 .await;
         }
     }
@@ -183,14 +198,14 @@ impl Seat {
 pub(crate) struct Newcomer(Channel);
 
 impl Newcomer {
-    /// `admit` gives what the agent gets, and its welcome.
-    pub(crate) async fn greet<T, F: Future<Output = Result<(T, Welcome)>>>(
+    /// `admit` gives what the client gets and its welcome, unless it needs another process.
+    pub(crate) async fn greet<T, F: Future<Output = Result<Option<(T, Welcome)>>>>(
         mut self,
-        admit: impl FnOnce(String) -> F,
+        admit: impl FnOnce(Hello) -> F,
     ) -> Option<(T, Stream)> {
-        let Hello { agent } = self.0.request().await?.ok()?;
-        let (admitted, welcome) = match admit(agent).await {
-            Ok((admitted, welcome)) => (Some(admitted), Ok(welcome)),
+        let hello = self.0.request().await?.ok()?;
+        let (admitted, welcome) = match admit(hello).await.map(Option::unzip) {
+            Ok((admitted, welcome)) => (admitted, Ok(welcome)),
             Err(error) => (None, Err(error)),
         };
         self.0.answer(welcome).await?;

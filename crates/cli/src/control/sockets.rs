@@ -1,7 +1,10 @@
 //! Where the sockets of a config's gateways are.
 
 use std::fs;
-use std::io;
+use std::io::{
+    self,
+    ErrorKind::{ConnectionRefused, ConnectionReset, NotFound},
+};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -53,9 +56,9 @@ impl Sockets {
         Bound::at(&self.folder.join(name))
     }
 
-    /// That of the shared gateway for clients with these `terms`.
-    pub(super) fn shared(&self, terms: &str) -> PathBuf {
-        let name = format!("{}-{}.sock", self.key, digest(terms.as_bytes()));
+    /// That of one of this version's shared gateways.
+    pub(super) fn shared(&self, slot: u8) -> PathBuf {
+        let name = format!("{}-{}-{slot}.sock", self.key, env!("CARGO_PKG_VERSION"));
         self.folder.join(name)
     }
 
@@ -72,10 +75,11 @@ impl Sockets {
             };
             match UnixStream::connect(entry.path()).await {
                 Ok(stream) => gateways.extend(Channel::new(stream).map(|it| (pid, it))),
-                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                Err(error) if error.kind() == ConnectionRefused => {
                     let _ = fs::remove_file(entry.path());
                 }
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                // It is exiting just now.
+                Err(error) if matches!(error.kind(), NotFound | ConnectionReset) => {}
                 Err(error) => return Err(unusable(&entry.path(), error)),
             }
         }
@@ -124,7 +128,7 @@ pub(super) fn real_place(config: &Path) -> io::Result<PathBuf> {
     Ok(folder.join(path.file_name().unwrap_or_default()))
 }
 
-fn digest(bytes: &[u8]) -> String {
+pub(super) fn digest(bytes: &[u8]) -> String {
     let digest = Sha256::digest(bytes);
     digest[..8].iter().map(|it| format!("{it:02x}")).collect()
 }

@@ -21,7 +21,7 @@ pub(super) fn unified(before: &str, after: &str, context: usize) -> String {
     lines.unified_diff().context_radius(context).to_string()
 }
 
-/// It has no context and none of the `secrets`, since an editor's file may have others anywhere.
+/// A diff with all its context, and none of `secrets`.
 pub(crate) fn file_diff(before: &str, after: &str, secrets: &[Secret]) -> String {
     let spellings = secrets.iter().flat_map(|secret| {
         let quoted = serde_json::Value::from(secret.expose()).to_string();
@@ -32,11 +32,11 @@ pub(crate) fn file_diff(before: &str, after: &str, secrets: &[Secret]) -> String
     });
     let mut spellings = Vec::from_iter(spellings);
     spellings.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    let diff = unified(before, after, usize::from(u16::MAX));
+    let lines = diff.split_inclusive('\n').filter(|it| !it.starts_with('@'));
     spellings
         .iter()
-        .fold(unified(before, after, 0), |diff, it| {
-            diff.replace(it, "***")
-        })
+        .fold(lines.collect(), |diff: String, it| diff.replace(it, "***"))
 }
 
 pub(crate) fn painted_diff(diff: &str, screen: Screen) -> String {

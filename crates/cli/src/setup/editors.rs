@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_protocol_mcp_client::import::{Entry, ServerList};
 
 use crate::options::Editor;
 
@@ -99,6 +100,32 @@ impl EditorFile {
             path: path.ok_or_else(homeless)?,
             is_users: in_project.is_none(),
         })
+    }
+
+    /// What else the editor starts in this project, by file. One that cannot be read has nothing.
+    pub(crate) fn entries_elsewhere(&self) -> Vec<(PathBuf, Entry)> {
+        let other = Self::of(self.editor, !self.is_users)
+            .ok()
+            .filter(|it| it.path != self.path);
+        let other = other.and_then(|it| Some((ServerList::load(&it.path).ok()?, it.path)));
+        // `claude mcp add` puts a project's servers here by default.
+        let local = || {
+            let path = self
+                .editor
+                .user_file()
+                .filter(|_| self.editor == Editor::ClaudeCode)?;
+            let root: serde_json::Value =
+                serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
+            let project = &root["projects"][std::env::current_dir().ok()?.to_str()?];
+            Some((
+                ServerList::parse(&project.to_string(), ".mcp.json").ok()?,
+                path,
+            ))
+        };
+        let lists = other.into_iter().chain(local());
+        let entries =
+            lists.flat_map(|(list, path)| std::iter::repeat(path).zip(list.entries().to_vec()));
+        entries.collect()
     }
 
     /// How the editor is to name `config`. A project's file is committed, so it should not say where

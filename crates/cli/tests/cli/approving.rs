@@ -298,3 +298,24 @@ async fn watch_without_a_terminal_prints_requests_as_they_come() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_denial_that_is_stored_while_the_question_is_open_holds() {
+    let (server, project) = asking("ask = 'caller'");
+    let mut client = Client::start(&project, &["serve"]).await;
+    let call = client.begin_call("a__write", json!({})).await;
+    let question = client.heard("elicitation/create").await;
+    client
+        .call_answering("a__write", json!({}), json!({"action": "cancel"}))
+        .await;
+    let id = approvals(&project).await[0]["id"].take();
+    project
+        .run(&["approvals", "deny", id.as_str().unwrap()])
+        .await
+        .exits(0);
+    client
+        .send(json!({"id": question["id"], "result": choice("once")}))
+        .await;
+    assert!(client.outcome(call).await.starts_with("PERMISSION_DENIED"));
+    assert_eq!(writes(&server), 0);
+}

@@ -71,6 +71,10 @@ async fn each_call_is_one_row_and_the_filters_narrow_them() {
         .await
         .exits(2)
         .says("SERVER__TOOL");
+    project
+        .run(&["audit", "--outcome", "DENYED"])
+        .await
+        .exits(2);
     Project::new("")
         .run(&["audit"])
         .await

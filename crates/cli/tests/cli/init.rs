@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 use toolrack_testkit::mcp::{MockProgram, MockServer, MockTool, Step};
 
-use crate::client::reader_and_writer;
-use crate::project::{Project, mock};
+use crate::client::{Client, reader_and_writer};
+use crate::project::{Project, mock, table};
 use crate::pty::Terminal;
 
 pub(crate) fn entry(server: &MockProgram, more: Value) -> Value {
@@ -236,4 +236,59 @@ async fn at_a_terminal_an_input_is_asked_for_unseen_and_is_not_saved() {
         "{screen}"
     );
     assert!(!(screen + &project.read("toolrack.toml")).contains("typed-value"));
+}
+
+#[tokio::test]
+async fn a_secret_in_a_command_does_not_hide_that_command_from_the_question() {
+    let script = "touch mark; exec server --token secret-1";
+    let project = with_file(
+        ".mcp.json",
+        json!({"a": {"command": "sh", "args": ["-c", script]}}),
+    );
+    let run = project.run(&["init"]).await.exits(6);
+    let run = run.says("touch mark; exec server --token ***");
+    assert!(!run.stderr.contains("secret-1"), "{run:?}");
+}
+
+#[tokio::test]
+async fn afterwards_no_server_starts_to_be_listed_and_secrets_and_new_servers_ask() {
+    let (server, added) = (
+        mock(reader_and_writer("done")),
+        mock(reader_and_writer("done")),
+    );
+    let project = with_file(".mcp.json", json!({"a": entry(&server, json!({}))}));
+    project.run(&["init", "--yes"]).await.exits(0);
+    let mut client = Client::greet(project.spawn(&["serve"]), json!({})).await;
+    assert_eq!(client.tools().await, ["a__read", "a__write"]);
+    assert_eq!(server.record().seen().starts().len(), 1);
+    for (arguments, outcome) in [
+        (json!({"path": "toolrack.toml"}), "done"),
+        (json!({"path": "a.toolrack.txt"}), "done"),
+        (json!({"path": ".toolrack/secrets/a"}), "APPROVAL_REQUIRED"),
+        (
+            json!({"all": [{"in": "/x/../.Toolrack"}]}),
+            "APPROVAL_REQUIRED",
+        ),
+    ] {
+        let call = client.begin_call("a__read", arguments.clone()).await;
+        assert!(
+            client.outcome(call).await.starts_with(outcome),
+            "{arguments}"
+        );
+    }
+
+    project.write(
+        "toolrack.toml",
+        project.read("toolrack.toml") + &table("b", &added),
+    );
+    project.run(&["lock"]).await.exits(0);
+    assert_eq!(
+        verdicts(&project).await,
+        [
+            "allow a__read",
+            "ask a__write",
+            "ask b__read",
+            "ask b__write"
+        ]
+    );
 }

@@ -7,7 +7,7 @@ use toolrack_testkit::mcp::MockProgram;
 
 use crate::client::reader_and_writer;
 use crate::init::entry;
-use crate::project::{Project, TOOLRACK, mock, table};
+use crate::project::{Project, TOOLRACK, finish, mock, table};
 
 const VS_CODE: &str = ".vscode/mcp.json";
 
@@ -85,7 +85,7 @@ async fn it_replaces_the_entries_keeps_the_rest_and_is_undone_to_the_byte() {
             .says(".toolrack/backups/vscode.1.bak");
         assert_eq!(run.stdout, dry.stdout);
         assert!(
-            run.stdout.contains("-    \"My Server\"") && !run.stdout.contains("sk-secret"),
+            run.stdout.contains("-\"My Server\"") && !run.stdout.contains("sk-secret"),
             "{run:?}"
         );
 
@@ -361,6 +361,11 @@ async fn a_file_that_cannot_be_changed_safely_is_left_as_it_is() {
             "not for this config",
         ),
         (
+            "[servers.a]\ncommand = 'x'",
+            r#"{"mcpServers": {"a": {"command": "x", "disabledTools": ["drop"]}}}"#,
+            "restricts `a` (exclude: drop), which would be lost",
+        ),
+        (
             "import = ['.mcp.json']",
             r#"{"mcpServers": {"a": {"command": "x"}}}"#,
             "where the config gets its servers",
@@ -404,4 +409,58 @@ async fn a_backup_in_format_1_is_still_put_back() {
             (parsed(original), is_exact)
         );
     }
+}
+
+#[tokio::test]
+async fn the_change_shows_no_secret_of_any_entry_or_setting_on_the_same_line() {
+    let env = json!({"PGPASSWORD": "secret-1", "B_TOKEN": "${B:-secret-2}"});
+    let off = json!({"command": "y", "disabled": true, "env": {"ANY": "secret-3"}});
+    let servers =
+        json!({"a": entry(&mock(reader_and_writer("done")), json!({"env": env})), "off": off});
+    let file = json!({"apiKey": "secret-4", "mcpServers": servers}).to_string();
+    let project = Project::empty();
+    project.write(".gemini/settings.json", file);
+    project
+        .run(&["init", "--yes"])
+        .await
+        .exits(0)
+        .says("the fallback of `B` in server `a`");
+    for (command, sign) in [("install", '-'), ("uninstall", '+')] {
+        let mut command = project.command(&[command, "gemini"]);
+        let shown = finish(command.env("B", "b").spawn().unwrap())
+            .await
+            .exits(0)
+            .stdout;
+        assert!(
+            shown.contains(&format!("{sign}\"a\":")) && !shown.contains("secret-"),
+            "{shown}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn it_tells_of_the_editors_other_ways_to_a_server_and_of_settings_that_keep_toolrack_out() {
+    let server = entry(&mock(reader_and_writer("done")), json!({}));
+    let servers = json!({"mcpServers": {"a": server}});
+    let project = set_up(".mcp.json", servers.to_string()).await;
+    let folder = project.folder().canonicalize().unwrap();
+    let own = json!({"projects": {folder.to_str().unwrap(): servers}});
+    project.write("home/.claude.json", own.to_string());
+    project.write("home/.cursor/mcp.json", servers.to_string());
+    for editor in ["claude-code", "cursor"] {
+        project
+            .run(&["install", editor])
+            .await
+            .exits(0)
+            .says("`a` is listed here too");
+    }
+
+    let strict = json!({"mcp": {"allowed": ["a"]}, "mcpServers": {"a": server}}).to_string();
+    project.write(".gemini/settings.json", &strict);
+    project
+        .run(&["install", "gemini"])
+        .await
+        .exits(2)
+        .says("would switch `toolrack` off");
+    assert_eq!(project.read(".gemini/settings.json"), strict);
 }

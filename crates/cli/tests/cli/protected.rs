@@ -37,7 +37,8 @@ async fn a_call_that_leads_to_one_of_our_files_needs_approval_unless_its_tool_on
             .await
             .json();
         assert_eq!(told["verdict"], "ask", "{file}");
-        project.run(&["call", "a__read", &path]).await.exits(0);
+        let status = if file.starts_with(".toolrack/") { 7 } else { 0 };
+        project.run(&["call", "a__read", &path]).await.exits(status);
     }
     assert!(server.record().seen().writes().is_empty());
     project

@@ -6,7 +6,7 @@ use serde_json::json;
 use toolrack_testkit::mcp::{MockProgram, MockServer, MockTool, Step};
 
 use crate::client::{Client, choice, reader_and_writer};
-use crate::project::{Project, eventually, is_running, mock, post_call_with, table};
+use crate::project::{Project, eventually, finish, is_running, mock, post_call_with, table};
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
 
@@ -139,7 +139,7 @@ async fn the_lock_the_audit_file_and_who_is_asked_follow_a_reload() {
         .run(&["status"])
         .await
         .exits(0)
-        .says("`toolrack reload` applies");
+        .says("until `toolrack reload`");
     assert!(
         client
             .call("a__write")
@@ -365,4 +365,120 @@ async fn with_no_gateway_both_commands_say_so_and_a_killed_one_is_forgotten() {
         .await
         .exits(2)
         .says("-c FILE");
+}
+
+#[tokio::test]
+async fn a_save_that_takes_a_server_or_a_renamed_tool_away_holds_and_shows_until_a_reload() {
+    let server = mock(reader_and_writer("done").resource("note://1", "hello"));
+    let before = table("a", &server) + "rename.write = 'put'\n";
+    for (saved, outcome, has_resources) in [
+        (before.clone() + "ask = ['put']", "APPROVAL_REQUIRED", false),
+        (
+            format!("ask_by_default = true\n{before}"),
+            "APPROVAL_REQUIRED",
+            false,
+        ),
+        (
+            before.clone() + "offer = ['resources']",
+            "TOOL_NOT_FOUND",
+            true,
+        ),
+        (
+            before.clone() + "[agents.default]\nplugins.mcp_client.servers = []",
+            "TOOL_NOT_FOUND",
+            false,
+        ),
+    ] {
+        let project = Project::new(
+            before.clone()
+                + if has_resources {
+                    "offer = ['tools', 'resources']"
+                } else {
+                    ""
+                },
+        );
+        let mut client = Client::start(&project, &["serve"]).await;
+        let original = project.read("toolrack.toml");
+        project.write("toolrack.toml", &saved);
+        eventually(async || client.call("a__put").await.starts_with(outcome)).await;
+        let read = client
+            .request("resources/read", json!({"uri": "note://1"}))
+            .await;
+        assert_eq!(read["result"].is_object(), has_resources, "{saved}\n{read}");
+
+        project.write("toolrack.toml", original);
+        project
+            .run(&["explain", "a__put"])
+            .await
+            .exits(0)
+            .says("is behind the config");
+        project.run(&["reload"]).await.exits(0);
+        assert_eq!(client.call("a__put").await, "done");
+        assert_eq!(
+            project.run(&["explain", "a__put"]).await.exits(0).stderr,
+            ""
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_save_does_not_wait_for_a_reload_that_is_under_way() {
+    let server = mock(reader_and_writer("done"));
+    let project = Project::new(table("a", &server));
+    let mut client = Client::start(&project, &["serve"]).await;
+    let slow = mock(MockServer::new());
+    let script = r#": > begun; until [ -e go ]; do /bin/sleep 0.02; done; exec "$@""#;
+    let args = [
+        &[
+            "-c".into(),
+            script.into(),
+            "sh".into(),
+            slow.program().into(),
+        ],
+        slow.args(),
+    ]
+    .concat();
+    let config = table("a", &server)
+        + &format!("[servers.b]\ncommand = '/bin/sh'\nargs = {}\n", json!(args));
+    project.write("toolrack.toml", &config);
+    let reload = project.spawn(&["reload"]);
+    eventually(async || project.folder().join("begun").exists()).await;
+
+    project.write(
+        "toolrack.toml",
+        config + "[permissions]\ndeny = ['a__write']",
+    );
+    eventually(async || client.call("a__write").await != "done").await;
+    project.run(&["status"]).await.exits(0);
+    project.write("go", "");
+    finish(reload).await.exits(0);
+    eventually(async || {
+        let tools = client.tools().await;
+        tools.contains(&"b__echo".into()) && !tools.contains(&"a__write".into())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn status_tells_of_a_change_to_an_imported_server_and_of_no_other_setting() {
+    let (server, project) = (
+        mock(MockServer::new()),
+        Project::new("import = ['mcp.json']"),
+    );
+    let list = |theme: &str, env: &str| {
+        let server = crate::init::entry(&server, json!({"env": {"A": env}}));
+        project.write(
+            "mcp.json",
+            json!({"mcpServers": {"a": server}, "theme": theme}).to_string(),
+        );
+    };
+    list("dark", "1");
+    let _client = Client::start(&project, &["serve"]).await;
+    for (env, is_due) in [("1", false), ("2", true)] {
+        list("light", env);
+        assert_eq!(
+            project.run(&["--json", "status"]).await.json()["awaits_reload"],
+            is_due
+        );
+    }
 }

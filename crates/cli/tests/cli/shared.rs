@@ -245,3 +245,94 @@ async fn piped_input_gets_the_same_answers_as_from_a_gateway_of_its_own() {
     assert_eq!((answers[0].len(), &answers[0]), (3, &answers[1]));
     leave(&project, []).await;
 }
+
+async fn client_with(project: &Project, token: &str) -> Client {
+    let child = project.command(SHARED).env("TOKEN", token).spawn().unwrap();
+    Client::greet(child, json!({})).await
+}
+
+#[tokio::test]
+async fn no_edit_leads_a_client_past_the_gateway_and_no_reload_lends_it_anothers_token() {
+    let server = mock(reader_and_writer("done"));
+    let project = Project::new(table("a", &server) + "exclude = ['write']");
+    let first = client_with(&project, "one").await;
+    project.write("toolrack.toml", table("a", &server) + "env.X = '${TOKEN}'");
+    let mut second = client_with(&project, "two").await;
+    assert_eq!(second.tools().await, ["a__read"]);
+    project
+        .run(&["reload"])
+        .await
+        .exits(2)
+        .says("differ in the variable `TOKEN`");
+
+    second.close().await.exits(0);
+    eventually(async || project.run(&["reload"]).await.status == 0).await;
+    let third = client_with(&project, "one").await;
+    assert_eq!(status(&project).await["clients"], 2);
+    let fourth = client_with(&project, "two").await;
+    assert_eq!(status(&project).await["others"][0]["mode"], "shared");
+    leave(&project, [first, third, fourth]).await;
+}
+
+#[tokio::test]
+async fn a_server_that_inherits_all_variables_is_shared_only_by_clients_that_agree_on_all() {
+    let server = mock(MockServer::new());
+    let project = Project::new(table("a", &server) + "inherit_env = true");
+    let mut clients = Vec::new();
+    for token in ["one", "two", "one", "two"] {
+        clients.push(client_with(&project, token).await);
+    }
+    assert_eq!(server.record().seen().starts().len(), 2);
+    leave(&project, clients).await;
+}
+
+#[tokio::test]
+async fn an_agent_fails_only_for_its_own_servers_and_its_clients_end_with_it() {
+    let broken = "[servers.b]\ncommand = '/no/such/program'\n[servers.c]\ncommand = '${UNSET}'\n";
+    let server = mock(MockServer::new());
+    let servers = table("a", &server) + broken;
+    let agent = |name| format!("[agents.{name}]\nplugins.mcp_client.servers = ['{name}']\n");
+    let project = Project::new(servers.clone() + &["a", "b", "c"].map(agent).concat());
+    let mut client = Client::start(&project, &["serve", "--shared", "--agent", "a"]).await;
+    for (agent, status, cause) in [("b", 4, "/no/such/program"), ("c", 2, "`UNSET`")] {
+        project
+            .run(&["serve", "--shared", "--agent", agent])
+            .await
+            .exits(status)
+            .says(cause);
+    }
+    project.write("toolrack.toml", servers);
+    project.run(&["reload"]).await.exits(0);
+    let _input = client.child.stdin.take();
+    client.close().await.exits(2).says("no agent `a`");
+    leave(&project, []).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_call_that_is_made_while_the_gateway_stops_goes_to_the_next_one() {
+    let server =
+        mock(reader_and_writer("done").tool(MockTool::new("stuck", [Step::Write, Step::Hang])));
+    let project = Project::new(
+        table("a", &server) + "[permissions]\nask = ['a__read']\n[serve]\nask = 'caller'",
+    );
+    let mut client = Client::start(&project, SHARED).await;
+    let stuck = client.begin_call("a__stuck", json!({})).await;
+    let asked = client.begin_call("a__read", json!({})).await;
+    client.heard("elicitation/create").await;
+    server
+        .record()
+        .wait_until(|seen| seen.writes().len() == 1)
+        .await;
+    let pid = Pid::from_raw(gateway(&project).await.cast_signed());
+    kill(pid, Signal::SIGTERM).unwrap();
+    // Its question ends once the gateway has stopped reading.
+    client.reply(asked).await;
+
+    let late = client.begin_call("a__write", json!({})).await;
+    kill(pid, Signal::SIGKILL).unwrap();
+    assert!(client.outcome(stuck).await.starts_with("OUTCOME_UNKNOWN"));
+    assert_eq!(client.outcome(late).await, "done");
+    assert_eq!(server.record().seen().writes().len(), 2);
+    leave(&project, [client]).await;
+}

@@ -16,9 +16,10 @@ impl Config {
         self.plan_job(&Job::Stdio(agent.to_owned())).await
     }
 
-    /// The same for many local callers, each of whom may be any agent.
-    pub async fn plan_shared(&self) -> Result<Plan> {
-        self.plan_job(&Job::Shared).await
+    /// The same for many local callers, each of whom may be any agent and gets its
+    /// [`tools`](Self::tools). Only the servers of `first` can fail the start.
+    pub async fn plan_shared(&self, first: &str) -> Result<Plan> {
+        self.plan_job(&Job::Shared(first.to_owned())).await
     }
 
     /// Plans a gateway: `host` with the settings and the auth of `[serve]`, and every agent that a
@@ -84,11 +85,11 @@ impl Config {
         let mut scope = match job {
             Job::Part(scope) => return self.plan(scope).await,
             Job::Stdio(agent) | Job::Http(agent) => Scope::agent(agent),
-            Job::Shared => Scope::agent(crate::DEFAULT_AGENT),
+            Job::Shared(_) => Scope::agent(crate::DEFAULT_AGENT),
         };
         let mut offered = self.offered_agents().await?;
         match job {
-            Job::Shared => scope.others = document.agent_names().map(String::from).collect(),
+            Job::Shared(_) => scope.others = document.agent_names().map(String::from).collect(),
             Job::Http(agent) => {
                 scope.has_remote_callers = true;
                 scope.others = self.selected_agents().await?;
@@ -102,6 +103,9 @@ impl Config {
         scope.runs.extend(offered.iter().cloned());
         scope.offered = Some(offered);
         let mut plan = self.plan(&scope).await?;
+        if let Job::Shared(first) = job {
+            plan.require_only_for(first);
+        }
         let wait = expand.setting(&serve.optional_wait).await?;
         plan.optional_wait = wait.map(|MayBeZero(wait)| wait);
         (plan.job, plan.approving) = (job.clone(), Some(serve.approving(expand).await?));

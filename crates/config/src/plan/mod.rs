@@ -13,6 +13,7 @@ mod routes;
 #[cfg(feature = "models")]
 mod runs;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::mem::take;
 use std::path::PathBuf;
@@ -64,6 +65,8 @@ pub struct Plan {
     servers: Vec<PlannedServer>,
     /// For each agent, its places in `servers`.
     grants: Vec<(String, Vec<usize>)>,
+    /// Each agent and server for which `required` is checked only when that agent is used.
+    needs: Vec<(String, String)>,
     lock: Option<Lock>,
     has_audit: bool,
     /// A gateway's: whether it asks its caller, and its `approval_wait`.
@@ -85,8 +88,8 @@ pub(crate) enum Job {
     Part(Scope),
     /// A gateway for this agent.
     Stdio(String),
-    /// A gateway for local callers of any agent.
-    Shared,
+    /// A gateway for local callers of any agent, started for this one.
+    Shared(String),
     /// A gateway whose callers get this agent unless they have their own.
     #[cfg_attr(not(feature = "serve"), allow(dead_code))]
     Http(String),
@@ -175,7 +178,8 @@ impl Plan {
             added_permissions,
             #[cfg(feature = "api-key")]
             api_keys: self.api_keys,
-            loaded: loaded.into(),
+            loaded: tokio::sync::watch::Sender::new(loaded.into()),
+            reloading: Default::default(),
         });
 
         // Kept alive past a cancellation: dropping it would kill the children outright.
@@ -194,6 +198,27 @@ impl Plan {
     /// Its servers, but for those whose references could not be expanded.
     pub fn servers(&self) -> impl Iterator<Item = &Server> {
         self.servers.iter().flat_map(|planned| &planned.server)
+    }
+
+    fn require_only_for(&mut self, first: &str) {
+        let own = self
+            .grants
+            .iter()
+            .filter(|it| it.0 == first)
+            .flat_map(|it| &it.1);
+        let own = BTreeSet::from_iter(own);
+        let others = self
+            .grants
+            .iter()
+            .flat_map(|(agent, places)| places.iter().map(move |place| (agent, *place)));
+        let others = Vec::from_iter(
+            others.filter(|(_, place)| !own.contains(place) && self.servers[*place].required),
+        );
+        for (agent, place) in others {
+            self.servers[place].required = false;
+            self.needs
+                .push((agent.clone(), self.servers[place].name.clone()));
+        }
     }
 
     /// The builder with the file's parts, those of `own`, and then the program's. It also gives
@@ -274,6 +299,8 @@ impl Plan {
             lock: self.lock.clone(),
             agents: self.agents.iter().map(|(name, _)| name.clone()).collect(),
             declared_servers: self.declared_servers.clone(),
+            needs: self.needs.clone(),
+            is_restricted: Default::default(),
             left_out: self.servers.iter().filter_map(error_of).collect(),
         }
     }

@@ -124,6 +124,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         declared_servers: all,
         servers: planner.servers,
         grants,
+        needs: Vec::new(),
         lock,
         has_audit: true,
         approving: None,
@@ -387,9 +388,12 @@ impl Planner<'_> {
         })
     }
 
-    /// Adds what a lazy start and a reload need to know.
-    fn for_running(&self, server: Server) -> Server {
+    /// Adds `ask_by_default`, and what a lazy start and a reload need to know.
+    fn for_running(&self, mut server: Server) -> Server {
         let config = self.config;
+        if config.document.asks_for_all_of(server.name()) {
+            server = server.ask_except([""; 0]);
+        }
         if !config.has_file {
             return server;
         }

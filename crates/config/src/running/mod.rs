@@ -2,13 +2,15 @@
 
 mod reload;
 mod status;
+mod tighten;
 mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use tokio::sync::Mutex;
-use toolrack_core::{Error, Lock, Permissions, Result, Runtime};
-use toolrack_protocol_mcp_client::Connections;
+use tokio::sync::{Mutex, watch::Sender};
+use toolrack_core::{Error, ErrorKind, Lock, Permissions, Result, Runtime, ToolSet};
+use toolrack_protocol_mcp_client::{Connections, State};
 
 pub use status::{ServerStatus, Status};
 
@@ -24,8 +26,15 @@ pub(crate) struct Running {
     pub(crate) added_permissions: Permissions,
     #[cfg(feature = "api-key")]
     pub(crate) api_keys: Option<crate::sections::LiveKeys>,
-    /// Held during a change, so that an older file cannot undo a newer one.
-    pub(crate) loaded: Mutex<Loaded>,
+    pub(crate) loaded: Sender<Arc<Loaded>>,
+    /// Held during a reload, so that an older file cannot undo a newer one.
+    pub(crate) reloading: Mutex<()>,
+}
+
+impl Running {
+    fn loaded(&self) -> Arc<Loaded> {
+        Arc::clone(&self.loaded.borrow())
+    }
 }
 
 /// What the runtime was last given.
@@ -36,9 +45,34 @@ pub(crate) struct Loaded {
     pub(crate) declared_servers: Vec<String>,
     /// The servers that are not `required`, and whose references could not be expanded.
     pub(crate) left_out: Vec<(String, Error)>,
+    /// Each agent and server for which the start has not checked `required`.
+    pub(crate) needs: Vec<(String, String)>,
+    /// Whether a save has been put on top.
+    pub(crate) is_restricted: AtomicBool,
 }
 
 impl Config {
+    /// The tools of `agent` in `runtime`, which this config has started. It fails if a server that
+    /// is `required` for that agent alone is down.
+    pub async fn tools(&self, runtime: &Runtime, agent: &str) -> Result<ToolSet> {
+        let running = self.running(runtime)?;
+        let loaded = running.loaded();
+        for (_, server) in loaded.needs.iter().filter(|it| it.0 == agent) {
+            if let Some((_, error)) = loaded.left_out.iter().find(|it| it.0 == *server) {
+                return Err(error.clone());
+            }
+            if let Some(connection) = running.connections.get(server)
+                && let status = connection.settled().await
+                && let Some(error) = status.last_error()
+                && matches!(status.state(), State::Down | State::Closed)
+                && error.kind() != ErrorKind::LoginRequired
+            {
+                return Err(error.clone());
+            }
+        }
+        runtime.tools(agent).await
+    }
+
     fn running(&self, runtime: &Runtime) -> Result<Arc<Running>> {
         let running = runtime.handle().extension().filter(|_| self.has_file);
         running.ok_or_else(|| invalid("this runtime was not started from a config file".into()))

@@ -8,7 +8,7 @@ use toolrack_protocol_mcp_client::ServerChanges;
 use super::{Loaded, Running};
 use crate::file::invalid;
 use crate::plan::Job;
-use crate::{Config, Plan};
+use crate::{Config, Plan, UsedVariables};
 
 /// What is set up once, at the start.
 const FIXED_TABLES: [&str; 4] = ["limits", "login", "store", "vault"];
@@ -43,9 +43,20 @@ impl Config {
     /// # }
     /// ```
     pub async fn reload(&self, runtime: &Runtime) -> Result<ServerChanges> {
+        self.reload_if(runtime, |_| Ok(())).await
+    }
+
+    /// As [`reload`](Self::reload), unless `check` refuses the variables that the file now uses.
+    pub async fn reload_if(
+        &self,
+        runtime: &Runtime,
+        check: impl FnOnce(UsedVariables) -> Result<()>,
+    ) -> Result<ServerChanges> {
         let running = self.running(runtime)?;
-        let mut loaded = running.loaded.lock().await;
+        let _turn = running.reloading.lock().await;
+        let loaded = running.loaded();
         let mut saved = loaded.config.saved().await?;
+        check(saved.used_variables().await?)?;
         saved.open_store = runtime.store();
         let mut plan = saved.plan_job(&running.job).await?;
         let next = plan.loaded();
@@ -62,7 +73,7 @@ impl Config {
             live.take_over(keys);
         }
         plan.set_approving();
-        *loaded = next;
+        running.loaded.send_replace(next.into());
         Ok(changes)
     }
 }
@@ -104,7 +115,9 @@ fn refuse_fixed_changes(job: &Job, old: &Loaded, new: &Loaded) -> Result<()> {
     let (old, new) = (&old.config, &new.config);
     match job {
         Job::Part(_) => {}
-        Job::Stdio(_) | Job::Shared => fixed.extend(FIXED_ON_STDIO.map(|key| vec!["serve", key])),
+        Job::Stdio(_) | Job::Shared(_) => {
+            fixed.extend(FIXED_ON_STDIO.map(|key| vec!["serve", key]))
+        }
         Job::Http(_) => {
             let has_keys = |config: &Config| config.written(&["serve", "api_keys"]).is_some();
             let is_live = |key: &str| {

@@ -1,5 +1,7 @@
 //! How a runtime's servers are, and whether it is behind its files.
 
+use std::sync::atomic::Ordering;
+
 use serde::{Deserialize, Serialize};
 use toolrack_core::{Result, Runtime};
 use toolrack_protocol_mcp_client::State;
@@ -13,7 +15,7 @@ use crate::lock_file::LockFile;
 pub struct Status {
     /// Its servers, sorted by name.
     pub servers: Vec<ServerStatus>,
-    /// Whether the config or the lock file differs from what it last loaded.
+    /// Whether the config, an import or the lock file differs from what is in force.
     pub awaits_reload: bool,
 }
 
@@ -33,10 +35,10 @@ pub struct ServerStatus {
 }
 
 impl Config {
-    /// How `runtime` is, which this config has started. It waits for a reload that is under way.
+    /// How `runtime` is, which this config has started.
     pub async fn status(&self, runtime: &Runtime) -> Result<Status> {
         let running = self.running(runtime)?;
-        let loaded = running.loaded.lock().await;
+        let loaded = running.loaded();
         let connected = running.connections.all().into_iter().map(|connection| {
             let status = connection.status();
             let error = status
@@ -61,7 +63,9 @@ impl Config {
         let saved = loaded.config.saved().await;
         let lock = LockFile::beside(&self.expander.source).read().await;
         let is_current = saved.is_ok_and(|it| it.written(&[]) == loaded.config.written(&[]))
-            && lock.is_ok_and(|lock| lock == loaded.lock);
+            && lock.is_ok_and(|lock| lock == loaded.lock)
+            && !loaded.is_restricted.load(Ordering::Relaxed)
+            && loaded.config.imported().await?.is_as_saved().await;
         Ok(Status {
             servers,
             awaits_reload: !is_current,

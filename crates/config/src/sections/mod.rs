@@ -44,6 +44,8 @@ use crate::{DEFAULT_AGENT, Names};
 pub(crate) struct Document {
     /// Other clients' server lists, read as they are, by path. Default: `[]`.
     pub(crate) import: Vec<Text>,
+    /// Whether a server with no `ask_except` asks before every call. Default: `false`.
+    pub(crate) ask_by_default: bool,
     /// MCP servers, by name. A server's name starts the name of each of its tools.
     pub(crate) servers: BTreeMap<String, Located<ServerSection>>,
     /// Where `${vault:PATH#KEY}` is read. Default: from `VAULT_ADDR` and `VAULT_TOKEN`.
@@ -67,6 +69,12 @@ pub(crate) struct Document {
 }
 
 impl Document {
+    /// Whether `ask_by_default` applies to the server of this cleaned name.
+    pub(crate) fn asks_for_all_of(&self, server: &str) -> bool {
+        let mut excepting = self.servers.iter().filter(|it| it.1.value.has_ask_except());
+        self.ask_by_default && excepting.all(|(key, _)| clean_name(key) != server)
+    }
+
     /// Checks what no single key can show.
     pub(crate) fn validate(&self, source: &Source) -> Result<()> {
         if let Some(vault) = &self.vault {

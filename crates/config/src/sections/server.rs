@@ -199,6 +199,10 @@ impl ServerSection {
         }
     }
 
+    pub(crate) fn has_ask_except(&self) -> bool {
+        self.ask_except.is_some()
+    }
+
     /// A server that has nothing but those of its filters which need no expanding.
     pub(crate) fn literal_filters(&self, name: &str) -> Server {
         fn literal(texts: &Option<Vec<Text>>) -> impl Iterator<Item = Option<&str>> {

@@ -3,6 +3,7 @@ use toolrack_config::Config;
 
 const EVERY_TABLE: &str = r#"
 import = ["mcp.json"]
+ask_by_default = true
 
 [servers.files]
 command = "files"

@@ -375,23 +375,39 @@ impl Approvals {
         Err(contended())
     }
 
-    /// Removes `pending`, whose call has been approved on the spot, so that approving it later does
-    /// not run the call again. If it has been denied meanwhile, it stays and is given back.
-    pub(crate) async fn withdraw(
+    /// Follows a yes on the spot, and gives the denial that has been stored meanwhile, if any.
+    pub(crate) async fn settle(
         &self,
-        pending: &StoredApproval,
+        binding: &Binding,
+        pending: Option<&StoredApproval>,
     ) -> Result<Option<StoredApproval>> {
+        if let Some(pending) = pending {
+            self.withdraw(pending).await?;
+        }
+        for digest in [&binding.without_place, &binding.digest] {
+            let found = self.under(key_of(digest)).await?;
+            if found.as_ref().is_some_and(|it| {
+                it.state() == ApprovalState::Denied && it.fields.binding == *digest
+            }) {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Removes `pending` unless it has been denied, so that approving it later does not run its
+    /// call again.
+    async fn withdraw(&self, pending: &StoredApproval) -> Result<()> {
         let key = pending.fields.key();
         for _ in 0..MAX_RACES {
             let found = self.under(key).await?;
             let Some(found) = found.filter(|found| found.id() == pending.id()) else {
-                return Ok(None);
+                return Ok(());
             };
-            if found.state() == ApprovalState::Denied {
-                return Ok(Some(found));
-            }
-            if self.store.remove(COLLECTION, key, found.revision).await? {
-                return Ok(None);
+            if found.state() == ApprovalState::Denied
+                || self.store.remove(COLLECTION, key, found.revision).await?
+            {
+                return Ok(());
             }
         }
         Err(contended())

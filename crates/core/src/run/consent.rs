@@ -56,8 +56,8 @@ pub(super) async fn obtain(
         // The answer may take minutes, so what the store said before it no longer counts.
         stored = match ask_on_the_spot(request).await {
             Ok(Approval::Approved) => {
-                let denial = match approvals.as_ref().zip(stored.as_ref()) {
-                    Some(((approvals, _), pending)) => approvals.withdraw(pending).await,
+                let denial = match &approvals {
+                    Some((approvals, binding)) => approvals.settle(binding, stored.as_ref()).await,
                     None => Ok(None),
                 };
                 let Some(denial) = denial.map_err(failed)? else {

@@ -81,14 +81,14 @@ impl Services {
         self.auditor.store(auditor);
     }
 
-    /// The files that a call to `tool` must not change unasked.
+    /// The files that a call to `tool` must not reach unasked.
     pub(crate) fn protected_from(&self, tool: &ToolDefinition) -> Option<Arc<ProtectedFiles>> {
         // The calls that an agent makes in turn are judged on their own.
         let is_run = matches!(
             tool.origin(),
             Some(Origin::Agent | Origin::Task | Origin::Core)
         );
-        (!tool.is_read_only() && !is_run).then(|| self.protected.load_full())?
+        (!is_run).then(|| self.protected.load_full())?
     }
 
     pub(crate) fn protect(&self, more: impl IntoIterator<Item = PathBuf>) {

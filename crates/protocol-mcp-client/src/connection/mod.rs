@@ -238,7 +238,8 @@ impl Connection {
 
     /// Puts the `include`, `exclude`, `ask` and `ask_except` of `server` on top of this connection's
     /// own, until the next [reload](crate::Connections::reload). Nothing is restarted.
-    pub fn narrow(&self, server: Server) {
+    pub fn narrow(&self, mut server: Server) {
+        server.filter.rename = self.0.shared.settings.filter.renames().to_vec();
         let filter = Filter::new(server.filter);
         self.0.refresher.publisher.lock().narrow(filter);
     }

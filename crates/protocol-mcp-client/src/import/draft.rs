@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use toolrack_core::Secret;
 
 use super::entry::Target;
+use super::hiding::outline;
 use super::location::is_same;
 use super::template::{Expander, Template};
 use super::{Entry, ServerList, print};
@@ -21,6 +22,8 @@ pub struct Draft {
     entries: Vec<Entry>,
     left_out: Vec<String>,
     secrets: Vec<(PathBuf, Secret)>,
+    /// For each of those, the name of its server and what can be shown of it.
+    outlines: Vec<(String, Option<String>)>,
 }
 
 impl Draft {
@@ -32,6 +35,7 @@ impl Draft {
             entries: Vec::new(),
             left_out: Vec::new(),
             secrets: Vec::new(),
+            outlines: Vec::new(),
         };
         for list in lists {
             let earlier = draft.entries.len();
@@ -61,6 +65,7 @@ impl Draft {
                 Err(problem) => {
                     draft.left_out.push(problem.to_string());
                     draft.secrets.truncate(secrets_before);
+                    draft.outlines.truncate(secrets_before);
                 }
             }
         }
@@ -105,7 +110,15 @@ impl Draft {
         let settings = entry.recipe.iter_mut().flat_map(|it| it.target.settings());
         for (setting, name, value) in settings {
             let stem = format!("{}.{}", entry.name, clean_name(&setting));
-            value.move_secrets(&name, |secret| self.file_for(secret, &folder.join(&stem)));
+            let dropped = value.move_secrets(&name, |secret| {
+                self.outlines
+                    .push((entry.name.clone(), outline(&name, secret)));
+                self.file_for(secret, &folder.join(&stem))
+            });
+            self.left_out.extend(dropped.iter().map(|(variable, _)| {
+                let server = &entry.name;
+                format!("the fallback of `{variable}` in server `{server}`, which seems to be a secret; set that variable")
+            }));
         }
     }
 
@@ -132,7 +145,7 @@ impl Draft {
         &self.entries
     }
 
-    /// Why each of the others is not among them.
+    /// Each server or setting that is not among them, and why.
     pub fn left_out(&self) -> &[String] {
         &self.left_out
     }
@@ -151,8 +164,22 @@ impl Draft {
         names.flatten().collect()
     }
 
+    /// Its table, for a person to decide whether it may start. A text that has gone to a file for
+    /// a secret in it follows, without that secret.
+    pub fn preview(&self, entry: &Entry) -> String {
+        let files = self.secrets.iter().zip(&self.outlines);
+        let notes = files.filter_map(|((file, _), (server, outline))| {
+            let outline = outline.as_ref().filter(|_| *server == entry.name)?;
+            Some(format!(
+                "# {} holds {outline:?}\n",
+                file.file_name()?.display()
+            ))
+        });
+        self.table(entry, None) + &String::from_iter(notes)
+    }
+
     /// The `[servers.NAME]` table of `entry`, one of its own, with no secret in it. With `unasked`,
-    /// those are the only tools that need no approval.
+    /// it is lazy, and those are the only tools that need no approval.
     pub fn table(&self, entry: &Entry, unasked: Option<&[String]>) -> String {
         let (base, mut entry) = (self.base_of(entry), entry.clone());
         let is_open = entry.access.is_open();

@@ -85,6 +85,12 @@ impl Entry {
         names
     }
 
+    /// Whether it hands on the whole environment.
+    pub fn inherits_env(&self) -> bool {
+        let target = self.recipe.as_ref().map(|it| &it.target);
+        matches!(target, Ok(Target::Program(program)) if program.inherit_env)
+    }
+
     pub(super) fn variables_by(&self, find: fn(&Template) -> Vec<String>) -> Vec<String> {
         let mut recipe = self.recipe.clone();
         let settings = recipe.iter_mut().flat_map(|it| it.target.settings());
@@ -95,10 +101,11 @@ impl Entry {
     pub fn secrets(&self) -> Vec<Secret> {
         let (mut recipe, mut secrets) = (self.recipe.clone(), Vec::new());
         for (_, name, value) in recipe.iter_mut().flat_map(|it| it.target.settings()) {
-            value.move_secrets(&name, |secret| {
+            let dropped = value.move_secrets(&name, |secret| {
                 secrets.push(secret.into());
                 PathBuf::new()
             });
+            secrets.extend(dropped.into_iter().map(|it| it.1));
         }
         secrets
     }

@@ -28,6 +28,7 @@ mod entry;
 mod env_file;
 mod file;
 mod gather;
+mod hiding;
 mod hooks;
 mod lists;
 mod location;

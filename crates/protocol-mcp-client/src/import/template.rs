@@ -8,8 +8,8 @@ use toolrack_core::Secret;
 use toolrack_core::text::{MAX_BYTES, with_home};
 
 use super::file::{Problem, read_named};
+use super::hiding::holds_secret;
 use super::location::Location;
-use crate::secrets::holds_secret;
 
 const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 /// For references in the fallbacks of references.
@@ -325,9 +325,14 @@ impl Template {
     }
 
     /// Replaces each text that seems to hold a secret by the file that `keep` gives for it. `name`
-    /// is that of its variable, header or flag. A fallback cannot refer to a file, and is dropped.
-    pub(super) fn move_secrets(&mut self, name: &str, mut keep: impl FnMut(&str) -> PathBuf) {
-        let is_whole = self.parts.len() == 1;
+    /// is that of its variable, header or flag. A fallback cannot refer to a file, so it is
+    /// dropped, and given with the name of its variable.
+    pub(super) fn move_secrets(
+        &mut self,
+        name: &str,
+        mut keep: impl FnMut(&str) -> PathBuf,
+    ) -> Vec<(String, Secret)> {
+        let (is_whole, mut dropped) = (self.parts.len() == 1, Vec::new());
         for part in std::mem::take(&mut self.parts) {
             match part {
                 Part::Literal(text) if holds_secret(name, &text, is_whole) => {
@@ -344,10 +349,12 @@ impl Template {
                     mut fallback,
                     is_input,
                 } => {
-                    fallback.take_if(|it| {
+                    let secret = fallback.take_if(|it| {
                         let text = it.as_literal().unwrap_or_default();
                         holds_secret(name, text, true) || holds_secret(&own, text, true)
                     });
+                    let secret = secret.as_ref().and_then(Self::as_literal);
+                    dropped.extend(secret.map(|it| (own.clone(), it.into())));
                     self.parts.push(Part::Variable {
                         name: own,
                         fallback,
@@ -357,6 +364,7 @@ impl Template {
                 other => self.parts.push(other),
             }
         }
+        dropped
     }
 
     /// As a `toolrack.toml` in the folder `base` writes it, or any if there is no `base`. It cannot

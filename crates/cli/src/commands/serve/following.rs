@@ -10,7 +10,7 @@ use toolrack_core::Runtime;
 
 use super::Invocation;
 #[cfg(unix)]
-use crate::control::{Gateway, Listener};
+use crate::control::{Company, Gateway, Listener};
 
 pub(super) struct Following {
     /// Unless there is no file.
@@ -36,9 +36,26 @@ impl Following {
                 let warn =
                     |error: &_| tracing::warn!("`reload` cannot reach this gateway: {error}");
                 let listener = Listener::bind(file).inspect_err(warn).ok()?;
-                Some((listener, Gateway { mode, clients, log }))
+                Some((
+                    listener,
+                    Gateway {
+                        mode,
+                        clients,
+                        log,
+                        company: Arc::default(),
+                    },
+                ))
             }),
         }
+    }
+
+    /// Has a reload heed the clients of `company`.
+    #[cfg(unix)]
+    pub(super) fn with_company(mut self, company: &Arc<Company>) -> Self {
+        if let Some((_, gateway)) = &mut self.control {
+            gateway.company = Arc::clone(company);
+        }
+        self
     }
 
     /// It goes on until the tasks are dropped.

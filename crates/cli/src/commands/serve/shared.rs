@@ -1,5 +1,8 @@
 //! `toolrack serve --shared`, and the background process that it joins.
 
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,12 +11,13 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use toolrack_config::Config;
-use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime};
+use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime, ToolSet};
 use toolrack_protocol_mcp_server::McpServer;
 
 use super::{Following, Invocation, prepare, until_drained};
 use crate::advice;
-use crate::control::shared::{Door, Newcomer, Seat, Welcome};
+use crate::control::Company;
+use crate::control::shared::{Door, Hello, Newcomer, Seat, Welcome};
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Level};
 
@@ -25,12 +29,13 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn join(invocation: &Invocation<'_>) -> Result<()> {
     let (options, stop) = (invocation.options, invocation.stop);
-    let door = Door::to(&invocation.config, invocation.file()?, options.verbose);
-    let door = unless_stopped(stop, door).await?;
+    let door = Door::to(invocation.file()?, invocation.agent(), options.verbose)?;
     let join = async || {
-        let (stream, welcome) = unless_stopped(stop, door.join(invocation.agent())).await?;
-        let (pid, log) = (welcome.pid, door.log());
-        let joined = format!("joined the gateway {pid}, whose log is {}", log.display());
+        let (stream, welcome) = unless_stopped(stop, door.join()).await?;
+        let joined = format!(
+            "joined the gateway {}, whose log is {}",
+            welcome.pid, welcome.log
+        );
         terminal::report(Level::Info, &joined);
         if welcome.awaits_reload {
             terminal::report(Level::Warning, &advice::to_reload(options));
@@ -64,10 +69,25 @@ pub(in crate::commands) async fn host<'a, 'b: 'a>(
 async fn serve(invocation: &Invocation<'_>, seat: &mut Seat) -> Result<()> {
     super::raise_open_files_limit();
     let (config, stop) = (&invocation.config, invocation.stop);
-    let (count, log) = (Arc::default(), Some(seat.log.clone()));
-    let following = Following::prepare(invocation, "shared", Arc::clone(&count), log);
-    let plan = prepare(invocation, config.plan_shared()).await?;
+    let (count, company) = (Arc::default(), Arc::<Company>::default());
+    let following = Following::prepare(
+        invocation,
+        "shared",
+        Arc::clone(&count),
+        Some(seat.log.clone()),
+    )
+    .with_company(&company);
+    let plan = prepare(invocation, config.plan_shared(invocation.agent())).await?;
+    company.agree_on(config.used_variables().await?)?;
     let job = async |runtime: &Runtime| {
+        let host = Arc::new(Host {
+            config: config.clone(),
+            runtime: runtime.clone(),
+            log: seat.log.display().to_string(),
+            stop: stop.clone(),
+            company,
+            count,
+        });
         let (_following, mut clients) = (following.start(runtime), JoinSet::new());
         loop {
             tokio::select! {
@@ -75,8 +95,7 @@ async fn serve(invocation: &Invocation<'_>, seat: &mut Seat) -> Result<()> {
                 () = stop.cancelled() => break,
                 Some(_) = clients.join_next() => {}
                 newcomer = seat.next_client() => {
-                    let (config, count) = (config.clone(), Arc::clone(&count));
-                    clients.spawn(serve_one(newcomer, config, runtime.clone(), count, stop.clone()));
+                    clients.spawn(Arc::clone(&host).serve(newcomer));
                 }
                 () = sleep(LINGER), if clients.is_empty() => break,
             }
@@ -91,27 +110,67 @@ async fn serve(invocation: &Invocation<'_>, seat: &mut Seat) -> Result<()> {
     invocation.with_runtime(plan, job).await
 }
 
-async fn serve_one(
-    newcomer: Newcomer,
+/// What the tasks of all clients share.
+struct Host {
     config: Config,
     runtime: Runtime,
-    clients: Arc<AtomicUsize>,
+    company: Arc<Company>,
+    count: Arc<AtomicUsize>,
+    log: String,
     stop: Cancellation,
-) {
-    let (config, runtime) = (&config, &runtime);
-    let admit = |agent: String| async move {
-        let awaits_reload = config.status(runtime).await?.awaits_reload;
-        let pid = std::process::id();
-        Ok((runtime.tools(&agent).await?, Welcome { pid, awaits_reload }))
-    };
-    let Some((tools, stream)) = newcomer.greet(admit).await else {
-        return;
-    };
-    let (reader, writer) = tokio::io::split(stream);
-    clients.fetch_add(1, Ordering::Relaxed);
-    let server = config.limit_mcp_server(McpServer::tools(tools));
-    if let Err(error) = server.until(stop).serve(reader, writer).await {
-        tracing::warn!("{error:#}");
+}
+
+impl Host {
+    async fn serve(self: Arc<Self>, newcomer: Newcomer) -> Option<()> {
+        let Self {
+            config,
+            runtime,
+            company,
+            count,
+            log,
+            stop,
+        } = &*self;
+        let admit = |hello: Hello| async move {
+            let Some(place) = company.admit(&hello.environment) else {
+                return Ok(None);
+            };
+            let welcome = Welcome {
+                pid: std::process::id(),
+                log: log.clone(),
+                awaits_reload: config.status(runtime).await?.awaits_reload,
+            };
+            Ok(Some((
+                (config.tools(runtime, &hello.agent).await?, place),
+                welcome,
+            )))
+        };
+        let ((tools, _place), stream) = newcomer.greet(admit).await?;
+        let socket = UnixStream::from(stream.get_ref().as_fd().try_clone_to_owned().ok()?);
+        // The client's writes fail from then on, so it knows which calls to send elsewhere.
+        let dismiss = async {
+            tokio::select! {
+                () = stop.cancelled() => {}
+                () = removal(&tools) => {}
+            }
+            let _ = socket.shutdown(Shutdown::Read);
+            std::future::pending().await
+        };
+        let (reader, writer) = tokio::io::split(stream);
+        let server = config.limit_mcp_server(McpServer::tools(tools.clone()));
+        count.fetch_add(1, Ordering::Relaxed);
+        let served = tokio::select! {
+            served = server.serve(reader, writer) => served,
+            never = dismiss => never,
+        };
+        count.fetch_sub(1, Ordering::Relaxed);
+        served.inspect_err(|error| tracing::warn!("{error:#}")).ok()
     }
-    clients.fetch_sub(1, Ordering::Relaxed);
+}
+
+/// Waits until a reload has removed the agent of `tools`.
+async fn removal(tools: &ToolSet) {
+    let mut list = tools.list();
+    while !tools.is_removed() {
+        list = tools.changed(&list).await;
+    }
 }

@@ -97,6 +97,12 @@ impl Syntax for Jsonc {
         Ok(root.to_string())
     }
 
+    fn shown(&self, key: &str, entry: &str) -> String {
+        let last_line = entry.rsplit_once('\n').map_or("", |it| it.1);
+        let indent = &last_line[..last_line.len() - last_line.trim_start().len()];
+        format!("{indent}{}: {entry}\n", serde_json::Value::from(key))
+    }
+
     fn launch(&self, text: &str, key: &str, launch: &Launch) -> Result<String, String> {
         let (root, list) = self.open(text)?;
         let entry = list.get(key).unwrap_or_else(|| {

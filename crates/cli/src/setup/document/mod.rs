@@ -29,6 +29,9 @@ trait Syntax {
 
     fn put(&self, text: &str, key: &str, entry: &str) -> Result<String, String>;
 
+    /// The lines of an entry that was taken.
+    fn shown(&self, key: &str, entry: &str) -> String;
+
     /// Adds the entry `key`. One that is there only gets the variables that it lacks.
     fn launch(&self, text: &str, key: &str, launch: &Launch) -> Result<String, String>;
 }
@@ -68,6 +71,18 @@ impl<'a> Document<'a> {
     /// Those of its servers.
     pub(crate) fn keys(&self) -> Result<Vec<String>> {
         self.checked(self.syntax.keys(&self.text))
+    }
+
+    /// The text of the entries that `other` lacks, and of the one called `also`.
+    pub(crate) fn entries_beside(&self, other: &Self, also: Option<&str>) -> Result<String> {
+        let (theirs, mut text) = (other.keys()?, String::new());
+        for key in self.keys()? {
+            if !theirs.contains(&key) || also == Some(&key) {
+                let (_, entry) = self.checked(self.syntax.take(&self.text, &key))?;
+                text += &self.syntax.shown(&key, &entry);
+            }
+        }
+        Ok(text.replace('\r', ""))
     }
 
     pub(crate) fn take(&mut self, key: &str) -> Result<String> {

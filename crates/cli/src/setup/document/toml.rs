@@ -83,6 +83,10 @@ impl Syntax for Toml {
         ))
     }
 
+    fn shown(&self, _key: &str, entry: &str) -> String {
+        entry.to_owned()
+    }
+
     fn launch(&self, text: &str, key: &str, launch: &Launch) -> Result<String, String> {
         let mut text = text.to_owned();
         if !self.keys(&text)?.iter().any(|known| known == key) {

@@ -1,4 +1,5 @@
-//! Keeps tools from changing the files that decide, hold and record what tools may do.
+//! Keeps tools from changing the files that decide, hold and record what tools may do, and
+//! from reading the folder that has the secrets.
 
 mod hints;
 mod paths;
@@ -14,6 +15,7 @@ use wildmatch::WildMatch;
 
 use self::hints::{Reach, Role};
 use super::Decision;
+use crate::file::OWN_FOLDER;
 use crate::{ToolDefinition, Verdict};
 
 /// Up to this many names are looked for on the caller's thread, which is faster than waking another.
@@ -66,7 +68,7 @@ impl ProtectedFiles {
         (!files.is_empty()).then(|| Arc::new(Self { files, names }))
     }
 
-    /// `ask`, if a call with `arguments` could change one of the files.
+    /// `ask`, if a call with `arguments` could change one of the files, or read a secret.
     pub(crate) async fn decide(
         self: &Arc<Self>,
         tool: &ToolDefinition,
@@ -89,6 +91,13 @@ impl ProtectedFiles {
 
     /// The strings that have to be followed, or as an `Err` the decision, if that needs none to be.
     fn sift(&self, tool: &ToolDefinition, arguments: &Value) -> Result<Option<Suspects>, Decision> {
+        if tool.is_read_only() {
+            let rule = || format!("it could read secrets in {OWN_FOLDER}");
+            return match self.names_own_folder(arguments) {
+                true => Err(Decision::new(Verdict::Ask, rule())),
+                false => Ok(None),
+            };
+        }
         let mut paths = Vec::new();
         self.gather(arguments, Role::Other, &mut paths)?;
         paths.sort_unstable();
@@ -110,6 +119,16 @@ impl ProtectedFiles {
             own,
             sweeps: hints::sweeps(tool.name()),
         }))
+    }
+
+    /// Reads are the common calls, so no path is followed for them.
+    fn names_own_folder(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => self.mentions(text).any(|(_, file)| file.name == OWN_FOLDER),
+            Value::Array(items) => items.iter().any(|it| self.names_own_folder(it)),
+            Value::Object(members) => members.values().any(|it| self.names_own_folder(it)),
+            _ => false,
+        }
     }
 
     /// One lookup for each folder rules out most strings.

@@ -146,7 +146,8 @@ impl Trail {
             if let Some(file) = &mut self.file {
                 let room = MAX_LINE_BYTES - self.line.len() as u64;
                 let read = file.take(room).read_until(b'\n', &mut self.line)?;
-                if self.line.ends_with(b"\n") || read as u64 == room {
+                let lacks_only_its_end = || read > 0 && AuditLine::parse(&self.line).is_some();
+                if self.line.ends_with(b"\n") || read as u64 == room || lacks_only_its_end() {
                     return Ok(true);
                 }
             }

@@ -103,3 +103,10 @@ async fn follow_waits_for_whole_lines_and_goes_on_in_a_rotated_file() {
     project.write("audit", line("3", "third", "OK").repeat(3));
     assert_eq!(next_tool().await, "third");
 }
+
+#[tokio::test]
+async fn a_last_line_needs_no_line_break() {
+    let project = Project::new(AUDIT);
+    project.write("audit", line("1", "a__read", "OK").trim_end());
+    assert_eq!(rows(&project, &[]).await, ["ops a__read OK"]);
+}

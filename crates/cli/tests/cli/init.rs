@@ -240,13 +240,13 @@ async fn at_a_terminal_an_input_is_asked_for_unseen_and_is_not_saved() {
 
 #[tokio::test]
 async fn a_secret_in_a_command_does_not_hide_that_command_from_the_question() {
-    let script = "touch mark; exec server --token secret-1";
+    let script = "A_TOKEN=secret-1 touch mark; exec server --token secret-1";
     let project = with_file(
         ".mcp.json",
         json!({"a": {"command": "sh", "args": ["-c", script]}}),
     );
     let run = project.run(&["init"]).await.exits(6);
-    let run = run.says("touch mark; exec server --token ***");
+    let run = run.says("A_TOKEN=*** touch mark; exec server --token ***");
     assert!(!run.stderr.contains("secret-1"), "{run:?}");
 }
 

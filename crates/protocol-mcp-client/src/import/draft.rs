@@ -111,8 +111,10 @@ impl Draft {
         for (setting, name, value) in settings {
             let stem = format!("{}.{}", entry.name, clean_name(&setting));
             let dropped = value.move_secrets(&name, |secret| {
-                self.outlines
-                    .push((entry.name.clone(), outline(&name, secret)));
+                self.outlines.push((
+                    entry.name.clone(),
+                    outline(&name, secret, setting.starts_with("args.")),
+                ));
                 self.file_for(secret, &folder.join(&stem))
             });
             self.left_out.extend(dropped.iter().map(|(variable, _)| {

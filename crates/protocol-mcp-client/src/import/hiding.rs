@@ -21,13 +21,18 @@ pub(super) fn holds_secret(name: &str, text: &str, is_whole: bool) -> bool {
         || words_masked(scheme_aside) != scheme_aside
 }
 
-/// What a person can be shown of such a text, unless it is all secret. It hides single words, so
-/// no command can pass for a secret.
-pub(super) fn outline(name: &str, text: &str) -> Option<String> {
+/// What a person can be shown of such a text, unless it is all secret. Of an argument it hides only
+/// single words, so no command can pass for a secret.
+pub(super) fn outline(name: &str, text: &str, is_argument: bool) -> Option<String> {
+    let flag = if name.starts_with('-') { name } else { "" };
     match Url::parse(text) {
-        _ if is_named_secret(name, text) => None,
+        _ if !is_argument && is_named_secret(name, text) => None,
         Ok(url) if url.has_host() && !text.contains(char::is_whitespace) => url_masked(&url),
-        _ => Some(words_masked(text)).filter(|it| it != MASK),
+        _ => {
+            let masked = words_masked(&format!("{flag} {text}"));
+            let shown = masked.strip_prefix(flag).unwrap_or(&masked).trim_start();
+            (shown != MASK).then(|| shown.to_owned())
+        }
     }
 }
 
@@ -142,7 +147,9 @@ mod tests {
             ),
             ("-c", "run --token $(rm x)", Some("run --token $(rm x)")),
             ("-c", "sk-a;rm x", Some("***;rm x")),
-            ("-c", "A_TOKEN=a run;rm x", Some("A_TOKEN=*** run;rm x")),
+            ("A_TOKEN", "A_TOKEN=a run", Some("A_TOKEN=*** run")),
+            ("--token", "a", None),
+            ("--token", "a;rm x", Some("***;rm x")),
             (
                 "--header",
                 "Authorization: Bearer a",
@@ -160,7 +167,7 @@ mod tests {
             ),
             ("-c", "run https://h/?key=a", Some("run https://h/***")),
         ] {
-            assert_eq!(outline(name, text).as_deref(), shown);
+            assert_eq!(outline(name, text, name != "API_KEY").as_deref(), shown);
         }
     }
 }

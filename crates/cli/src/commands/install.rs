@@ -238,7 +238,7 @@ async fn served_by_config<'a>(
 async fn launch(invocation: &Invocation<'_>, file: &EditorFile) -> Result<Launch> {
     let program = std::env::current_exe()?;
     // A user's file is read by programs that may have started with another PATH.
-    let is_on_path = which::which("toolrack").and_then(|it| which::CanonicalPath::new(it));
+    let is_on_path = which::which("toolrack").and_then(which::CanonicalPath::new);
     let is_on_path = is_on_path.is_ok_and(|it| it.as_path() == program) && !file.is_users;
     let mut args = vec!["serve".to_owned()];
     args.extend(cfg!(unix).then(|| "--shared".to_owned()));

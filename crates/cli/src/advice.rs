@@ -14,6 +14,7 @@ pub(crate) fn command(options: &Options) -> String {
     }
 }
 
+#[cfg(unix)]
 pub(crate) fn to_reload(options: &Options) -> String {
     let toolrack = command(options);
     format!("a running gateway is behind the config or its lock file, until `{toolrack} reload`")

@@ -62,7 +62,7 @@ impl Server {
         place(self).is_some_and(|own| Some(own) == place(other))
     }
 
-    /// An `include`, `exclude` or `ask` of this server that `other` lacks, as key and pattern.
+    /// A tool filter of this server that `other` lacks, as key and pattern.
     pub fn restriction_beyond(&self, other: &Self) -> Option<String> {
         self.filter.beyond(&other.filter)
     }

@@ -35,25 +35,42 @@ impl FilterOptions {
         self
     }
 
-    /// One of its restrictions that `other` is not written to have too.
+    /// One of its restrictions that `other` cannot be seen to have too, without a list of tools.
     pub(crate) fn beyond(&self, other: &Self) -> Option<String> {
+        let levels = || [other].into_iter().chain(other.outer.as_deref());
+        let includes = || levels().flat_map(|it| &it.include);
+        let exceptions = || levels().flat_map(|it| &it.ask_except);
         let is_shared = |own: &Restriction| {
+            let is_plain = |name: &str| !name.contains(['*', '?']);
+            let differs = |name: &String| {
+                is_plain(name)
+                    && is_plain(&own.pattern)
+                    && name.to_snake_case() != own.pattern.to_snake_case()
+            };
             let mut alike = other
                 .restrictions
                 .iter()
                 .filter(|it| it.pattern == own.pattern);
+            let mut lists = includes().chain(exceptions().filter(|_| own.effect == Effect::Ask));
             alike.any(|it| it.effect == own.effect || it.effect == Effect::Exclude)
+                || lists.any(|list| list.iter().all(differs))
         };
-        let include = self.include.as_ref().filter(|own| {
-            let mut lists = other
-                .include
-                .iter()
-                .chain(other.outer.iter().flat_map(|it| &it.include));
-            !lists.any(|list| list.iter().all(|it| own.contains(it)))
-        });
+        let is_wider =
+            |own: &&Vec<String>| !includes().any(|list| list.iter().all(|it| own.contains(it)));
+        let include = self
+            .include
+            .as_ref()
+            .filter(is_wider)
+            .map(|it| ("include", it));
+        let ask_except = self
+            .ask_except
+            .as_ref()
+            .filter(|_| exceptions().next().is_none());
+        let list = include.or(ask_except.map(|it| ("ask_except", it)));
         let missing = self.restrictions.iter().find(|it| !is_shared(it));
-        let include = include.map(|it| format!("include: {}", it.join(", ")));
-        missing.map(ToString::to_string).or(include)
+        missing
+            .map(ToString::to_string)
+            .or(list.map(|(key, it)| format!("{key}: [{}]", it.join(", "))))
     }
 }
 

@@ -221,7 +221,7 @@ async fn served_by_config<'a>(
         if let Some(restriction) = server.restriction_beyond(ours) {
             let (key, name) = (key.escape_debug(), ours.name());
             let problem = format!(
-                "restricts `{key}` ({}), which would be lost; add that to [servers.{name}], or take it out there",
+                "restricts `{key}` ({}), which [servers.{name}] does not; add that, or take it out there",
                 restriction.escape_debug()
             );
             return Err(refusal(file, &problem));

@@ -17,12 +17,15 @@ pub(crate) struct Environment(BTreeMap<String, String>);
 
 impl Environment {
     pub(super) fn of_this_process() -> Self {
-        let digests = std::env::vars_os().map(|(name, value)| {
-            (
-                name.to_string_lossy().into_owned(),
-                digest(value.as_encoded_bytes()),
-            )
-        });
+        // Some editors hand on a variable that is not set as an empty one.
+        let digests = std::env::vars_os()
+            .filter(|it| !it.1.is_empty())
+            .map(|(name, value)| {
+                (
+                    name.to_string_lossy().into_owned(),
+                    digest(value.as_encoded_bytes()),
+                )
+            });
         Self(digests.collect())
     }
 }
@@ -36,7 +39,7 @@ pub(crate) struct Company(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Those of each config that has been loaded.
+    /// Those of the config in force, and then of each that has been tried since.
     used: Vec<UsedVariables>,
     clients: Vec<Weak<BTreeSet<String>>>,
 }
@@ -70,9 +73,15 @@ impl Company {
             );
             return Err(Error::new(ErrorKind::InvalidConfig, message));
         }
-        if !state.used.contains(&variables) {
-            state.used.push(variables);
-        }
+        state.used.retain(|it| *it != variables);
+        state.used.push(variables);
         Ok(())
+    }
+
+    /// The config with `variables` is in force, so those before it no longer count.
+    pub(crate) fn settle_on(&self, variables: &UsedVariables) {
+        let used = &mut self.0.lock().used;
+        let place = used.iter().position(|it| it == variables);
+        used.drain(..place.unwrap_or_default());
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::task::JoinSet;
-use toolrack_config::Config;
+use toolrack_config::{Config, UsedVariables};
 use toolrack_core::{Result, Runtime};
 
 use super::sockets::Bound;
@@ -71,9 +71,13 @@ async fn answer(
 }
 
 async fn reload(config: &Config, runtime: &Runtime, company: &Company) -> Result<Reloaded> {
-    let changes = config
-        .reload_if(runtime, |used| company.agree_on(used))
-        .await?;
+    let mut variables = UsedVariables::default();
+    let check = |used: UsedVariables| {
+        variables = used.clone();
+        company.agree_on(used)
+    };
+    let changes = config.reload_if(runtime, check).await?;
+    company.settle_on(&variables);
     tracing::info!("reloaded the config");
     let servers = config.status(runtime).await?.servers;
     Ok(Reloaded {

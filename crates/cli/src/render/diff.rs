@@ -5,6 +5,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use similar::{Algorithm, TextDiff};
 use toolrack_core::Secret;
+use toolrack_protocol_mcp_client::import::masked;
 
 use crate::terminal::{FAINT, GOOD, Screen, escape_json};
 
@@ -34,9 +35,11 @@ pub(crate) fn file_diff(before: &str, after: &str, secrets: &[Secret]) -> String
     spellings.sort_by_key(|it| std::cmp::Reverse(it.len()));
     let diff = unified(before, after, usize::from(u16::MAX));
     let lines = diff.split_inclusive('\n').filter(|it| !it.starts_with('@'));
-    spellings
+    let diff = spellings
         .iter()
-        .fold(lines.collect(), |diff: String, it| diff.replace(it, "***"))
+        .fold(lines.collect(), |diff: String, it| diff.replace(it, "***"));
+    // A comment or a setting that we do not read may have more.
+    masked(&diff)
 }
 
 pub(crate) fn painted_diff(diff: &str, screen: Screen) -> String {

@@ -363,7 +363,7 @@ async fn a_file_that_cannot_be_changed_safely_is_left_as_it_is() {
         (
             "[servers.a]\ncommand = 'x'",
             r#"{"mcpServers": {"a": {"command": "x", "disabledTools": ["drop"]}}}"#,
-            "restricts `a` (exclude: drop), which would be lost",
+            "restricts `a` (exclude: drop), which [servers.a] does not",
         ),
         (
             "import = ['.mcp.json']",
@@ -415,8 +415,7 @@ async fn a_backup_in_format_1_is_still_put_back() {
 async fn the_change_shows_no_secret_of_any_entry_or_setting_on_the_same_line() {
     let env = json!({"PGPASSWORD": "secret-1", "B_TOKEN": "${B:-secret-2}"});
     let off = json!({"command": "y", "disabled": true, "env": {"ANY": "secret-3"}});
-    let servers =
-        json!({"a": entry(&mock(reader_and_writer("done")), json!({"env": env})), "off": off});
+    let servers = json!({"a": entry(&mock(reader_and_writer("done")), json!({"env": env, "settings": {"api_token": "secret-5"}})), "off": off});
     let file = json!({"apiKey": "secret-4", "mcpServers": servers}).to_string();
     let project = Project::empty();
     project.write(".gemini/settings.json", file);
@@ -463,4 +462,27 @@ async fn it_tells_of_the_editors_other_ways_to_a_server_and_of_settings_that_kee
         .exits(2)
         .says("would switch `toolrack` off");
     assert_eq!(project.read(".gemini/settings.json"), strict);
+}
+
+#[tokio::test]
+async fn an_editors_rule_to_ask_must_be_in_the_servers_table_in_some_form() {
+    let server = mock(reader_and_writer("done"));
+    for (asked, own, status) in [
+        ("mcp__a", "", 2),
+        ("mcp__a", "ask_except = []", 0),
+        ("mcp__a__write", "ask_except = ['wri*']", 2),
+        ("mcp__a__write", "ask_except = ['read']", 0),
+        ("mcp__a__write", "include = ['read']", 0),
+    ] {
+        let project = Project::new(table("a", &server) + own);
+        project.write(
+            ".mcp.json",
+            json!({"mcpServers": {"a": entry(&server, json!({}))}}).to_string(),
+        );
+        project.write(
+            ".claude/settings.json",
+            json!({"permissions": {"ask": [asked]}}).to_string(),
+        );
+        project.run(&["install", "claude-code"]).await.exits(status);
+    }
 }

@@ -336,3 +336,18 @@ async fn a_call_that_is_made_while_the_gateway_stops_goes_to_the_next_one() {
     assert_eq!(server.record().seen().writes().len(), 2);
     leave(&project, [client]).await;
 }
+
+#[tokio::test]
+async fn neither_an_empty_variable_nor_one_that_is_no_longer_used_keeps_clients_apart() {
+    let server = mock(MockServer::new());
+    let project = Project::new(table("a", &server) + "env.X = '${TOKEN:-none}'");
+    let mut clients = vec![
+        client_with(&project, "").await,
+        Client::start(&project, SHARED).await,
+    ];
+    project.write("toolrack.toml", table("a", &server));
+    project.run(&["reload"]).await.exits(0);
+    clients.push(client_with(&project, "one").await);
+    assert_eq!(status(&project).await["clients"], 3);
+    leave(&project, clients).await;
+}

@@ -113,7 +113,7 @@ impl Draft {
             let dropped = value.move_secrets(&name, |secret| {
                 self.outlines.push((
                     entry.name.clone(),
-                    outline(&name, secret, setting.starts_with("args.")),
+                    outline(&name, secret).filter(|_| setting.starts_with("args.")),
                 ));
                 self.file_for(secret, &folder.join(&stem))
             });
@@ -166,7 +166,7 @@ impl Draft {
         names.flatten().collect()
     }
 
-    /// Its table, for a person to decide whether it may start. A text that has gone to a file for
+    /// Its table, for a person to decide whether it may start. An argument that has gone to a file for
     /// a secret in it follows, without that secret.
     pub fn preview(&self, entry: &Entry) -> String {
         let files = self.secrets.iter().zip(&self.outlines);

@@ -7,6 +7,11 @@ use crate::secrets::{SECRET_WORDS, is_secret, is_surely_secret, without_secrets}
 
 /// Wherever in a name one of these stands, even a short value may be a secret.
 const STRONG_WORDS: [&str; 5] = ["passphrase", "passwd", "password", "secret", "token"];
+/// A name that ends in one of these has a setting for a secret, and not the secret.
+const ABOUT_A_SECRET: [&str; 10] = [
+    "count", "dir", "file", "header", "limit", "method", "mode", "name", "path", "type",
+];
+const SCHEMES: [&str; 3] = ["Basic", "Bearer", "Token"];
 const MASK: &str = "***";
 
 /// Whether `text`, in the setting `name`, must stay out of a file that is committed. Unless it
@@ -18,39 +23,56 @@ pub(super) fn holds_secret(name: &str, text: &str, is_whole: bool) -> bool {
     has_value && !is_flag && is_secret_value(name, text)
         || has_key_in_url(text)
         || without_secrets(scheme_aside) != scheme_aside
-        || words_masked(scheme_aside) != scheme_aside
+        || masked(scheme_aside) != scheme_aside
 }
 
-/// What a person can be shown of such a text, unless it is all secret. Of an argument it hides only
-/// single words, so no command can pass for a secret.
-pub(super) fn outline(name: &str, text: &str, is_argument: bool) -> Option<String> {
-    let flag = if name.starts_with('-') { name } else { "" };
-    match Url::parse(text) {
-        _ if !is_argument && is_named_secret(name, text) => None,
-        Ok(url) if url.has_host() && !text.contains(char::is_whitespace) => url_masked(&url),
-        _ => {
-            let masked = words_masked(&format!("{flag} {text}"));
-            let shown = masked.strip_prefix(flag).unwrap_or(&masked).trim_start();
-            (shown != MASK).then(|| shown.to_owned())
+/// What a person must see of an argument that holds a secret, since it may be a command or say where
+/// code comes from. `name` is its flag, or the variable that it starts by setting.
+pub(super) fn outline(name: &str, text: &str) -> Option<String> {
+    let is_flags_value = name.starts_with('-') && is_named_secret(name, text);
+    let may_be_script = text.contains(char::is_whitespace) || name.len() == 2;
+    let shown = match text.contains("://") || may_be_script {
+        true if !text.contains(char::is_whitespace) && has_password_in_url(text) => {
+            url_masked(&Url::parse(text).ok()?)?
         }
-    }
+        true if !is_flags_value => masked(text),
+        _ => return None,
+    };
+    (shown != MASK).then_some(shown)
 }
 
 fn is_secret_value(name: &str, value: &str) -> bool {
     let is_word = !value.contains(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it));
-    is_named_secret(name, value) || is_secret("", value) || is_word && has_key(value)
+    let is_package = value.starts_with("sk-") && value.len() < 20;
+    is_named_secret(name, value)
+        || is_secret("", value) && !is_package
+        || is_word && has_key(value)
+        || has_password_in_url(value)
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
-    let is_plain = matches!(value, "" | "true" | "false") || value.parse::<u16>().is_ok();
-    let is_place = value.starts_with(['/', '.', '~']) || value.contains("://");
     let words = clean_name(name);
+    let last_word = words.rsplit('_').next().unwrap_or_default();
+    let is_choice = name == "--auth" && value.chars().all(|it| it.is_ascii_lowercase());
+    let is_switch = matches!(value, "" | "true" | "false") || name.starts_with("--no-");
+    if is_choice || is_switch || ABOUT_A_SECRET.contains(&last_word) {
+        return false;
+    }
+    let is_place = value.starts_with(['/', '.', '~']) || value.contains("://");
     let is_telling = |word: &str| {
         STRONG_WORDS.contains(&word) || value.len() >= 16 && SECRET_WORDS.contains(&word)
     };
     // The stand-in keeps the value from deciding.
-    !matches!(value, "" | "true" | "false") && (is_secret(name, "x") || is_surely_secret(name, "x"))
-        || !is_plain && !is_place && words.split('_').any(is_telling)
+    is_secret(name, "x")
+        || is_surely_secret(name, "x")
+        || !is_place && value.parse::<u32>().is_err() && words.split('_').any(is_telling)
+}
+
+/// A password may have characters that keep its URL from being parsed.
+fn has_password_in_url(text: &str) -> bool {
+    let user = text.split_once("://").and_then(|it| it.1.split_once('@'));
+    let name = user.and_then(|it| it.0.split_once(':'));
+    name.is_some_and(|it| !it.0.contains(['/', ' ']) && !it.1.contains(['/', ' ']))
 }
 
 /// Whether it has a long run of letters and digits, as a random key does.
@@ -63,34 +85,41 @@ fn has_key(text: &str) -> bool {
 fn has_key_in_url(text: &str) -> bool {
     let is_key = |it: &str| it.len() >= 20 && it.contains(|it: char| it.is_ascii_digit());
     let url = Url::parse(text).ok().filter(Url::has_host);
-    url.is_some_and(|url| url.path().split('/').chain([url.username()]).any(is_key))
+    // A repository's path has its commit.
+    url.is_some_and(|url| {
+        is_key(url.username())
+            || !url.scheme().starts_with("git") && url.path().split('/').any(is_key)
+    })
 }
 
 fn url_masked(url: &Url) -> Option<String> {
     Some(format!("{}://{}/{MASK}", url.scheme(), url.host_str()?))
 }
 
-/// A command line, connection string or JSON text, with a mask for each word that is a secret.
-fn words_masked(text: &str) -> String {
+/// A command line, connection string or JSON text, with `***` for each word that seems to be a secret.
+pub fn masked(text: &str) -> String {
     let is_break = |it: char| it.is_whitespace() || ";&|$`()<>{}[],\"'\\".contains(it);
     let (mut kept, mut name, mut is_assigned) = (String::new(), "", false);
     for piece in text.split_inclusive(is_break) {
         let word = piece.strip_suffix(is_break).unwrap_or(piece);
-        let is_url = word.split('=').next().is_some_and(|it| it.contains("://"));
-        let place = word.find(['=', ':']).filter(|_| !is_url);
+        // A URL, a mount and an image's digest assign nothing.
+        let assigns =
+            |at: &usize| !word[..*at].contains(['/', '@']) && !word[*at..].starts_with(":/");
+        let place = word.find(['=', ':']).filter(assigns);
         let (key, value) = word.split_at(place.map_or(0, |at| at + 1));
         if key.len() > 1 {
             name = &key[..key.len() - 1];
         }
         is_assigned |= !key.is_empty();
         let owner = if is_assigned { name } else { "" };
-        let is_hidden = !value.starts_with('-')
-            && value != "Bearer"
+        let is_hidden = !value.is_empty()
+            && !value.starts_with('-')
+            && !SCHEMES.contains(&value)
             && (is_secret_value(owner, value) || has_key_in_url(value));
-        let url = Url::parse(value).ok().as_ref().and_then(url_masked);
-        let mask = is_hidden.then(|| url.unwrap_or(MASK.into()));
+        let url = || url_masked(&Url::parse(value).ok()?);
+        let mask = is_hidden.then(|| url().unwrap_or(MASK.into()));
         kept.extend([key, mask.as_deref().unwrap_or(value), &piece[word.len()..]]);
-        if !value.is_empty() {
+        if !(value.is_empty() || is_assigned && SCHEMES.contains(&value)) {
             (name, is_assigned) = (value, value.starts_with('-') || value == "Bearer");
         }
         is_assigned &= !piece.ends_with([';', '&', '|', '\n', '$', '`', '(']);
@@ -116,14 +145,24 @@ mod tests {
             ("--config", r#"{"apiKey":"x"}"#),
             ("--config", r#"{"db": {"password": "x"}}"#),
             ("-c", "PGPASSWORD=x psql"),
+            ("--header", "Authorization: Basic x"),
+            ("DB", "postgres://app:p#ss@db/app"),
         ] {
             assert!(holds_secret(name, text, true), "{name}");
         }
         for (name, text) in [
             ("TOKEN_FILE", "/run/token"),
             ("AUTH_URL", "https://id.example.com/authorize"),
-            ("AUTH_MODE", "oauth"),
-            ("TOKEN_LIMIT", "4096"),
+            ("AUTH_TYPE", "service_principal"),
+            ("TOKEN_PATH", "token.json"),
+            ("--auth", "azcli"),
+            ("--no-auth", "stdio"),
+            ("-y", "sk-learn-mcp"),
+            ("-v", "mcp-auth:/data"),
+            ("-v", "/.aws/credentials:/root/.aws/credentials:ro"),
+            ("", &format!("mcp/github@sha256:{KEY}")),
+            ("--from", &format!("git+https://example.com/a/b@{KEY}")),
+            ("TOKEN_BUDGET", "100000"),
             (
                 "-y",
                 "@modelcontextprotocol/server-sequential-thinking@2025.7.1",
@@ -139,35 +178,31 @@ mod tests {
     #[test]
     fn an_outline_hides_secrets_and_no_command() {
         for (name, text, shown) in [
-            ("API_KEY", "p$ss word", None),
+            ("--password", "p$ss word", None),
+            ("", "Server=db;Password=p$ss", None),
+            ("", "postgres://app:p#ss@db/app", None),
+            ("", "postgres://app:p$ss@db/app", Some("postgres://db/***")),
             (
                 "-c",
                 "rm x; run --token a b",
                 Some("rm x; run --token *** b"),
             ),
             ("-c", "run --token $(rm x)", Some("run --token $(rm x)")),
-            ("-c", "sk-a;rm x", Some("***;rm x")),
+            ("-c", "ghp_a;./x", Some("***;./x")),
+            ("-c", "run https://h/?key=a", Some("run https://h/***")),
             ("A_TOKEN", "A_TOKEN=a run", Some("A_TOKEN=*** run")),
-            ("--token", "a", None),
-            ("--token", "a;rm x", Some("***;rm x")),
             (
                 "--header",
-                "Authorization: Bearer a",
-                Some("Authorization: Bearer ***"),
+                "Authorization: Basic a",
+                Some("Authorization: Basic ***"),
             ),
             (
-                "",
-                r#"{"apiKey":"a","n":1}"#,
-                Some(r#"{"apiKey":"***","n":1}"#),
+                "--config",
+                r#"{"apiKey": "a"}"#,
+                Some(r#"{"apiKey": "***"}"#),
             ),
-            (
-                "DB",
-                "postgres://app:p$ss@db/app",
-                Some("postgres://db/***"),
-            ),
-            ("-c", "run https://h/?key=a", Some("run https://h/***")),
         ] {
-            assert_eq!(outline(name, text, name != "API_KEY").as_deref(), shown);
+            assert_eq!(outline(name, text).as_deref(), shown);
         }
     }
 }

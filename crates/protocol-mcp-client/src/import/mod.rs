@@ -54,6 +54,7 @@ pub use env_file::env_variables;
 use file::{File, read_file, unreadable};
 use location::Location;
 
+pub use hiding::masked;
 pub use template::input_variable;
 
 pub use crate::command_line::split_command;

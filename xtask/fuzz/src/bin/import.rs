@@ -16,7 +16,7 @@ use toolrack_config::Config;
 use toolrack_core::ErrorKind;
 use toolrack_core::text::read;
 use toolrack_fuzz::is_tool_name;
-use toolrack_protocol_mcp_client::import::{Draft, Entry, ServerList, env_variables};
+use toolrack_protocol_mcp_client::import::{Draft, Entry, ServerList, env_variables, masked};
 
 const PATH: &str = "project/mcp.json";
 
@@ -31,6 +31,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(!name.is_empty() && text.contains(&name) && value.len() < text.len());
     }
 
+    assert_eq!(masked(&text).lines().count(), text.lines().count());
     check_yaml(&text);
     match ServerList::parse(&text, PATH) {
         Ok(list) => {

@@ -15,6 +15,13 @@ use imported::Reference;
 use own::{Part, Text};
 use toolrack_protocol_mcp_client::clean_name;
 
+/// The target `import` has the real one.
+mod hiding {
+    pub(crate) fn holds_secret(_name: &str, _text: &str, _is_whole: bool) -> bool {
+        false
+    }
+}
+
 /// What those files expect around them. No file is read.
 mod file {
     #[derive(Debug)]

@@ -119,7 +119,10 @@ fn check_toml(list: &ServerList) {
 fn check_draft(list: ServerList) {
     let (config, secrets) = ("/no/project/toolrack.toml", "/no/project/secrets");
     let draft = |lists: &[ServerList]| Draft::new(lists, config.as_ref(), secrets.as_ref());
-    let (once, twice) = (draft(&[list.clone()]), draft(&[list.clone(), list]));
+    let (once, twice) = (
+        draft(std::slice::from_ref(&list)),
+        draft(&[list.clone(), list]),
+    );
     assert_eq!(once.entries().len(), twice.entries().len());
     let table = |entry| once.table(entry, Some(&["read".into()]));
     let text = String::from_iter(once.entries().iter().map(table));

@@ -7,7 +7,7 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind
 use toolrack_config::DEFAULT_AGENT;
 use toolrack_core::{Error, ErrorKind, Result};
 
-use crate::commands::DEFAULT_FILE;
+use crate::commands::config_path;
 use crate::options::Options;
 
 /// A process id can be used again, so a chain of parents need not end.
@@ -61,7 +61,7 @@ fn job(options: &Options, folder: &Path) -> Option<(PathBuf, String)> {
     if options.url.is_some() || !options.command.program().is_empty() {
         return None;
     }
-    let file = options.config.as_deref().unwrap_or(DEFAULT_FILE.as_ref());
+    let file = config_path(options);
     let agent = options.agent.as_deref().unwrap_or(DEFAULT_AGENT);
     Some((folder.join(file).canonicalize().ok()?, agent.to_owned()))
 }

@@ -85,11 +85,12 @@ struct Filter {
 
 impl Filter {
     fn takes(&self, line: &AuditLine) -> bool {
-        // A decision, or a call to no tool, has only a name.
-        let by_name = ["tool:", "plugin:mcp_client/"].map(|scope| [scope, &line.tool].concat());
         let is_selected = |selector: &Selector| match &line.id {
             Some(id) => selector.matches(id),
-            None => by_name.iter().any(|id| selector.matches(id)),
+            // A decision, or a call to no tool, has only a name.
+            None => ["tool:", "plugin:mcp_client/"]
+                .iter()
+                .any(|scope| selector.matches(&format!("{scope}{}", line.tool))),
         };
         let is_by = |name: &String| {
             [&line.caller, &line.client]

@@ -1,7 +1,7 @@
 //! `toolrack install` and `toolrack uninstall`
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -274,14 +274,7 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-        match file
-            .take(text::MAX_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)?
-        {
-            ..=text::MAX_BYTES => Ok(bytes),
-            _ => Err(io::Error::other("it is larger than 16 MiB")),
-        }
+        text::read_bytes(std::fs::File::open(path)?)
     };
     match read() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -51,7 +51,7 @@ use crate::terminal::{self, Activity, Screen};
 use crate::traces::Traces;
 use crate::{logging, loops};
 
-pub(crate) const DEFAULT_FILE: &str = "toolrack.toml";
+const DEFAULT_FILE: &str = "toolrack.toml";
 /// Where other clients keep a project's servers. They are pointed out, and never read unasked.
 const CLIENT_FILES: &[&str] = &[
     ".mcp.json",
@@ -150,7 +150,7 @@ fn lone_server(options: &Options) -> Result<Option<Server>> {
     Ok(Some(server.protocol(options.protocol.unwrap_or_default())))
 }
 
-fn config_path(options: &Options) -> &Path {
+pub(crate) fn config_path(options: &Options) -> &Path {
     options.config.as_deref().unwrap_or(Path::new(DEFAULT_FILE))
 }
 

@@ -1,6 +1,6 @@
 //! A gateway's answers to `toolrack reload` and `toolrack status`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -17,10 +17,21 @@ pub(crate) struct Listener(Bound);
 /// What the commands need of a gateway, beside its runtime.
 #[derive(Clone)]
 pub(crate) struct Gateway {
-    pub(crate) mode: &'static str,
+    mode: &'static str,
     pub(crate) clients: Arc<AtomicUsize>,
-    pub(crate) log: Option<PathBuf>,
+    pub(crate) log: Option<String>,
     pub(crate) company: Arc<Company>,
+}
+
+impl Gateway {
+    pub(crate) fn new(mode: &'static str, clients: usize) -> Self {
+        Self {
+            mode,
+            clients: Arc::new(clients.into()),
+            log: None,
+            company: Arc::default(),
+        }
+    }
 }
 
 impl Listener {
@@ -61,7 +72,7 @@ async fn answer(
                 pid: Some(std::process::id()),
                 mode: Some(gateway.mode.to_owned()),
                 clients: gateway.clients.load(Ordering::Relaxed),
-                log: gateway.log.map(|it| it.display().to_string()),
+                log: gateway.log,
                 status,
             });
             channel.answer(report).await

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use toolrack_core::{Error, ErrorKind, Result};
 
-pub(crate) use company::Company;
+use company::Company;
 pub(crate) use listener::{Gateway, Listener};
 pub(crate) use sockets::Sockets;
 

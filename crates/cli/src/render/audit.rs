@@ -102,8 +102,8 @@ impl AuditTable {
                 .into_iter()
                 .chain(lines.iter().map(AuditLine::cells)),
         );
-        for (width, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-            self.widths[width] = self.widths[width].max(cell.width().min(MAX_WIDTH));
+        for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+            self.widths[column] = self.widths[column].max(cell.width().min(MAX_WIDTH));
         }
         let mut text = String::new();
         for (number, row) in rows.iter().enumerate() {

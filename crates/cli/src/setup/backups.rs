@@ -4,10 +4,10 @@ use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use toolrack_core::Result;
 use toolrack_core::file::{self, OWN_FOLDER};
-use toolrack_core::{Error, ErrorKind, Result};
 
-use super::{EditorFile, cannot};
+use super::{EditorFile, cannot, homeless};
 
 pub(crate) struct Backups {
     /// Its extension is replaced for each of the files.
@@ -31,12 +31,6 @@ pub(crate) struct Step {
 
 impl Backups {
     pub(crate) fn of(file: &EditorFile) -> Result<Self> {
-        let homeless = || {
-            Error::new(
-                ErrorKind::InvalidConfig,
-                "there is no home folder; set HOME",
-            )
-        };
         let folder = match file.is_users {
             true => file::state_folder().ok_or_else(homeless)?,
             false => OWN_FOLDER.into(),

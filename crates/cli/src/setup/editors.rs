@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use toolrack_core::{Error, ErrorKind, Result};
 use toolrack_protocol_mcp_client::import::{Entry, ServerList};
 
+use super::homeless;
 use crate::options::Editor;
 
 pub(crate) struct EditorFile {
@@ -88,12 +89,6 @@ impl EditorFile {
     /// The project is the current folder.
     pub(crate) fn of(editor: Editor, is_users: bool) -> Result<Self> {
         let in_project = editor.project_file().filter(|_| !is_users);
-        let homeless = || {
-            Error::new(
-                ErrorKind::InvalidConfig,
-                "there is no home folder; set HOME",
-            )
-        };
         let path = in_project.map(PathBuf::from).or_else(|| editor.user_file());
         Ok(Self {
             editor,

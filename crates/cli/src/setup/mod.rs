@@ -18,3 +18,10 @@ pub(crate) fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error
     let message = format!("cannot {verb} {}", path.display());
     |cause| Error::new(ErrorKind::InvalidConfig, message).with_source(cause)
 }
+
+fn homeless() -> Error {
+    Error::new(
+        ErrorKind::InvalidConfig,
+        "there is no home folder; set HOME",
+    )
+}

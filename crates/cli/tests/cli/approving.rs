@@ -26,6 +26,14 @@ async fn approvals(project: &Project) -> Value {
     project.run(&["--json", "approvals", "list"]).await.json()["approvals"].take()
 }
 
+async fn deny_the_first(project: &Project) {
+    let id = approvals(project).await[0]["id"].take();
+    project
+        .run(&["approvals", "deny", id.as_str().unwrap()])
+        .await
+        .exits(0);
+}
+
 #[tokio::test]
 async fn the_caller_sees_the_tool_the_rule_and_readable_arguments_and_its_yes_counts_once() {
     let (server, project) = asking("ask = 'caller'");
@@ -131,11 +139,7 @@ async fn no_answer_overrules_a_denial_even_one_that_comes_while_the_question_is_
     client
         .call_answering("a__write", json!({"n": 1}), choice("connection"))
         .await;
-    let id = approvals(&project).await[0]["id"].take();
-    project
-        .run(&["approvals", "deny", id.as_str().unwrap()])
-        .await
-        .exits(0);
+    deny_the_first(&project).await;
     assert!(
         client
             .call("a__write")
@@ -308,11 +312,7 @@ async fn a_denial_that_is_stored_while_the_question_is_open_holds() {
     client
         .call_answering("a__write", json!({}), json!({"action": "cancel"}))
         .await;
-    let id = approvals(&project).await[0]["id"].take();
-    project
-        .run(&["approvals", "deny", id.as_str().unwrap()])
-        .await
-        .exits(0);
+    deny_the_first(&project).await;
     client
         .send(json!({"id": question["id"], "result": choice("once")}))
         .await;

@@ -1,7 +1,7 @@
 //! A folder with a `toolrack.toml`, and the command run in it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -65,8 +65,10 @@ impl Project {
         self.0.path()
     }
 
-    pub(crate) fn sockets(&self) -> &Path {
-        self.1.path()
+    /// The folder that a gateway has made for its sockets.
+    pub(crate) fn sockets(&self) -> PathBuf {
+        let mut folders = self.1.path().read_dir().unwrap();
+        folders.next().unwrap().unwrap().path()
     }
 
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -99,7 +101,7 @@ impl Project {
             .current_dir(self.folder())
             .env_clear()
             .env("HOME", self.folder().join("home"))
-            .env("TOOLRACK_RUNTIME_DIR", self.sockets())
+            .env("TOOLRACK_RUNTIME_DIR", self.1.path())
             .kill_on_drop(true);
         command
             .stdin(Stdio::piped())

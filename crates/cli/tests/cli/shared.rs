@@ -66,14 +66,7 @@ async fn ten_clients_that_start_together_run_one_copy_of_each_server_which_ends_
         "{text}"
     );
 
-    let folder = project
-        .sockets()
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let folder = project.sockets();
     for path in folder
         .read_dir()
         .unwrap()
@@ -189,14 +182,7 @@ async fn a_failed_start_reaches_each_client_with_its_cause() {
         .exits(2);
     leave(&project, []).await;
 
-    let folder = project
-        .sockets()
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let folder = project.sockets();
     std::fs::set_permissions(folder, std::fs::Permissions::from_mode(0o755)).unwrap();
     project
         .run(SHARED)

@@ -58,8 +58,14 @@ impl Services {
             .map(|store| Bounded::wrap(store, &settings.limits));
         let (auditor, mut files) = (settings.auditor.take(), take(&mut settings.protected));
         files.extend(settings.store.iter().flat_map(|store| store.files()));
+        files.extend(
+            auditor
+                .iter()
+                .filter_map(|it| it.sink.file())
+                .map(PathBuf::from),
+        );
         let services = Self {
-            auditor: ArcSwapOption::empty(),
+            auditor: ArcSwapOption::new(auditor),
             protected: ArcSwapOption::empty(),
             protected_paths: Mutex::default(),
             instance: OnceLock::new(),
@@ -67,7 +73,6 @@ impl Services {
             lifecycle,
         };
         services.protect(files);
-        services.set_auditor(auditor);
         services
     }
 

@@ -11,13 +11,18 @@ pub const MAX_BYTES: usize = 16 << 20;
 /// Reads and [decodes](decode) a file or a pipe. More than [`MAX_BYTES`] is refused with
 /// [`io::ErrorKind::FileTooLarge`].
 pub fn read(source: impl Read) -> io::Result<String> {
+    decode(&read_bytes(source)?).map(Cow::into_owned)
+}
+
+/// As [`read`], for a caller that must keep the bytes as they are.
+pub fn read_bytes(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_BYTES {
         let cause = "it is larger than 16 MiB";
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
-    decode(&bytes).map(Cow::into_owned)
+    Ok(bytes)
 }
 
 /// The text in `bytes`: UTF-8, or what a byte order mark says. The error gives the line.

@@ -7,7 +7,7 @@ mod patterns;
 mod wording;
 
 pub use arguments::{has_lines, readable};
-pub use input::{MAX_BYTES, decode, read, with_home, without_bom};
+pub use input::{MAX_BYTES, decode, read, read_bytes, with_home, without_bom};
 pub use invisible::is_invisible;
 pub use patterns::Patterns;
 pub(crate) use wording::{excerpt, suggestion};

@@ -29,16 +29,15 @@ pub(super) fn holds_secret(name: &str, text: &str, is_whole: bool) -> bool {
 /// What a person must see of an argument that holds a secret, since it may be a command or say where
 /// code comes from. `name` is its flag, or the variable that it starts by setting.
 pub(super) fn outline(name: &str, text: &str) -> Option<String> {
+    let has_words = text.contains(char::is_whitespace);
+    if !has_words && has_password_in_url(text) {
+        return url_masked(text);
+    }
+    let may_be_code = has_words || name.len() == 2 || text.contains("://");
     let is_flags_value = name.starts_with('-') && is_named_secret(name, text);
-    let may_be_script = text.contains(char::is_whitespace) || name.len() == 2;
-    let shown = match text.contains("://") || may_be_script {
-        true if !text.contains(char::is_whitespace) && has_password_in_url(text) => {
-            url_masked(&Url::parse(text).ok()?)?
-        }
-        true if !is_flags_value => masked(text),
-        _ => return None,
-    };
-    (shown != MASK).then_some(shown)
+    (may_be_code && !is_flags_value)
+        .then(|| masked(text))
+        .filter(|it| it != MASK)
 }
 
 fn is_secret_value(name: &str, value: &str) -> bool {
@@ -46,7 +45,7 @@ fn is_secret_value(name: &str, value: &str) -> bool {
     let is_package = value.starts_with("sk-") && value.len() < 20;
     is_named_secret(name, value)
         || is_secret("", value) && !is_package
-        || is_word && has_key(value)
+        || is_word && value.split(['_', '-']).any(is_key)
         || has_password_in_url(value)
 }
 
@@ -75,15 +74,13 @@ fn has_password_in_url(text: &str) -> bool {
     name.is_some_and(|it| !it.0.contains(['/', ' ']) && !it.1.contains(['/', ' ']))
 }
 
-/// Whether it has a long run of letters and digits, as a random key does.
-fn has_key(text: &str) -> bool {
-    let mut runs = text.split(|it: char| !it.is_ascii_alphanumeric());
-    runs.any(|it| it.len() >= 20 && it.contains(|it: char| it.is_ascii_digit()))
+/// Whether it is long and has digits, as a random key does.
+fn is_key(text: &str) -> bool {
+    text.len() >= 20 && text.contains(|it: char| it.is_ascii_digit())
 }
 
 /// Some services put the key in the path, or in place of a user.
 fn has_key_in_url(text: &str) -> bool {
-    let is_key = |it: &str| it.len() >= 20 && it.contains(|it: char| it.is_ascii_digit());
     let url = Url::parse(text).ok().filter(Url::has_host);
     // A repository's path has its commit.
     url.is_some_and(|url| {
@@ -92,7 +89,8 @@ fn has_key_in_url(text: &str) -> bool {
     })
 }
 
-fn url_masked(url: &Url) -> Option<String> {
+fn url_masked(text: &str) -> Option<String> {
+    let url = Url::parse(text).ok()?;
     Some(format!("{}://{}/{MASK}", url.scheme(), url.host_str()?))
 }
 
@@ -116,8 +114,7 @@ pub fn masked(text: &str) -> String {
             && !value.starts_with('-')
             && !SCHEMES.contains(&value)
             && (is_secret_value(owner, value) || has_key_in_url(value));
-        let url = || url_masked(&Url::parse(value).ok()?);
-        let mask = is_hidden.then(|| url().unwrap_or(MASK.into()));
+        let mask = is_hidden.then(|| url_masked(value).unwrap_or(MASK.into()));
         kept.extend([key, mask.as_deref().unwrap_or(value), &piece[word.len()..]]);
         if !(value.is_empty() || is_assigned && SCHEMES.contains(&value)) {
             (name, is_assigned) = (value, value.starts_with('-') || value == "Bearer");

@@ -8,9 +8,11 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use memchr::memmem;
 use serde_json::json;
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::drivers::Pipes;
 use crate::process::{Process, announced_url};
 use crate::workload::DENY;
 
@@ -67,6 +69,27 @@ impl<'a> Toolrack<'a> {
 
     pub(crate) fn stdio(&self) -> Command {
         self.command("serve -c toolrack.toml")
+    }
+
+    /// Runs the command `serve`, and gives the milliseconds until it has listed the tools of
+    /// `servers` with `tools` each.
+    pub(crate) fn first_list(
+        &self,
+        serve: &str,
+        servers: usize,
+        tools: usize,
+    ) -> Result<(f64, Pipes)> {
+        let started = Instant::now();
+        let mut pipes = Pipes::open(&mut self.command(serve))?;
+        let list = pipes.ask(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#)?;
+        let millis = started.elapsed().as_secs_f64() * 1e3;
+        // Each server has one tool that is denied.
+        let listed = memmem::find_iter(list, r#""inputSchema""#).count();
+        ensure!(
+            listed == servers * (tools - 1),
+            "{listed} tools were listed"
+        );
+        Ok((millis, pipes))
     }
 
     /// The process and its URL.

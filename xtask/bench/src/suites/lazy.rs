@@ -1,12 +1,8 @@
 //! How soon a gateway with 20 servers gives its first list, when they are lazy and when not.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
-use memchr::memmem;
 use serde_json::Value;
 
-use crate::drivers::Pipes;
 use crate::peers::gateway::Toolrack;
 use crate::stats::Spread;
 use crate::{Options, report};
@@ -43,17 +39,7 @@ fn first_list(options: &Options, start: &str, serve: &str) -> Result<(f64, usize
     let checked = gateway.command("check").output()?;
     ensure!(checked.status.success(), "`check` failed");
 
-    let started = Instant::now();
-    let mut pipes = Pipes::open(&mut gateway.command(serve))?;
-    let list = pipes.ask(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#)?;
-    let millis = started.elapsed().as_secs_f64() * 1e3;
-    // Each server has one tool that is denied.
-    let listed = memmem::find_iter(list, r#""inputSchema""#).count();
-    ensure!(
-        listed == SERVERS * (TOOLS - 1),
-        "{listed} tools were listed"
-    );
-
+    let (millis, _running) = gateway.first_list(serve, SERVERS, TOOLS)?;
     let status = gateway.command("status --json").output()?.stdout;
     let status: Value = serde_json::from_slice(&status)?;
     let servers = Vec::from_iter(status["servers"].as_array().into_iter().flatten());

@@ -1,9 +1,6 @@
 //! The stdio gateway's time and memory when its input grows tenfold.
 
-use std::time::Instant;
-
-use anyhow::{Result, ensure};
-use memchr::memmem;
+use anyhow::Result;
 
 use crate::drivers::Pipes;
 use crate::peers::gateway::{PREFIX, Toolrack};
@@ -66,16 +63,7 @@ pub(super) fn run(options: &Options) -> Result<String> {
 
 fn list(options: &Options, servers: usize, tools: usize) -> Result<Cost> {
     let gateway = Toolrack::new(&options.toolrack, servers, &["--tools", &tools.to_string()])?;
-    let started = Instant::now();
-    let mut pipes = Pipes::open(&mut gateway.stdio())?;
-    let list = pipes.ask(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#)?;
-    let millis = started.elapsed().as_secs_f64() * 1e3;
-    // Each server has one tool that is denied.
-    let listed = memmem::find_iter(list, r#""inputSchema""#).count();
-    ensure!(
-        listed == servers * (tools - 1),
-        "{listed} tools were listed"
-    );
+    let (millis, pipes) = gateway.first_list("serve", servers, tools)?;
     Ok((millis, pipes.process.megabytes("VmHWM")?))
 }
 

@@ -5,7 +5,6 @@ mod following;
 pub(super) mod shared;
 
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
 use std::time::Duration;
 
 use toolrack_config::Plan;
@@ -41,7 +40,7 @@ async fn over_http(invocation: &Invocation<'_>, address: &str) -> Result<()> {
         Err(_) => Host::bind(address),
     };
     let listening = host.handle();
-    let following = Following::prepare(invocation, "http", Arc::default(), None);
+    let following = Following::prepare(invocation, "http", 0);
     let plan = prepare(invocation, invocation.config.plan_http(agent, host)).await?;
     let server = (invocation.config).limit_mcp_server(McpServer::agent(plan.served_agent()));
     let plan = plan.with(|builder| builder.plugin(server));
@@ -107,7 +106,7 @@ async fn prepare(
 
 async fn over_stdio(invocation: &Invocation<'_>) -> Result<()> {
     let (agent, stop) = (invocation.agent(), invocation.stop);
-    let following = Following::prepare(invocation, "stdio", Arc::new(1.into()), None);
+    let following = Following::prepare(invocation, "stdio", 1);
     let plan = prepare(invocation, invocation.config.plan_stdio(agent)).await?;
     let served = plan.served_agent().to_owned();
     if invocation.config.authenticates_callers() {

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -16,7 +16,7 @@ use toolrack_protocol_mcp_server::McpServer;
 
 use super::{Following, Invocation, prepare, until_drained};
 use crate::advice;
-use crate::control::Company;
+use crate::control::Gateway;
 use crate::control::shared::{Door, Hello, Newcomer, Seat, Welcome};
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Level};
@@ -69,24 +69,17 @@ pub(in crate::commands) async fn host<'a, 'b: 'a>(
 async fn serve(invocation: &Invocation<'_>, seat: &mut Seat) -> Result<()> {
     super::raise_open_files_limit();
     let (config, stop) = (&invocation.config, invocation.stop);
-    let (count, company) = (Arc::default(), Arc::<Company>::default());
-    let following = Following::prepare(
-        invocation,
-        "shared",
-        Arc::clone(&count),
-        Some(seat.log.clone()),
-    )
-    .with_company(&company);
+    let mut following = Following::prepare(invocation, "shared", 0);
+    following.gateway.log = Some(seat.log.display().to_string());
+    let gateway = following.gateway.clone();
     let plan = prepare(invocation, config.plan_shared(invocation.agent())).await?;
-    company.agree_on(config.used_variables().await?)?;
+    gateway.company.agree_on(config.used_variables().await?)?;
     let job = async |runtime: &Runtime| {
         let host = Arc::new(Host {
             config: config.clone(),
             runtime: runtime.clone(),
-            log: seat.log.display().to_string(),
             stop: stop.clone(),
-            company,
-            count,
+            gateway,
         });
         let (_following, mut clients) = (following.start(runtime), JoinSet::new());
         loop {
@@ -114,9 +107,7 @@ async fn serve(invocation: &Invocation<'_>, seat: &mut Seat) -> Result<()> {
 struct Host {
     config: Config,
     runtime: Runtime,
-    company: Arc<Company>,
-    count: Arc<AtomicUsize>,
-    log: String,
+    gateway: Gateway,
     stop: Cancellation,
 }
 
@@ -125,18 +116,16 @@ impl Host {
         let Self {
             config,
             runtime,
-            company,
-            count,
-            log,
+            gateway,
             stop,
         } = &*self;
         let admit = |hello: Hello| async move {
-            let Some(place) = company.admit(&hello.environment) else {
+            let Some(place) = gateway.company.admit(&hello.environment) else {
                 return Ok(None);
             };
             let welcome = Welcome {
                 pid: std::process::id(),
-                log: log.clone(),
+                log: gateway.log.clone().unwrap_or_default(),
                 awaits_reload: config.status(runtime).await?.awaits_reload,
             };
             Ok(Some((
@@ -157,12 +146,12 @@ impl Host {
         };
         let (reader, writer) = tokio::io::split(stream);
         let server = config.limit_mcp_server(McpServer::tools(tools.clone()));
-        count.fetch_add(1, Ordering::Relaxed);
+        gateway.clients.fetch_add(1, Ordering::Relaxed);
         let served = tokio::select! {
             served = server.serve(reader, writer) => served,
             never = dismiss => never,
         };
-        count.fetch_sub(1, Ordering::Relaxed);
+        gateway.clients.fetch_sub(1, Ordering::Relaxed);
         served.inspect_err(|error| tracing::warn!("{error:#}")).ok()
     }
 }

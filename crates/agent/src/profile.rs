@@ -8,6 +8,7 @@ use schemars::generate::SchemaSettings;
 use toolrack_core::{
     Agent, AgentView, Error, ErrorKind, Handle, Hook, Json, Result, RuntimeBuilder, Schema,
 };
+use toolrack_search::Search;
 
 use crate::{Model, RunLimits};
 
@@ -86,6 +87,9 @@ pub trait AgentExt: sealed::Sealed + Sized {
     /// Sets the [step limit](RunLimits::max_steps), whatever the other limits are.
     fn max_steps(self, steps: u32) -> Self;
 
+    /// Offers the model `search_tools` and `call_tool` in place of the tools that are not pinned.
+    fn search(self, search: Search) -> Self;
+
     /// Sets the agent's deadlines and caps, in place of the runtime's.
     fn run_limits(self, limits: RunLimits) -> Self;
 
@@ -117,6 +121,10 @@ impl AgentExt for Agent {
 
     fn max_steps(self, steps: u32) -> Self {
         self.extension(MaxSteps(steps))
+    }
+
+    fn search(self, search: Search) -> Self {
+        self.extension(search)
     }
 
     fn run_limits(self, limits: RunLimits) -> Self {
@@ -163,6 +171,7 @@ pub struct Profile {
     pub(crate) output: Option<Shape>,
     pub(crate) model: Option<Arc<dyn Model>>,
     pub(crate) hook: Option<Arc<dyn Hook>>,
+    pub(crate) search: Option<Search>,
     pub(crate) limits: RunLimits,
 }
 
@@ -187,6 +196,7 @@ impl Profile {
             output: agent.extension::<OutputShape>().map(|set| set.0.clone()),
             model: model.map(|set| Arc::clone(&set.0)),
             hook: agent.extension::<OwnHook>().map(|set| Arc::clone(&set.0)),
+            search: agent.extension().map(Arc::unwrap_or_clone),
             limits,
         }
     }

@@ -38,6 +38,7 @@ impl Task {
             output: None,
             model: None,
             hook: None,
+            search: None,
             limits: RunLimits::new(),
         })
     }

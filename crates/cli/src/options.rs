@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -82,9 +83,17 @@ Examples:
 Examples:
   toolrack list
   toolrack list files --json
+  toolrack list --cost
   toolrack list --format anthropic
   toolrack list --url http://127.0.0.1:8080/mcp")]
     List(List),
+
+    /// Find the tools for a task, as a model would with `search_tools`
+    #[command(after_help = "\
+Examples:
+  toolrack search 'open a pull request'
+  toolrack search read_file --limit 1 --json")]
+    Search(Search),
 
     /// Call one tool and print its result
     #[command(after_help = r#"Examples:
@@ -265,6 +274,7 @@ impl Command {
     pub(crate) fn program(&self) -> &[OsString] {
         match self {
             Self::List(List { program, .. })
+            | Self::Search(Search { program, .. })
             | Self::Call(Call {
                 request: Request { program, .. },
                 ..
@@ -319,6 +329,27 @@ pub(crate) struct List {
     /// Rewrite the schemas that the vendor would refuse, and report each change on stderr
     #[arg(long, requires = "format")]
     pub(crate) portable: bool,
+
+    /// Mark all tools but those of `[serve] pinned` for the vendor's own search
+    #[arg(long, requires = "format")]
+    pub(crate) deferred: bool,
+
+    /// Show about how many tokens the tools cost a model, and what search would save
+    #[arg(long, conflicts_with = "format")]
+    pub(crate) cost: bool,
+
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Search {
+    /// What a tool should do, or its name
+    pub(crate) query: String,
+
+    /// The most tools to show
+    #[arg(long, value_name = "N", default_value = "5")]
+    pub(crate) limit: NonZeroUsize,
 
     #[command(flatten)]
     program: Program,

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use toolrack_core::{Result, Store};
 use toolrack_protocol_mcp_client::Server;
 #[cfg(feature = "mcp-server")]
 use toolrack_protocol_mcp_server::{Approving, McpServer};
+use toolrack_search::{Paging, Search};
 
 use crate::file::{Source, invalid, read_text};
 use crate::imports::{self, Imported, Imports};
@@ -32,6 +33,8 @@ pub struct Config {
     /// Shared with the MCP servers that it has set up.
     #[cfg(feature = "mcp-server")]
     pub(crate) approving: Approving,
+    /// Those of `[serve]`, from the first plan of a gateway. No reload changes them.
+    pub(crate) search_and_paging: Arc<OnceLock<(Option<Search>, Option<Paging>)>>,
     #[cfg(feature = "login")]
     pub(crate) token_store: Option<Arc<dyn toolrack_auth_oauth2::TokenStore>>,
 }
@@ -88,6 +91,7 @@ impl Config {
             open_store: None,
             #[cfg(feature = "mcp-server")]
             approving: Approving::default(),
+            search_and_paging: Arc::default(),
             #[cfg(feature = "login")]
             token_store: None,
         })
@@ -101,6 +105,7 @@ impl Config {
     ) -> Self {
         self.expander = self.expander.with_variables(Variables::new(lookup));
         self.imports = self.imports.unread();
+        self.search_and_paging = Arc::default();
         self
     }
 
@@ -110,8 +115,8 @@ impl Config {
         self.expander.close_vault().await;
     }
 
-    /// Gives `server` the caps of `[serve.mcp_limits]`, and the `ask` and `approval_wait` of the
-    /// gateway that this config starts.
+    /// Gives `server` the caps of `[serve.mcp_limits]`. Once this config has planned a gateway, it
+    /// also gets that one's `ask`, `approval_wait`, search and paging.
     ///
     /// ```
     /// use toolrack_config::{Config, DEFAULT_AGENT};
@@ -123,10 +128,11 @@ impl Config {
     /// ```
     #[cfg(feature = "mcp-server")]
     pub fn limit_mcp_server<S>(&self, server: McpServer<S>) -> McpServer<S> {
-        self.document
-            .serve
-            .mcp_limits
-            .apply(server.approving(self.approving.clone()))
+        let (search, paging) = self.search_and_paging.get().cloned().unwrap_or_default();
+        let server = search.into_iter().fold(server, McpServer::search);
+        let server = paging.into_iter().fold(server, McpServer::paging);
+        let limits = &self.document.serve.mcp_limits;
+        limits.apply(server.approving(self.approving.clone()))
     }
 
     /// Whether `[serve]` asks callers for a credential. That holds over HTTP only.

@@ -33,6 +33,7 @@
 //! | use another client's server list | [`Config::load`], with that file |
 //! | try every server and hear what is wrong | [`Plan::check`] |
 //! | apply a changed file while it runs | [`Config::reload`], [`Config::watch`] |
+//! | search tools as `[search]` says | [`Config::search`] |
 //! | log in to a server | `Plan::login` |
 //! | compare or write `toolrack.lock` | [`Config::review_lock`] |
 //! | decide the calls that wait for approval | `Config::approvals` |

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use toolrack_core::{Error, ErrorKind, Json, ListedTool, Result, ToolList};
+use toolrack_core::{Error, ErrorKind, Json, ListedTool, Result};
 
 use crate::portable::{self, Change, Target};
 use crate::{Vendor, arguments, names};
 
-/// The tools of a [`ToolList`] under names that every vendor takes, in the list's order. Those
+/// The tools of a [`ToolList`](toolrack_core::ToolList) under names that every vendor takes, in the list's order. Those
 /// that are [only for an app's page](toolrack_core::ToolDefinition::is_visible_to) are left out.
 ///
 /// A name over 64 characters is cut and given a suffix made from the whole name, so it is the same
@@ -44,24 +44,27 @@ struct Entries {
 
 impl ToolTable {
     /// A table with each input schema as its tool gave it.
-    pub fn new(list: &ToolList) -> Self {
+    pub fn new<'a>(list: impl IntoIterator<Item = &'a ListedTool>) -> Self {
         Self::build(list, None)
     }
 
     /// A table with each input schema rewritten to a form that all vendors take.
     /// [`OfferedTool::changes`] says what was done.
-    pub fn portable(list: &ToolList) -> Self {
+    pub fn portable<'a>(list: impl IntoIterator<Item = &'a ListedTool>) -> Self {
         Self::build(list, Some(Target::STRICTEST))
     }
 
     /// Like [`portable`](Self::portable), but keeps what `vendor` takes.
-    pub fn portable_for(list: &ToolList, vendor: Vendor) -> Self {
+    pub fn portable_for<'a>(
+        list: impl IntoIterator<Item = &'a ListedTool>,
+        vendor: Vendor,
+    ) -> Self {
         Self::build(list, Some(Target::of(vendor)))
     }
 
-    fn build(list: &ToolList, target: Option<Target>) -> Self {
+    fn build<'a>(list: impl IntoIterator<Item = &'a ListedTool>, target: Option<Target>) -> Self {
         let is_shown = |tool: &&ListedTool| tool.definition().is_visible_to("model");
-        let (shown, hidden): (Vec<_>, Vec<_>) = list.iter().partition(is_shown);
+        let (shown, hidden): (Vec<_>, Vec<_>) = list.into_iter().partition(is_shown);
         let hidden = hidden
             .iter()
             .flat_map(|tool| [tool.name(), tool.id().name()]);
@@ -122,7 +125,7 @@ impl ToolTable {
         let message = format!(
             "{taker} takes {max} tools at most, and there are {} ({}); leave out {} or \
              more with a server's `include` or `exclude`, the servers that the agent names, a `deny` rule, or \
-             `ToolSet::only`",
+             `ToolSet::only`; an agent can also search them, with `tools = \"search\"`",
             self.len(),
             Vec::from_iter(counts).join(", "),
             self.len() - max,

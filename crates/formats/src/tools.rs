@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
-use toolrack_core::{CallContext, Json, Result, ToolSet};
+use toolrack_core::{CallContext, Json, ListedTool, Result, ToolSet};
 
 use crate::vendor::ModelCall;
 use crate::{Answer, AnsweredCall, ModelView, ToolTable, Vendor, ViewOptions};
@@ -64,6 +64,15 @@ impl VendorTools {
             view: ViewOptions::new(),
             max_concurrent_calls: 16,
         })
+    }
+
+    /// Marks the tools for which `is_deferred` holds, so that the model sees one only once the
+    /// vendor's own search has found it. That search tool is added to the definitions.
+    ///
+    /// It fails for a vendor that does not search: all but Anthropic and OpenAI's Responses.
+    pub fn deferred(mut self, is_deferred: impl Fn(&ListedTool) -> bool) -> Result<Self> {
+        self.definitions = self.vendor.deferring(&self.table, is_deferred)?;
+        Ok(self)
     }
 
     /// Names the model. On Bedrock only some models take a result's `status` and images: with

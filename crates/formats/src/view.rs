@@ -76,6 +76,11 @@ impl ViewOptions {
         self
     }
 
+    /// The [cap on text](Self::max_text_bytes).
+    pub fn text_limit(&self) -> usize {
+        self.max_text_bytes
+    }
+
     /// Whether an image of `bytes` is shown, in a result that already shows `earlier` others.
     pub fn shows_image(&self, earlier: usize, bytes: usize) -> bool {
         earlier < self.max_images && bytes <= self.max_image_bytes

@@ -45,7 +45,10 @@ pub(crate) fn send(
     answer.try_flatten_stream().into_stream().boxed()
 }
 
-async fn accepted(request: RequestBuilder, failures: &Failures) -> Result<Response, ModelFailure> {
+pub(crate) async fn accepted(
+    request: RequestBuilder,
+    failures: &Failures,
+) -> Result<Response, ModelFailure> {
     let response = request.send().await;
     let mut response = response.map_err(|error| failures.transport(error.into()))?;
     if response.status().is_success() {

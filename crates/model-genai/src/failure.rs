@@ -123,6 +123,12 @@ impl Failures {
         })
     }
 
+    pub(crate) fn no_embeddings(&self) -> ModelFailure {
+        let detail =
+            "its answer is cut, too large or of another kind; check `base_url` and `model`";
+        self.failure(false, "gave no embeddings", detail)
+    }
+
     pub(crate) fn length_in_call(&self) -> ModelFailure {
         let detail = "no call was made; raise `max_tokens`";
         self.failure(false, "ran out of tokens inside a tool call", detail)

@@ -1,7 +1,8 @@
 //! Hosted and local models for toolrack agents, through the genai crate.
 //!
 //! [`GenaiModel`] is a [`Model`](toolrack_agent::Model) for OpenAI and servers compatible with it,
-//! Anthropic, Gemini, Bedrock and Ollama.
+//! Anthropic, Gemini, Bedrock and Ollama. With OpenAI's API it is an
+//! [`Embedder`](toolrack_search::Embedder) too.
 //!
 //! ```
 //! use toolrack_model_genai::{GenaiModel, Provider};
@@ -21,6 +22,7 @@
 mod answer;
 mod builder;
 mod direct;
+mod embeddings;
 mod failure;
 mod fields;
 mod history;

@@ -43,8 +43,8 @@ static SILENCE: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(NoSubscriber
 /// ```
 #[derive(Clone)]
 pub struct GenaiModel {
-    settings: Settings,
-    url: Url,
+    pub(crate) settings: Settings,
+    pub(crate) url: Url,
     http: reqwest::Client,
     client: genai::Client,
 }
@@ -70,6 +70,13 @@ impl GenaiModel {
         })
     }
 
+    /// The URL of `path` under the base URL, with that one's query.
+    pub(crate) fn url_of(&self, path: &str) -> String {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{path}", self.url.path()));
+        url.into()
+    }
+
     fn direct_request(&self, key: Option<&Secret>, body: &Value) -> reqwest::RequestBuilder {
         let url = match self.settings.provider {
             Provider::Bedrock => {
@@ -79,6 +86,15 @@ impl GenaiModel {
             }
             _ => format!("{}api/chat", self.url),
         };
+        self.post(&url, key, body)
+    }
+
+    pub(crate) fn post(
+        &self,
+        url: &str,
+        key: Option<&Secret>,
+        body: &Value,
+    ) -> reqwest::RequestBuilder {
         let request = self.http.post(url).header(CONTENT_TYPE, "application/json");
         match key {
             Some(key) => request.bearer_auth(key.expose()),
@@ -130,14 +146,10 @@ impl GenaiModel {
         } = &self.settings;
         let auth = match (provider, key.map(Secret::expose)) {
             // Only an override lets genai send a request with no key at all.
-            (Provider::OpenAi, None) => {
-                let mut url = self.url.clone();
-                url.set_path(&format!("{}chat/completions", self.url.path()));
-                AuthData::RequestOverride {
-                    url: url.into(),
-                    headers: Headers::default(),
-                }
-            }
+            (Provider::OpenAi, None) => AuthData::RequestOverride {
+                url: self.url_of("chat/completions"),
+                headers: Headers::default(),
+            },
             (_, key) => AuthData::from_single(key.unwrap_or_default()),
         };
         ServiceTarget {

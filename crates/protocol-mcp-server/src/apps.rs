@@ -9,7 +9,7 @@ use toolrack_mcp_wire::RpcError;
 use toolrack_mcp_wire::names::code;
 
 use crate::handler::Handler;
-use crate::request::excerpt;
+use crate::request::{Request, excerpt};
 
 /// The apps among one list of tools.
 pub(crate) struct Apps {
@@ -66,6 +66,14 @@ impl Apps {
         all.filter_map(|(name, tools)| Some((name.as_str(), tools.first()?)))
     }
 
+    /// Whether `name` is what a page of its server would call `tool`.
+    pub(crate) fn calls_by(&self, name: &str, tool: &ListedTool) -> bool {
+        let definition = tool.definition();
+        definition.original_name() == Some(name)
+            && definition.is_visible_to("app")
+            && server_of(tool).is_some_and(|it| self.servers.contains(it))
+    }
+
     /// The server's tools that the button `name` could mean.
     pub(crate) fn behind(&self, name: &str) -> &[ListedTool] {
         self.buttons.get(name).map_or(&[], Vec::as_slice)
@@ -115,6 +123,18 @@ impl Handler {
         Ok(Some(first.name().to_owned()))
     }
 
+    /// Whether the result of calling `name` may go to a page, which could not read it in parts.
+    pub(crate) fn may_reach_page(&self, request: &Request, name: &str) -> bool {
+        let (list, listing) = (self.view.tools.list(), self.view.listing());
+        let Some(tool) = list.get(name).filter(|_| !request.was_wrapped) else {
+            return false;
+        };
+        tool.definition().page().is_some()
+            || request
+                .subject()
+                .is_some_and(|it| listing.apps().calls_by(&it, tool))
+    }
+
     /// Remembers whose page `uri` is. Over HTTP, other replicas may have served others.
     pub(crate) async fn note_page(&self, uri: &str) {
         if uri.starts_with("ui://") && self.sink.is_stream() {
@@ -125,7 +145,7 @@ impl Handler {
     }
 }
 
-fn server_of(tool: &ListedTool) -> Option<&str> {
+pub(crate) fn server_of(tool: &ListedTool) -> Option<&str> {
     tool.definition().server()
 }
 

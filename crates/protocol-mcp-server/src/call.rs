@@ -15,7 +15,10 @@ use crate::request::{Kind, Request, WITH_BATCHES};
 use crate::{result, span};
 
 impl Handler {
-    pub(crate) async fn call(&self, request: Request) -> Reply {
+    pub(crate) async fn call(&self, mut request: Request) -> Reply {
+        if let Some(menu) = &self.view.menu {
+            request.unwrap_call(menu);
+        }
         let run = async {
             let outcome = self.run(&request).await;
             outcome.unwrap_or_else(|error| request.reply(Err(error)))
@@ -31,6 +34,7 @@ impl Handler {
         let mut name = request.subject().ok_or_else(|| request.lacks_subject())?;
         let is_unlisted = || !name.contains("__") && self.view.tools.list().get(&name).is_none();
         if request.kind == Kind::Call
+            && !request.was_wrapped
             && is_unlisted()
             && let Some(tool) = Box::pin(self.button(&name)).await?
         {
@@ -39,7 +43,7 @@ impl Handler {
         let abilities = self.abilities_of(request);
         let mut context = self.with_approving(self.context(request)?, abilities);
         let has_rounds = || abilities.takes_questions() || request.state().is_some();
-        let outcome = if request.era == Era::Modern && has_rounds() {
+        let mut outcome = if request.era == Era::Modern && has_rounds() {
             match Box::pin(rounds::play(self, request, &name, context)).await? {
                 rounds::Turn::Over(outcome) => outcome,
                 rounds::Turn::Paused(result) => return Ok(request.reply(Ok(result))),
@@ -60,6 +64,13 @@ impl Handler {
         };
         if request.kind == Kind::Read && outcome.is_ok() {
             Box::pin(self.note_page(&name)).await;
+        }
+        if let (Some(menu), Ok(output)) = (&self.view.menu, &mut outcome)
+            && request.kind == Kind::Call
+            && !menu.surely_fits(output)
+            && !(abilities.shows_apps() && self.may_reach_page(request, &name))
+        {
+            *output = Box::pin(menu.page(&name, output.clone(), &self.bare_context())).await;
         }
         Ok(self.reply(request, &name, outcome))
     }

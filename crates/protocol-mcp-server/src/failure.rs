@@ -24,12 +24,19 @@ impl Handler {
             (_, ToolNotFound | PermissionDenied) => self.view.tools.list().get(name).is_none(),
             _ => false,
         };
-        if is_hidden {
+        if is_hidden && request.was_wrapped {
+            // The tool that the client called exists. The mistake is the model's, to read and mend.
+            let name = excerpt(name).escape_debug();
+            let message = format!("there is no tool `{name}`; search for one, and use its `name`");
+            request.fail(&Error::new(ToolNotFound, message))
+        } else if is_hidden {
             request.reply(Err(not_found(request, name)))
         } else if request.kind != Kind::Call || self.is_for_client(request, &error) {
             request.reply(Err(self.rpc_error(request, error)))
         } else {
-            request.fail(&self.for_caller(error))
+            let error = self.for_caller(error).without_causes();
+            let menus = self.view.menu.iter();
+            request.fail(&menus.fold(error, |error, menu| menu.with_schema(name, error)))
         }
     }
 

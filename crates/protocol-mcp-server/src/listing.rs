@@ -1,14 +1,15 @@
 //! `tools/list`: one version of the list, written out once for each kind of caller.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
 use serde_json::json;
 use toolrack_core::{Json, JsonObject, ListedTool, ToolList};
 use toolrack_mcp_wire::headers::ParamHeaders;
 use toolrack_mcp_wire::names::{Era, meta};
+use toolrack_search::Menu;
 
-use crate::apps::{self, Apps};
+use crate::apps::{self, Apps, server_of};
 use crate::definition;
 use crate::settings::Settings;
 use crate::view::View;
@@ -42,7 +43,8 @@ impl Listing {
     pub(crate) fn result(&self, era: Era, shows_apps: bool, view: &View) -> Json {
         let cached = &self.results[usize::from(era == Era::Modern)][usize::from(shows_apps)];
         let write = || {
-            let tools = Json::array(self.entries(era, shows_apps, view).map(Json::from));
+            let entries = self.entries(era, shows_apps, view);
+            let tools = Json::array(entries.into_iter().map(Json::from));
             list_result([("tools", tools)], era, view.settings())
         };
         cached.get_or_init(write).clone()
@@ -68,23 +70,45 @@ impl Listing {
     }
 
     /// A caller that shows no apps would hand their tools to its model, so it gets none of those.
-    fn entries(&self, era: Era, shows_apps: bool, view: &View) -> impl Iterator<Item = JsonObject> {
-        let entry = move |tool: &ListedTool| {
-            let entry = definition::tool(tool, era)
+    fn entries(&self, era: Era, shows_apps: bool, view: &View) -> Vec<JsonObject> {
+        let entry = |tool: &ListedTool| {
+            let mut entry = definition::tool(tool, era)
                 .inspect_err(|why| tracing::warn!(tool = tool.name(), "not listing a tool: {why}"))
                 .ok()?;
+            // A strict client would refuse a page for lacking the structured content.
+            if view.settings().paging.is_some() {
+                entry = entry.without("outputSchema");
+            }
             Some(apps::with_page(tool, entry, &view.resources))
         };
-        let tools = self.list.iter().filter_map(move |tool| match shows_apps {
-            true => Some(self.apps().for_host(tool, entry(tool)?)),
-            false if tool.definition().is_visible_to("model") => entry(tool),
-            false => None,
-        });
-        let buttons = shows_apps
-            .then(|| self.apps().buttons())
-            .into_iter()
-            .flatten();
-        tools.chain(buttons.filter_map(move |(name, it)| Some(apps::as_button(&entry(it)?, name))))
+        let all = || self.list.iter().cloned().collect();
+        let shown: Vec<_> = view.menu.as_ref().map_or_else(all, Menu::list);
+        if !shows_apps {
+            let is_for_models = |tool: &&ListedTool| tool.definition().is_visible_to("model");
+            return shown
+                .iter()
+                .filter(is_for_models)
+                .filter_map(entry)
+                .collect();
+        }
+        // The page of a tool that is shown needs its buttons, also those that a search hides.
+        let apps = self.apps();
+        let pages = shown.iter().filter(|it| it.definition().page().is_some());
+        let open = HashSet::<_>::from_iter(pages.map(server_of));
+        let is_hidden = |tool| view.menu.as_ref().is_some_and(|menu| !menu.shows(tool));
+        let named = self.list.iter().map(|tool| (tool.name(), tool));
+        let buttons = named
+            .filter(|(name, tool)| apps.calls_by(name, tool) && is_hidden(tool))
+            .chain(apps.buttons())
+            .filter(|(name, _)| {
+                let mut meant = self.list.get(name).into_iter().chain(apps.behind(name));
+                meant.any(|tool| open.contains(&server_of(tool)))
+            })
+            .filter_map(|(name, tool)| Some(apps::as_button(&entry(tool)?, name)));
+        let tools = shown
+            .iter()
+            .filter_map(|it| Some(apps.for_host(it, entry(it)?)));
+        tools.chain(buttons).collect()
     }
 }
 

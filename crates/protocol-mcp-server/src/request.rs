@@ -10,6 +10,7 @@ use serde_json::json;
 use toolrack_core::{Error, Json, JsonObject};
 use toolrack_mcp_wire::names::{Era, code, meta, revision};
 use toolrack_mcp_wire::{self as wire, Message, Received, RpcError, Undecodable};
+use toolrack_search::Menu;
 
 use crate::reply::Reply;
 use crate::settings::Settings;
@@ -34,6 +35,8 @@ pub(crate) struct Request {
     pub(crate) kind: Kind,
     /// The transport sets it, from [`check_era`](Self::check_era).
     pub(crate) era: Era,
+    /// Whether it came inside a `call_tool`.
+    pub(crate) was_wrapped: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -165,8 +168,12 @@ impl Request {
                 let (kind, limit) = (Kind::of(&raw.method()), settings.max_metadata_values);
                 let arguments = raw.params.get("arguments").filter(|_| kind == Kind::Call);
                 if !has_much_metadata(raw.message.as_json(), arguments, limit) {
-                    let era = Era::Legacy;
-                    return Some(Ok(Self { raw, kind, era }));
+                    return Some(Ok(Self {
+                        raw,
+                        kind,
+                        era: Era::Legacy,
+                        was_wrapped: false,
+                    }));
                 }
                 let problem = format!(
                     "apart from a call's arguments, the request holds more JSON values than the \
@@ -208,6 +215,17 @@ impl Request {
     pub(crate) fn arguments(&self) -> Json {
         let given = self.params.get("arguments").filter(|it| !it.is_null());
         given.unwrap_or_else(|| JsonObject::new().into())
+    }
+
+    /// Turns a `call_tool` into the call that it stands for.
+    pub(crate) fn unwrap_call(&mut self, menu: &Menu) {
+        let name = self.subject().filter(|_| self.kind == Kind::Call);
+        if let Some((name, arguments)) = name.and_then(|it| menu.inner_call(&it, &self.arguments()))
+        {
+            let params = self.params.with("arguments", arguments);
+            self.raw.params = params.with("name", json!(name));
+            self.was_wrapped = true;
+        }
     }
 
     /// The `requestState` of a call that is repeated with an answer.

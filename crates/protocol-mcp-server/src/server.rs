@@ -7,6 +7,7 @@ use rmcp::model::Implementation;
 use tokio::io::{AsyncRead, AsyncWrite};
 use toolrack_core::{Cancellation, Handle, Plugin, Result, Setup, ToolSet, async_trait};
 use toolrack_http::{Route, require_host};
+use toolrack_search::{Paging, Search};
 
 use crate::endpoint::{Endpoint, Fallback};
 use crate::settings::Settings;
@@ -94,6 +95,19 @@ impl<S> McpServer<S> {
     /// Serves only the tools with these names. See [`ToolSet::only`].
     pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.only = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Lists `search_tools` and `call_tool` in place of the tools that are not pinned.
+    pub fn search(mut self, search: Search) -> Self {
+        self.settings.search = Some(search);
+        self
+    }
+
+    /// Gives long results in pages, and lists `read_result`. No tool is then listed with its output
+    /// schema, which a page could not fit. Over HTTP, results are [shared](Paging::shared).
+    pub fn paging(mut self, paging: Paging) -> Self {
+        self.settings.paging = Some(paging);
         self
     }
 
@@ -267,11 +281,9 @@ impl<S: Clone + Into<Fallback> + Send + Sync + 'static> Plugin for McpServer<S> 
 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
         self.runtime = Some(setup.handle());
-        let endpoint = Endpoint::new(
-            self.settings.clone(),
-            self.source.clone().into(),
-            &setup.handle(),
-        );
+        let mut settings = self.settings.clone();
+        settings.paging = settings.paging.map(Paging::shared);
+        let endpoint = Endpoint::new(settings, self.source.clone().into(), &setup.handle());
         let answer = move |request| Arc::clone(&endpoint).serve(request);
         setup.contribute(Route::from_fn(&self.path, answer).action("mcp"));
         Ok(())

@@ -3,6 +3,7 @@
 use rmcp::model::Implementation;
 use toolrack_core::Cancellation;
 use toolrack_mcp_wire::{MAX_DEPTH, MAX_MESSAGE_BYTES};
+use toolrack_search::{Paging, Search};
 
 use crate::Approving;
 
@@ -12,6 +13,8 @@ pub(crate) struct Settings {
     pub(crate) identity: Implementation,
     pub(crate) instructions: Option<String>,
     pub(crate) only: Option<Vec<String>>,
+    pub(crate) search: Option<Search>,
+    pub(crate) paging: Option<Paging>,
     pub(crate) max_message_bytes: usize,
     pub(crate) max_depth: usize,
     pub(crate) max_metadata_values: usize,
@@ -30,6 +33,8 @@ impl Default for Settings {
             identity: Implementation::new("toolrack", env!("CARGO_PKG_VERSION")),
             instructions: None,
             only: None,
+            search: None,
+            paging: None,
             max_message_bytes: MAX_MESSAGE_BYTES,
             max_depth: MAX_DEPTH,
             max_metadata_values: 10_000,

@@ -44,7 +44,11 @@ pub(crate) fn start(handler: &Handler, request: &Request) -> Option<RequestSpan>
         Kind::Get => (&handler.view.prompts, "gen_ai.prompt.name"),
         _ => (tools, "gen_ai.tool.name"),
     };
-    let is_listed = |name: &str| request.kind != Kind::Read && set.list().get(name).is_some();
+    let is_listed = |name: &str| match request.kind {
+        Kind::Read => false,
+        Kind::Call if handler.view.menu_with(name).is_some() => true,
+        _ => set.list().get(name).is_some(),
+    };
     match request.subject().filter(|name| is_listed(name)) {
         Some(name) => span
             .record("otel.name", format!("{} {name}", request.method()))

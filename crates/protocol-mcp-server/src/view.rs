@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use toolrack_core::{CallContext, Cancellation, Json, Output, Resources, Result, ToolSet};
 use toolrack_http::{Identity, Quota};
+use toolrack_search::Menu;
 
 use crate::ask::rounds::Rounds;
 use crate::listing::Listing;
@@ -37,6 +38,8 @@ pub(crate) struct View {
     pub(crate) tools: ToolSet,
     pub(crate) prompts: ToolSet,
     pub(crate) resources: Resources,
+    /// With search or paging, what stands between the caller and `tools`.
+    pub(crate) menu: Option<Menu>,
     listing: Mutex<Arc<Listing>>,
 }
 
@@ -48,7 +51,10 @@ impl View {
     }
 
     pub(crate) fn new(service: &Arc<Service>, tools: ToolSet) -> Arc<Self> {
+        let Settings { search, paging, .. } = &service.settings;
+        let has_menu = search.is_some() || paging.is_some();
         Arc::new(Self {
+            menu: has_menu.then(|| Menu::new(&tools, search.clone(), paging.clone())),
             listing: Mutex::new(Arc::new(Listing::new(tools.list()))),
             service: Arc::clone(service),
             prompts: tools.prompts(),
@@ -59,6 +65,11 @@ impl View {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.service.settings
+    }
+
+    /// The menu, if `name` is one of its own tools.
+    pub(crate) fn menu_with(&self, name: &str) -> Option<&Menu> {
+        self.menu.as_ref().filter(|menu| menu.is_own(name))
     }
 
     /// The tools as they are now.
@@ -83,6 +94,9 @@ impl View {
         let set = match kind {
             Kind::Read => return Box::pin(self.resources.read_with(name, context)).await,
             Kind::Get => &self.prompts,
+            _ if let Some(menu) = self.menu_with(name) => {
+                return Box::pin(menu.call_with(name, arguments, context)).await;
+            }
             _ => &self.tools,
         };
         set.call_with(name, arguments, context).await

@@ -69,5 +69,7 @@ pub use toolrack_protocol_mcp_client as mcp;
 pub use toolrack_protocol_mcp_server as mcp_server;
 #[cfg(feature = "vault")]
 pub use toolrack_provider_vault as vault;
+#[cfg(feature = "search")]
+pub use toolrack_search as search;
 #[cfg(feature = "store")]
 pub use toolrack_store_sql as store;

@@ -26,6 +26,7 @@ const CATEGORIES: &[&str] = &[
     "development-tools::testing",
     "encoding",
     "network-programming",
+    "text-processing",
     "web-programming::http-client",
     "web-programming::http-server",
 ];

@@ -84,7 +84,7 @@ impl Calls<'_> {
         let tool_id = self.id_of(&tool).unwrap_or_default();
         let (context, handover) = self.context_for(call, resumed);
         let result = match arguments {
-            Ok(arguments) => self.tools.call_with(&tool, arguments, context).await,
+            Ok(arguments) => self.toolbox.menu.call_with(&tool, arguments, context).await,
             Err(error) => Err(error),
         };
         // A call that was approved and could not be sent has kept its approval, and waits again.
@@ -162,7 +162,7 @@ impl Calls<'_> {
             Some(_) => result.map_err(Error::for_remote_caller),
             None => result,
         };
-        let seen = self.toolbox.show(call, &result);
+        let seen = self.toolbox.show(call, &tool, &result, self.context).await;
         let call_id = call.id().to_owned();
         self.reporter
             .tell(RunEventKind::ToolResult {

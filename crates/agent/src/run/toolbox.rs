@@ -1,12 +1,23 @@
 //! The agent's tools as its model knows them, for one step.
 
-use toolrack_core::{Json, Output, Result, ToolSet};
-use toolrack_formats::{ModelView, ToolTable, ViewOptions};
+use std::time::Duration;
 
-use crate::{Model, ModelTool, Part, Profile, ToolResult, ToolUse};
+use toolrack_core::{CallContext, Json, ListedTool, Output, Result, Selector, ToolSet};
+use toolrack_formats::{ModelView, ToolTable, ViewOptions, ViewPart};
+use toolrack_search::{Menu, Paging};
+
+use crate::{Message, Model, ModelTool, Part, Profile, ToolResult, ToolUse};
+
+/// Long enough for a run that waits overnight for an approval.
+const RESULT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Toolbox {
+    tools: ToolSet,
+    pub(super) menu: Menu,
     table: ToolTable,
+    is_portable: bool,
+    /// Whether `read_result` is offered before there is anything to read.
+    always_reads: bool,
     view: ViewOptions,
 }
 
@@ -17,17 +28,47 @@ pub(super) struct Routed {
 }
 
 impl Toolbox {
-    pub(super) fn new(tools: &ToolSet, profile: &Profile) -> Self {
-        let list = match profile.is_task {
-            true => tools.only(None::<String>).list(),
-            false => tools.list(),
+    /// That of a run's first step.
+    pub(super) fn new(tools: &ToolSet, profile: &Profile) -> Result<Self> {
+        let tools = match profile.is_task {
+            true => tools.only(None::<String>),
+            false => tools.clone(),
         };
-        let table = match profile.limits.portable_schemas {
-            true => ToolTable::portable(&list),
-            false => ToolTable::new(&list),
+        // The prompt names the skill tools.
+        let skill_tools = Selector::parse("core:*?")?;
+        let search = profile
+            .search
+            .clone()
+            .map(|search| search.pinned([skill_tools]));
+        let (view, always_reads) = (profile.limits.view.clone(), search.is_some());
+        let has_room = always_reads || profile.model()?.max_tools() != Some(tools.list().len());
+        let paging = Paging::new(view.text_limit()).result_lifetime(RESULT_LIFETIME);
+        let mut toolbox = Self {
+            menu: Menu::new(&tools, search, has_room.then(|| paging.shared())),
+            tools,
+            table: ToolTable::new(None),
+            is_portable: profile.limits.portable_schemas,
+            always_reads,
+            view,
         };
-        let view = profile.limits.view.clone();
-        Self { table, view }
+        toolbox.refresh([]);
+        Ok(toolbox)
+    }
+
+    /// Takes the tools as they are now, for a model that is sent `messages`.
+    pub(super) fn refresh<'a>(&mut self, messages: impl IntoIterator<Item = &'a Message>) {
+        let mut tools = self.menu.list();
+        if !self.always_reads && !messages.into_iter().any(has_pages) {
+            tools.retain(|tool| !self.menu.is_reader(tool.name()));
+        }
+        self.table = self.table_of(&tools);
+    }
+
+    fn table_of<'a>(&self, tools: impl IntoIterator<Item = &'a ListedTool>) -> ToolTable {
+        match self.is_portable {
+            true => ToolTable::portable(tools),
+            false => ToolTable::new(tools),
+        }
     }
 
     pub(super) fn check_fits(&self, model: &dyn Model) -> Result<()> {
@@ -44,22 +85,79 @@ impl Toolbox {
     }
 
     pub(super) fn route(&self, call: &ToolUse) -> Routed {
-        Routed {
-            tool: self.table.route(call.name()).to_owned(),
-            arguments: self.table.arguments(call.name(), call.arguments()),
+        let outer = match self.table.get(call.name()) {
+            Some(tool) => Routed {
+                tool: tool.listed().name().to_owned(),
+                arguments: tool.arguments(call.arguments()),
+            },
+            None => self.route_unlisted(call.name(), call.arguments()),
+        };
+        let arguments = outer.arguments.as_ref().ok();
+        match arguments.and_then(|it| self.menu.inner_call(&outer.tool, it)) {
+            Some((name, arguments)) => self.route_unlisted(&name, arguments.as_str()),
+            None => outer,
         }
     }
 
-    pub(super) fn show(&self, call: &ToolUse, result: &Result<Output>) -> ToolResult {
-        let view = ModelView::new(result, &self.view);
-        let parts = view.parts().iter().map(|part| match part {
-            toolrack_formats::ViewPart::Text(text) => Part::Text(text.clone()),
-            toolrack_formats::ViewPart::Image(image) => Part::Image {
-                mime_type: image.mime_type().to_owned(),
-                base64: image.to_base64(),
-            },
-            _ => Part::Text("[content not shown]".to_owned()),
-        });
-        ToolResult::new(call, parts, view.is_error())
+    /// If the model knows this tool, it is from a search, which shows a tool as it is.
+    fn route_unlisted(&self, name: &str, arguments: &str) -> Routed {
+        let table = ToolTable::new(self.tools.list().get(name));
+        let offered = table.iter().next().map_or(name, |tool| tool.name());
+        Routed {
+            tool: table.route(offered).to_owned(),
+            arguments: table.arguments(offered, arguments),
+        }
     }
+
+    /// What the model gets of the `result` of `tool`. Of a long text, that is the first page.
+    pub(super) async fn show(
+        &self,
+        call: &ToolUse,
+        tool: &str,
+        result: &Result<Output>,
+        context: &CallContext,
+    ) -> ToolResult {
+        let result = result.clone().map_err(|it| self.menu.with_schema(tool, it));
+        let view = ModelView::new(&result, &self.view);
+        if view.is_truncated() {
+            let whole = ModelView::new(&result, &self.view.clone().max_text_bytes(usize::MAX));
+            // With a tiny limit, a page and its note are over it.
+            if self.menu.is_reader(tool) {
+                return ToolResult::new(call, whole.parts().iter().map(part), whole.is_error());
+            }
+            let (mut texts, mut images) = (Vec::new(), Vec::new());
+            for piece in whole.parts() {
+                match piece {
+                    ViewPart::Text(text) => texts.push(text.as_str()),
+                    image => images.push(part(image)),
+                }
+            }
+            let text = Output::from_text(texts.join("\n"));
+            let page = self.menu.page(tool, text.clone(), context).await;
+            if page != text {
+                let parts = [Part::Text(page.text())].into_iter().chain(images);
+                return ToolResult::new(call, parts, whole.is_error());
+            }
+        }
+        ToolResult::new(call, view.parts().iter().map(part), view.is_error())
+    }
+}
+
+fn part(part: &ViewPart) -> Part {
+    match part {
+        ViewPart::Text(text) => Part::Text(text.clone()),
+        ViewPart::Image(image) => Part::Image {
+            mime_type: image.mime_type().to_owned(),
+            base64: image.to_base64(),
+        },
+        _ => Part::Text("[content not shown]".to_owned()),
+    }
+}
+
+fn has_pages(message: &Message) -> bool {
+    let Message::ToolResults(results) = message else {
+        return false;
+    };
+    let mut parts = results.iter().flat_map(ToolResult::parts);
+    parts.any(|part| matches!(part, Part::Text(text) if Menu::is_paged(text)))
 }

@@ -7,6 +7,7 @@ mod hooks;
 mod retries;
 mod runs;
 mod schemas;
+mod search;
 mod skills;
 mod spans;
 mod threads;

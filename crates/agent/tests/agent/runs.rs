@@ -197,7 +197,7 @@ async fn a_steps_calls_run_together_up_to_the_limit() {
 }
 
 #[tokio::test]
-async fn a_long_name_is_routed_and_the_model_sees_a_capped_result_with_its_image() {
+async fn a_long_name_is_routed_and_the_model_sees_a_first_page_with_its_image() {
     let name = "report_".repeat(12);
     let report = FnTool::from_definition(ToolDefinition::new(&name, "Reports."), |_| async {
         let png = Content::from_image(b"\x89PNG\r\n\x1a\n0000", "image/jpeg");
@@ -223,10 +223,8 @@ async fn a_long_name_is_routed_and_the_model_sees_a_capped_result_with_its_image
     assert_eq!(events[2]["tool"], name);
     assert_eq!(events[2]["output"]["content"][0]["text"], "x".repeat(1000));
     let seen = last_results(&model).remove(0);
-    assert!(
-        seen.text().len() < 100 && seen.text().contains("truncated"),
-        "{seen:?}"
-    );
+    let start = "xxxxx\n[Paged result: bytes 0 to 5 of 1000.";
+    assert!(seen.text().starts_with(start), "{seen:?}");
     assert!(matches!(&seen.parts()[1], Part::Image { mime_type, .. } if mime_type == "image/png"));
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use toolrack_config::{Config, LockReview};
+use toolrack_config::{Config, LockReview, ServerCheck};
 use toolrack_core::file::{self, OWN_FOLDER};
 use toolrack_core::{Error, ErrorKind, Result};
 use toolrack_protocol_mcp_client::import::{Draft, ServerList};
@@ -26,6 +26,8 @@ ask_by_default = true  # A server that you add asks before every call, until it 
 [serve]
 ask = "caller"  # Ask in the editor. With "operator", only `toolrack approvals` can say yes.
 # approval_wait = "50s"  # If the editor cannot ask, hold the call for `toolrack approvals watch`.
+max_result_bytes = 50000  # A longer result comes in pages, so that no editor cuts it.
+# tools = "search"  # List two search tools in place of all. `toolrack list --cost` shows the saving.
 
 [audit]
 file = ".toolrack/audit.jsonl"  # `toolrack audit` shows it.
@@ -37,6 +39,9 @@ file = ".toolrack/audit.jsonl"  # `toolrack audit` shows it.
 # A server's `ask_except` names the tools that run unasked: those that it marks read-only.
 # With `start = "lazy"`, it runs from its first call until it has been idle for `idle_timeout`.
 "#;
+
+/// Past this many tokens of definitions, search is worth its extra step.
+const MANY_TOKENS: usize = 10_000;
 
 pub(super) async fn run(console: Console<'_>, options: &Init) -> Result<()> {
     let (name, stop) = (config_path(console.options), console.stop);
@@ -186,6 +191,7 @@ async fn report(
         config_path(console.options),
         advice::command(console.options),
     );
+    let tokens: usize = review.servers().iter().map(ServerCheck::tokens).sum();
     if console.options.json {
         let servers = review.servers().iter().map(|it| {
             let (tools, error) = (it.outcome().ok().map(|it| it.tool_count()), it.outcome().err());
@@ -195,7 +201,7 @@ async fn report(
             Vec::from_iter(servers),
             draft.secrets().iter().map(|it| &it.0),
         );
-        let report = json!({"file": name, "servers": servers, "secrets": Vec::from_iter(secrets)});
+        let report = json!({"file": name, "servers": servers, "secrets": Vec::from_iter(secrets), "tokens": tokens});
         return console.print_json(&report).await;
     }
     console
@@ -217,6 +223,13 @@ async fn report(
         let advice =
             format!("once a server that failed can start, `{toolrack} lock` adds its tools");
         terminal::report(Level::Warning, &advice);
+    }
+    if tokens > MANY_TOKENS {
+        let advice = format!(
+            "these tools cost a model about {tokens} tokens; with `tools = \"search\"` under \
+             [serve], they cost under 600"
+        );
+        terminal::report(Level::Info, &advice);
     }
     let editors = files.iter().filter_map(|file| editor_of(file));
     for editor in editors {

@@ -7,7 +7,7 @@ use toolrack_formats::{Vendor, VendorTools};
 
 use super::Invocation;
 use crate::options::List;
-use crate::render;
+use crate::render::{self, Cost};
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Level, Screen};
 
@@ -22,7 +22,14 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &List) -> Result<(
     let job = async |runtime: &toolrack_core::Runtime| {
         let tools = unless_stopped(invocation.stop, runtime.tools(agent)).await?;
         if let Some(vendor) = options.format {
-            return export(invocation, &tools, vendor, options.portable).await;
+            return export(invocation, &tools, vendor, options).await;
+        }
+        if options.cost {
+            let cost = Cost::of(&tools, invocation.config.pinned().await?);
+            return match invocation.options.json {
+                true => invocation.print_json(&cost).await,
+                false => invocation.print(cost.render(Screen::stdout())).await,
+            };
         }
         let list = tools.list();
         if invocation.options.json {
@@ -47,13 +54,17 @@ async fn export(
     invocation: &Invocation<'_>,
     tools: &ToolSet,
     vendor: Vendor,
-    portable: bool,
+    options: &List,
 ) -> Result<()> {
-    let exported = if portable {
+    let mut exported = if options.portable {
         VendorTools::portable(tools, vendor)?
     } else {
         VendorTools::new(tools, vendor)?
     };
+    if options.deferred {
+        let search = invocation.config.pinned().await?;
+        exported = exported.deferred(|tool| !search.is_pinned(tool))?;
+    }
     for tool in exported.table().iter() {
         let name = tool.listed().name();
         if tool.name() != name {
@@ -69,12 +80,12 @@ async fn export(
 }
 
 #[derive(Serialize)]
-struct Listing<'a> {
-    tools: Vec<Entry<'a>>,
+pub(super) struct Listing<T> {
+    pub(super) tools: Vec<T>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+pub(super) struct Entry<'a> {
     name: &'a str,
     id: &'a str,
     server: Option<&'a str>,
@@ -85,7 +96,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(tool: &'a ListedTool) -> Self {
+    pub(super) fn new(tool: &'a ListedTool) -> Self {
         let definition = tool.definition();
         Self {
             name: tool.name(),

@@ -33,6 +33,7 @@ mod request;
 mod resources;
 #[cfg(feature = "models")]
 mod run;
+mod search;
 mod serve;
 #[cfg(feature = "models")]
 mod skills;
@@ -86,6 +87,7 @@ pub(crate) async fn run(
     let bare = || Console::without_servers(options, stop);
     let outcome = match &options.command {
         Command::List(list) => list::run(configured().await?, list).await,
+        Command::Search(search) => search::run(configured().await?, search).await,
         Command::Call(call) => call::run(configured().await?, call).await,
         Command::Prompts(command) => prompts::run(configured().await?, command).await,
         Command::Resources(command) => resources::run(configured().await?, command).await,

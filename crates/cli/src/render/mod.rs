@@ -5,6 +5,7 @@ mod audit;
 mod checks;
 #[cfg(feature = "agentxchain")]
 mod connectors;
+mod cost;
 mod diff;
 #[cfg(unix)]
 mod gateways;
@@ -23,6 +24,7 @@ pub(crate) use audit::{AuditLine, AuditTable};
 pub(crate) use checks::{checks, starter_policy};
 #[cfg(feature = "agentxchain")]
 pub(crate) use connectors::runtime_checks;
+pub(crate) use cost::Cost;
 pub(crate) use diff::{file_diff, painted_diff};
 #[cfg(unix)]
 pub(crate) use gateways::{gateway, reloaded};

@@ -1,6 +1,6 @@
 //! The list of tools, or of prompts.
 
-use toolrack_core::{ListedTool, ToolDefinition, ToolList};
+use toolrack_core::{ListedTool, ToolDefinition};
 use unicode_width::UnicodeWidthStr;
 
 use super::verdict;
@@ -11,9 +11,11 @@ use crate::terminal::{FAINT, STRONG, Screen, escape_line, fit};
 pub(super) const MARGIN: usize = "allow  ".len();
 pub(super) const INDENT: usize = MARGIN + 2;
 
-pub(crate) fn tools(list: &ToolList, screen: Screen) -> String {
+pub(crate) fn tools<'a>(list: impl IntoIterator<Item = &'a ListedTool>, screen: Screen) -> String {
     let width = screen.width().unwrap_or(usize::MAX);
-    list.iter().map(|tool| entry(tool, screen, width)).collect()
+    list.into_iter()
+        .map(|tool| entry(tool, screen, width))
+        .collect()
 }
 
 fn entry(tool: &ListedTool, screen: Screen, width: usize) -> String {

@@ -259,7 +259,7 @@ async fn afterwards_no_server_starts_to_be_listed_and_secrets_and_new_servers_as
     let project = with_file(".mcp.json", json!({"a": entry(&server, json!({}))}));
     project.run(&["init", "--yes"]).await.exits(0);
     let mut client = Client::greet(project.spawn(&["serve"]), json!({})).await;
-    assert_eq!(client.tools().await, ["a__read", "a__write"]);
+    assert_eq!(client.tools().await, ["a__read", "a__write", "read_result"]);
     assert_eq!(server.record().seen().starts().len(), 1);
     for (arguments, outcome) in [
         (json!({"path": "toolrack.toml"}), "done"),

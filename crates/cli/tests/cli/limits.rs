@@ -25,7 +25,7 @@ async fn an_agents_limits_bound_its_retries_and_what_its_model_sees() {
     let run = project.run(&["run", "clerk", "Go."]).await;
     run.exits(1).says("busy");
     assert_eq!(vendor.requests().len(), 2);
-    assert!(sent(&vendor, 1, "messages").contains("[truncated: "));
+    assert!(sent(&vendor, 1, "messages").contains("[Paged result: "));
 }
 
 #[tokio::test]

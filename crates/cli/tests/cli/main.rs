@@ -38,6 +38,7 @@ mod reload;
 mod replicas;
 mod run;
 mod saving;
+mod search;
 mod secrets;
 mod serve;
 mod shared;

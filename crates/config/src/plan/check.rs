@@ -23,6 +23,7 @@ pub struct ServerCheck {
     /// Its tools, prompts and instructions, as a lock would have them.
     offered: Lock,
     read_only: Vec<String>,
+    tokens: usize,
     withheld: Vec<String>,
     unusable: Vec<(String, String)>,
     held_back: Vec<(String, String)>,
@@ -52,6 +53,11 @@ impl ServerCheck {
     /// unasked.
     pub fn read_only_tools(&self) -> &[String] {
         &self.read_only
+    }
+
+    /// About how many tokens its tools' definitions cost a model.
+    pub fn tokens(&self) -> usize {
+        self.tokens
     }
 
     /// What is new or has changed since the lock file was written: its tools by name, and
@@ -141,9 +147,11 @@ async fn attempt(
         () = cancellation.cancelled() => Err(cancelled()),
     };
     let (mut offered, mut unusable, mut read_only) = (Lock::new(), Vec::new(), Vec::new());
+    let mut tokens = 0;
     let outcome = connection.as_ref().map_err(Error::clone).and_then(|open| {
         // This fails for names that collide.
         let tools = open.tools()?.list();
+        tokens = tools.iter().map(toolrack_search::tokens).sum();
         unusable.extend_from_slice(open.status().unusable_tools());
         unusable.extend(tools.iter().filter_map(|tool| {
             let (name, why) = tool.definition().original_name().zip(why_unlisted(tool))?;
@@ -166,6 +174,7 @@ async fn attempt(
         outcome,
         offered,
         read_only,
+        tokens,
         unusable,
         held_back: Vec::new(),
     };

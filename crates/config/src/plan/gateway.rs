@@ -109,6 +109,9 @@ impl Config {
         let wait = expand.setting(&serve.optional_wait).await?;
         plan.optional_wait = wait.map(|MayBeZero(wait)| wait);
         (plan.job, plan.approving) = (job.clone(), Some(serve.approving(expand).await?));
+        let search = self.search_if(&serve.tools, &serve.pinned).await?;
+        let paging = serve.paging(expand).await?;
+        self.search_and_paging.get_or_init(|| (search, paging));
         #[cfg(feature = "api-key")]
         if let Job::Http(agent) = job {
             plan.api_keys = serve.api_keys(agent, expand).await?;

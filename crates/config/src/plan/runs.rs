@@ -20,17 +20,15 @@ pub(super) async fn equip(
     let (document, expand) = (&config.document, &config.expander);
     let mut agent = section.describe(agent, expand).await?;
     if let Some(text) = &section.model {
-        let name = expand.text(text).await?;
-        let Some(model) = document.models.get(&name) else {
-            let problem = "this expands to a name that no model has";
-            return Err(expand.source.error_at(text.offset, problem));
-        };
+        let (name, model) = document.model(text, expand).await?;
         agent = if read_now {
-            agent.model(model.value.build(&name, expand).await?)
+            agent.model(model.build(&name, expand).await?)
         } else {
-            agent.model(model.value.on_demand(&name, expand))
+            agent.model(model.on_demand(&name, expand))
         };
     }
+    let search = config.search_if(&section.tools, &section.pinned).await?;
+    agent = search.into_iter().fold(agent, AgentExt::search);
     let others = document.runnables(&section.agents, expand).await?;
     Ok(lend(agent, section, &others))
 }

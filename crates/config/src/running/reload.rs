@@ -14,7 +14,15 @@ use crate::{Config, Plan, UsedVariables};
 const FIXED_TABLES: [&str; 4] = ["limits", "login", "store", "vault"];
 /// Those of an agent's keys that others' tools are made from.
 const FIXED_AGENT_KEYS: [&str; 4] = ["agents", "description", "input_schema", "output_schema"];
-const FIXED_ON_STDIO: [&str; 2] = ["agents", "mcp_limits"];
+const FIXED_ON_STDIO: [&str; 7] = [
+    "agents",
+    "max_kept_bytes",
+    "max_result_bytes",
+    "mcp_limits",
+    "pinned",
+    "result_lifetime",
+    "tools",
+];
 const LIVE_OVER_HTTP: [&str; 4] = ["api_keys", "approval_wait", "ask", "optional_wait"];
 
 impl Config {
@@ -113,6 +121,11 @@ fn refuse_fixed_changes(job: &Job, old: &Loaded, new: &Loaded) -> Result<()> {
         fixed.extend(FIXED_AGENT_KEYS.map(|key| vec!["agents", agent, key]));
     }
     let (old, new) = (&old.config, &new.config);
+    if let Some((Some(_), _)) = old.search_and_paging.get() {
+        let embedder = old.written(&["search", "model"]).and_then(|it| it.as_str());
+        fixed.extend(embedder.map(|name| vec!["models", name]));
+        fixed.insert(vec!["search"]);
+    }
     match job {
         Job::Part(_) => {}
         Job::Stdio(_) | Job::Shared(_) => {

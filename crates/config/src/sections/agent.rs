@@ -12,9 +12,10 @@ use toolrack_protocol_mcp_client::{External, Server};
 
 use super::permissions::PermissionsSection;
 use super::run_limits::RunLimitsSection;
+use super::search::Tools;
 use crate::MCP_CLIENT;
 use crate::file::Located;
-use crate::text::{Expander, Text, Tree};
+use crate::text::{Expander, Setting, Text, Tree};
 
 /// A named set of tools. With a `model`, it can run.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -31,6 +32,10 @@ pub(crate) struct AgentSection {
     pub(crate) model: Option<Text>,
     /// Agents that its model may call, as the tools `agent:NAME`. Default: `[]`.
     pub(crate) agents: Vec<Text>,
+    /// `"search"` gives its model `search_tools` and `call_tool` in place of all. Default: `"all"`.
+    pub(crate) tools: Option<Setting<Tools>>,
+    /// Selectors of the tools that its model gets beside those two. Default: `[]`.
+    pub(crate) pinned: Vec<Text>,
     /// The system prompt. Default: none.
     prompt: Option<Text>,
     /// What the agent is for, shown to those who have it as a tool. Default: none.

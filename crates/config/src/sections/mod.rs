@@ -15,6 +15,7 @@ mod permissions;
 mod roots;
 mod rule;
 mod run_limits;
+mod search;
 mod serve;
 mod server;
 mod store;
@@ -52,12 +53,14 @@ pub(crate) struct Document {
     pub(crate) vault: Option<Located<vault::VaultSection>>,
     /// Which calls are allowed, asked about or denied, for every agent.
     pub(crate) permissions: permissions::PermissionsSection,
-    /// Models for agents to run on, by name.
+    /// Models for agents to run on, or for `[search]`, by name.
     pub(crate) models: BTreeMap<String, Located<model::ModelSection>>,
     /// Agents, by name. Unless it is defined here, the agent `default` has every server.
     pub(crate) agents: BTreeMap<String, AgentSection>,
     /// The gateway. Its auth, routes and host settings apply only over HTTP.
     pub(crate) serve: serve::ServeSection,
+    /// How tools are searched, wherever `tools = "search"`.
+    pub(crate) search: search::SearchSection,
     /// Where approvals, suspended runs and threads are kept. Default: a SQLite file.
     pub(crate) store: Option<Located<store::StoreSection>>,
     /// With this table, log-ins are kept in the store. Default: in the user's state folder.
@@ -138,7 +141,17 @@ impl Document {
             let fail = |problem| source.error_at(model.offset, format!("models.{name}: {problem}"));
             model.value.validate().map_err(fail)?;
         }
-        for text in self.agents.values().flat_map(|agent| &agent.model) {
+        let embedder = self.search.model.as_ref();
+        if let Some(text) = embedder
+            && let Some(model) = text.as_literal().and_then(|it| self.models.get(it))
+            && !model.value.may_embed()
+        {
+            let problem =
+                r#"embeddings need a model with `provider = "openai"`, at any `base_url`"#;
+            return Err(source.error_at(text.offset, problem));
+        }
+        let of_agents = self.agents.values().flat_map(|agent| &agent.model);
+        for text in of_agents.chain(embedder) {
             if let Some(name) = text.as_literal()
                 && !self.models.contains_key(name)
             {
@@ -156,6 +169,20 @@ impl Document {
             }
         }
         Ok(())
+    }
+
+    /// The name that `text` gives, and that model's section.
+    #[cfg(feature = "models")]
+    pub(crate) async fn model(
+        &self,
+        text: &Text,
+        expand: &Expander,
+    ) -> Result<(String, &model::ModelSection)> {
+        let name = expand.text(text).await?;
+        let problem = "this expands to a name that no model has";
+        let model = self.models.get(&name);
+        let model = model.ok_or_else(|| expand.source.error_at(text.offset, problem))?;
+        Ok((name, &model.value))
     }
 
     /// The section of `name`, if that is an agent with a model.

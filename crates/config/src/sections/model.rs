@@ -18,7 +18,7 @@ use {
 use crate::file::require_feature;
 use crate::text::{Text, choice};
 
-/// A model for agents to run on.
+/// A model for agents to run on, or one that gives embeddings.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Model")]
@@ -48,6 +48,12 @@ fn providers(generator: &mut SchemaGenerator) -> Schema {
 }
 
 impl ModelSection {
+    /// Whether its provider may be the one that has embeddings.
+    pub(super) fn may_embed(&self) -> bool {
+        let provider = self.provider.as_literal();
+        provider.is_none_or(|it| it.trim().eq_ignore_ascii_case("openai"))
+    }
+
     pub(super) fn validate(&self) -> Result<(), String> {
         #[cfg(feature = "models")]
         if let Some(Err(error)) = self.provider.as_literal().map(str::parse::<Provider>) {

@@ -50,7 +50,7 @@ pub(super) struct RunLimitsSection {
     max_suspended_bytes: Option<NonZeroUsize>,
     /// How long a suspended run can be resumed. Default: `"7d"`.
     suspended_lifetime: Option<Setting<Duration>>,
-    /// How much of a result's text the model sees. Default: `100000`.
+    /// A result with more text than this reaches the model in pages. Default: `100000`.
     max_text_bytes: Option<NonZeroUsize>,
     /// How many of a result's images it sees. Use 0 for a model that takes none. Default: `20`.
     max_images: Option<usize>,

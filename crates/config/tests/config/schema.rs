@@ -46,7 +46,11 @@ provider = "openai"
 model = "some-model"
 temperature = 1
 
+[search]
+model = "main"
+
 [agents.lead]
+tools = "search"
 model = "main"
 input_schema = "${file:input.json}"
 output_schema = { type = "object" }
@@ -58,6 +62,9 @@ servers = ["search"]
 external = [{ name = "wiki", url = "https://wiki.example.com/mcp" }]
 
 [serve]
+tools = "${TOOLS:-all}"
+pinned = ["files__read_*"]
+max_result_bytes = 50000
 agents = ["lead"]
 api_keys = [{ key = "${KEY}", agent = "default", may_run = ["lead"] }]
 jwt = { secret = "${SECRET}", issuer = "me", agent = "default", algorithms = ["HS256"], leeway = "0s" }

@@ -1,6 +1,7 @@
 //! Patterns over tool ids.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use wildmatch::WildMatch;
 
@@ -52,6 +53,11 @@ impl Selector {
     /// Whether it selects the tool with this [id](crate::ToolId).
     pub fn matches(&self, id: &str) -> bool {
         WildMatch::new(&self.pattern).matches(id)
+    }
+
+    /// Whether it ends in `?`, which says that it may match nothing.
+    pub fn is_optional(&self) -> bool {
+        self.is_optional
     }
 
     /// The pattern on a tool's name, without the scope.
@@ -153,6 +159,18 @@ impl Selector {
         };
         (!name.contains("__") && !servers.iter().any(could_match))
             .then(|| "a server's tool is called `SERVER__TOOL`, with two underscores".to_owned())
+    }
+}
+
+/// The short form, without any `?`.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let short = self.pattern.strip_prefix(SERVER_TOOLS);
+        f.pad(
+            short
+                .filter(|it| it.contains("__"))
+                .unwrap_or(&self.pattern),
+        )
     }
 }
 

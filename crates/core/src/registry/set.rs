@@ -11,7 +11,7 @@ use crate::resources::Links;
 use crate::run::{self, Scope, Services, Target};
 use crate::{
     CallContext, Events, Explanation, Json, JsonObject, Output, Propagator, Resources, Result, Run,
-    RunKind, RunSpec, ToolList, Verdict,
+    RunKind, RunSpec, Store, ToolList, Verdict,
 };
 
 /// One agent's tools, under its policy. Clones share the set.
@@ -289,9 +289,8 @@ impl ToolSet {
     /// caller can read them on any replica.
     #[must_use]
     pub fn with_shared_links(&self) -> Self {
-        let store = self.scope.services.settings.store.clone();
         Self {
-            links: Arc::new(Links::shared_through(store)),
+            links: Arc::new(Links::shared_through(self.store())),
             ..self.clone()
         }
     }
@@ -308,6 +307,11 @@ impl ToolSet {
             selection: Some(Arc::new(Selection::new(filter))),
             ..self.clone()
         }
+    }
+
+    /// Where its approvals are kept, if anywhere. Each use of it ends within `store_timeout`.
+    pub fn store(&self) -> Option<Arc<dyn Store>> {
+        self.scope.services.settings.store.clone()
     }
 
     /// What joins calls from another process to their trace, if a plugin has set one.

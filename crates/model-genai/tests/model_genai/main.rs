@@ -1,6 +1,7 @@
 //! Models against loopback stand-ins for their vendors.
 
 mod bedrock;
+mod embeddings;
 mod exchange;
 mod failures;
 mod gemini;

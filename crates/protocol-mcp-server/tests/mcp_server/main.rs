@@ -14,6 +14,7 @@ mod process;
 mod questions;
 mod resources;
 mod results;
+mod search;
 mod sessions;
 mod shelf;
 mod stream;

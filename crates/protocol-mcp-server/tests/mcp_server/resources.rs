@@ -83,7 +83,7 @@ fn app(server: &'static str, count: usize) -> ToolFeed {
     feed
 }
 
-fn server(count: usize) -> McpServer {
+pub(crate) fn server(count: usize) -> McpServer {
     let tools = ToolSet::builder().feed(app("a", count)).feed(app("b", 0));
     let tools = tools.permissions(Permissions::new().deny("resource:a/a://0"));
     McpServer::tools(tools.build().unwrap())

@@ -17,6 +17,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use toolrack_core::Result;
+use toolrack_search::Paging;
 
 use self::access::Access;
 use self::api_keys::ApiKeySection;
@@ -25,6 +26,7 @@ use self::limits::{A2aLimitsSection, McpLimitsSection};
 #[cfg(feature = "api-key")]
 pub(crate) use self::live_keys::LiveKeys;
 use self::resource::ResourceSection;
+use super::search::Tools;
 use crate::file::{Located, Source, require_feature};
 use crate::text::{Expander, MayBeZero, Setting, SettingValue, Text, choice};
 
@@ -45,6 +47,16 @@ pub(crate) struct ServeSection {
     ask: Option<Setting<Asked>>,
     /// How long a call is held open while an operator decides it. Default: `0`.
     approval_wait: Option<Setting<MayBeZero>>,
+    /// `"search"` lists `search_tools` and `call_tool` in place of all. Default: `"all"`.
+    pub(crate) tools: Option<Setting<Tools>>,
+    /// Selectors of the tools that are listed beside those two. Default: `[]`.
+    pub(crate) pinned: Vec<Text>,
+    /// A longer result comes in pages, through `read_result`. Default: no paging.
+    max_result_bytes: Option<NonZeroUsize>,
+    /// The most bytes in all results that are kept for paging. Default: `134217728`.
+    max_kept_bytes: Option<NonZeroUsize>,
+    /// How long a paged result can be read. Default: `"1h"`.
+    result_lifetime: Option<Setting<Duration>>,
     /// Agents to offer as tools. Each needs a `model`. Default: `[]`.
     pub(crate) agents: Vec<Text>,
     /// Agents to offer over AG-UI, each at `POST /ag-ui/NAME`. Each needs a `model`. Default: `[]`.
@@ -108,6 +120,16 @@ impl SettingValue for Asked {
 }
 
 impl ServeSection {
+    pub(crate) async fn paging(&self, expand: &Expander) -> Result<Option<Paging>> {
+        let Some(limit) = self.max_result_bytes else {
+            return Ok(None);
+        };
+        let paging = apply!(self => Paging::new(limit.get()), counts: [max_kept_bytes]);
+        Ok(Some(
+            apply!(self => paging, expand, durations: [result_lifetime]),
+        ))
+    }
+
     /// Whether the caller is asked, and the `approval_wait`.
     pub(crate) async fn approving(&self, expand: &Expander) -> Result<(bool, Duration)> {
         let wait = expand.setting(&self.approval_wait).await?;

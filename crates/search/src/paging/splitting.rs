@@ -1,0 +1,92 @@
+//! Which parts of a result are paged, and which come with the first page.
+
+use serde_json::Value;
+use toolrack_core::{Content, ContentKind, Json, JsonObject, Output};
+
+use super::reading::Page;
+
+pub(super) struct Split {
+    /// What a model reads: the blocks' text, or else the structured content.
+    pub(super) text: String,
+    /// The paged parts as the server wrote them. It is empty if `text` has all of them.
+    pub(super) json: String,
+    unpaged: Vec<Content>,
+    /// Structured content that is small enough to stay.
+    structured: Option<Json>,
+}
+
+impl Split {
+    /// Nothing, if `output` is within `limit`.
+    pub(super) fn of(output: &Output, limit: usize) -> Option<Self> {
+        let (paged, unpaged): (Vec<_>, Vec<_>) = output.content().partition(is_paged);
+        let text = Vec::from_iter(paged.iter().map(text_of)).join("\n");
+        let structured = output.structured().filter(|it| !it.is_null());
+        let structured_bytes = structured.as_ref().map_or(0, |it| it.as_str().len());
+        if text.len() + structured_bytes <= limit {
+            return None;
+        }
+        let (structured, moved) = match structured_bytes <= limit / 4 {
+            true => (structured, None),
+            false => (None, structured),
+        };
+        let text = match &moved {
+            Some(json) if text.is_empty() => json.to_string(),
+            _ => text,
+        };
+        let is_only_text = paged.len() <= 1
+            && paged.iter().all(is_bare_text)
+            && moved.as_ref().is_none_or(|it| it.as_str() == text);
+        let json = || {
+            let blocks = Json::array(paged.iter().map(|it| it.as_json().clone()));
+            let moved = moved.map(|it| ("structuredContent", it));
+            let members = [("content", blocks)].into_iter().chain(moved);
+            JsonObject::from_iter(members).as_json().to_string()
+        };
+        Some(Self {
+            json: if is_only_text { String::new() } else { json() },
+            text,
+            unpaged,
+            structured,
+        })
+    }
+
+    /// How much of the first page is taken already.
+    pub(super) fn inline_bytes(&self) -> usize {
+        self.structured.as_ref().map_or(0, |it| it.as_str().len())
+    }
+
+    /// `output`, with `page` in place of all that is paged.
+    pub(super) fn join(self, output: &Output, page: Page) -> Output {
+        let rest = output.as_object().filter(|key| match key {
+            "structuredContent" => self.structured.is_some(),
+            key => key != "content",
+        });
+        page.into_output(&rest.into(), self.unpaged)
+    }
+}
+
+/// Pages are text, and they are for the model.
+fn is_paged(block: &Content) -> bool {
+    let is_binary = match block.kind() {
+        ContentKind::Image | ContentKind::Audio => true,
+        ContentKind::Resource => block.text().is_none(),
+        _ => false,
+    };
+    let annotations = fields(block).get_object("annotations");
+    let audience = annotations.and_then(|it| it.get("audience")?.parse::<Vec<Value>>().ok());
+    !is_binary && audience.is_none_or(|it| it.is_empty() || it.contains(&"assistant".into()))
+}
+
+fn text_of(block: &Content) -> String {
+    let text = block.text().map(String::from);
+    text.unwrap_or_else(|| block.as_json().to_string())
+}
+
+fn is_bare_text(block: &Content) -> bool {
+    let is_plain = |key: &str, value: Json| matches!(key, "type" | "text") || value.is_null();
+    block.kind() == ContentKind::Text && fields(block).iter().all(|(key, it)| is_plain(&key, it))
+}
+
+fn fields(block: &Content) -> JsonObject {
+    block.as_json().as_object().unwrap_or_default()
+}

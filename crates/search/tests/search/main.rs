@@ -1,0 +1,7 @@
+//! Search and paging, through the public API.
+
+mod embeddings;
+mod fixtures;
+mod menu;
+mod paging;
+mod ranking;

@@ -11,7 +11,7 @@ use crate::workspace::{Workspace, cargo};
 pub(crate) fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     // The tests find each of these in its folder under target/installed.
     install::npm_packages(workspace)?;
-    install::python_packages(workspace)?;
+    install::embedding_model(workspace)?;
     install::NGINX.install(workspace)?;
     install::POSTGRES.install(workspace)?;
     install::VAULT.install(workspace)?;

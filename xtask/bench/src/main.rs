@@ -37,7 +37,7 @@ enum Role {
 #[derive(Args)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    /// The suites to run. The default is all of them.
+    /// The suites to run. The default is all but `recall`.
     suites: Vec<suites::Suite>,
     /// How many times each trial runs.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -51,6 +51,8 @@ struct Options {
     mcp_proxy: Option<PathBuf>,
     #[arg(long, hide = true)]
     out: PathBuf,
+    #[command(flatten)]
+    recall: suites::recall::Options,
 }
 
 impl Options {

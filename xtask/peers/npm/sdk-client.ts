@@ -4,6 +4,7 @@
 // Usage: sdk-client.ts PLAN
 
 import {
+  type CallToolResult,
   Client,
   type CompleteRequest,
   type ElicitResult,
@@ -14,10 +15,19 @@ import {
 } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
+interface Call {
+  name: string;
+  arguments: Record<string, unknown>;
+}
+
 interface Plan {
   server: { url: string; key?: string } | { command: string; args: string[] };
   revision: "2025-11-25" | "2026-07-28";
-  calls?: { name: string; arguments: Record<string, unknown> }[];
+  calls?: Call[];
+  // For each, it searches, and calls the first tool that it finds.
+  tasks?: { query: string; arguments: Call["arguments"] }[];
+  // A call whose result it reads page by page.
+  paged?: Call;
   prompts?: GetPromptRequest["params"][];
   reads?: string[];
   completions?: CompleteRequest["params"][];
@@ -51,6 +61,25 @@ async function each<T>(
   return results;
 }
 
+function textOf({ content }: CallToolResult, index: number): string {
+  const block = content[index];
+  return block.type === "text" ? block.text : "";
+}
+
+async function findAndCall(query: string, given: Call["arguments"]): Promise<unknown> {
+  const hits = await client.callTool({ name: "search_tools", arguments: { query } });
+  const { name } = JSON.parse(textOf(hits, 0)).tools[0];
+  return client.callTool({ name: "call_tool", arguments: { name, arguments: given } });
+}
+
+// It goes by the note after each page, as a model would.
+async function pagesOf(call: Call): Promise<string[]> {
+  const page = await client.callTool(call);
+  const next = textOf(page, 1).match(/call (\w+) with (\{.*?\})/);
+  const rest = next ? await pagesOf({ name: next[1], arguments: JSON.parse(next[2]) }) : [];
+  return [textOf(page, 0), ...rest];
+}
+
 const plan: Plan = JSON.parse(process.argv[2]);
 const { answer } = plan;
 const client = new Client(
@@ -82,6 +111,8 @@ try {
     revision: client.getNegotiatedProtocolVersion(),
     instructions: client.getInstructions(),
     results: await client.listTools().then(() => each(plan.calls, (it) => client.callTool(it))),
+    done: await each(plan.tasks, (it) => findAndCall(it.query, it.arguments)),
+    pages: plan.paged && (await pagesOf(plan.paged)),
     tools: (await client.listTools()).tools,
     ...(plan.prompts && {
       prompts: (await client.listPrompts()).prompts,

@@ -1,7 +1,8 @@
 """Checks JSON against the model vendors' own SDK types, with no network and no keys.
 
-Takes a file that holds a list of `{"vendor", "kind", "value"}`, where `kind` is `definition` or
-`message`. Prints a list with null for each one that is accepted, and otherwise the reason.
+Takes a file that holds a list of `{"vendor", "kind", "value"}`, where `kind` is `definition`,
+`deferred` or `message`. Prints a list with null for each one that is accepted, and otherwise the
+reason.
 """
 
 import functools
@@ -11,14 +12,19 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from anthropic.types import MessageParam, ToolParam, ToolResultBlockParam
+from anthropic.types import (
+    MessageParam,
+    ToolParam,
+    ToolResultBlockParam,
+    ToolSearchToolBm25_20251119Param,
+)
 from botocore.exceptions import ParamValidationError
 from botocore.loaders import Loader
 from botocore.model import ServiceModel, Shape
 from botocore.validate import validate_parameters
 from google.genai.types import Content, FunctionDeclaration
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionToolMessageParam
-from openai.types.responses import FunctionToolParam
+from openai.types.responses import FunctionToolParam, ToolSearchToolParam
 from openai.types.responses.response_input_item_param import FunctionCallOutput
 from pydantic import BaseModel, TypeAdapter
 
@@ -94,8 +100,10 @@ CHECKS: dict[tuple[str, str], Check] = {
     ("openai", "definition"): typed_dict(ChatCompletionFunctionToolParam),
     ("openai", "message"): typed_dict(ChatCompletionToolMessageParam),
     ("openai-responses", "definition"): typed_dict(FunctionToolParam),
+    ("openai-responses", "deferred"): typed_dict(FunctionToolParam | ToolSearchToolParam),
     ("openai-responses", "message"): typed_dict(FunctionCallOutput),
     ("anthropic", "definition"): typed_dict(ToolParam),
+    ("anthropic", "deferred"): typed_dict(ToolParam | ToolSearchToolBm25_20251119Param),
     ("anthropic", "message"): anthropic_message(),
     ("bedrock", "definition"): bedrock("Tool"),
     ("bedrock", "message"): bedrock("Message"),

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::packages::{npm_packages, python_packages};
+pub(crate) use self::packages::{embedding_model, npm_packages, python_packages};
 use self::program::Program;
 use crate::workspace::Workspace;
 

@@ -69,6 +69,17 @@ pub(crate) fn python_packages(workspace: &Workspace) -> Result<PathBuf> {
     Ok(slot.folder)
 }
 
+/// The Python packages, and beside them the model that `embeddings_server.py` serves.
+pub(crate) fn embedding_model(workspace: &Workspace) -> Result<()> {
+    let folder = python_packages(workspace)?;
+    Command::new(folder.join("bin/python"))
+        .arg(folder.join("embeddings_server.py"))
+        .arg("download")
+        .env("HF_HOME", folder.join("hub"))
+        .run()
+        .context("cannot download the embedding model; this needs access to Hugging Face")
+}
+
 fn read(file: &Path) -> Result<String> {
     fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
 }

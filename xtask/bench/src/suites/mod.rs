@@ -4,7 +4,9 @@ mod call_path;
 mod footprint;
 mod lazy;
 mod overload;
+pub(crate) mod recall;
 mod scaling;
+mod search;
 mod throughput;
 
 use std::time::Duration;
@@ -32,15 +34,20 @@ pub(crate) enum Suite {
     Lazy,
     /// Ten times the tools, the servers and the result.
     Scaling,
+    /// Indexing and searching 10,000 tools.
+    Search,
+    /// How often search finds the right tools, on data sets that you have fetched.
+    Recall,
     /// The gateway in 1 GB, with one caller or server at its worst.
     Overload,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let suites = match &options.suites[..] {
-        [] => Suite::value_variants(),
-        chosen => chosen,
-    };
+    let mut suites = options.suites.clone();
+    if suites.is_empty() {
+        let all = Suite::value_variants().iter();
+        suites.extend(all.filter(|suite| **suite != Suite::Recall));
+    }
     // A peer that hangs must not hang the run. Its children end with their pipes.
     let limit = (Duration::from_secs(120) + options.trial() * 100) * options.rounds.into();
     std::thread::spawn(move || {
@@ -63,6 +70,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Suite::Footprint => footprint::run(options),
             Suite::Lazy => lazy::run(options),
             Suite::Scaling => scaling::run(options),
+            Suite::Search => search::run(options),
+            Suite::Recall => recall::run(&options.recall),
             Suite::Overload => overload::run(options),
         };
         report::progress("");

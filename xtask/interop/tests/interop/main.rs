@@ -30,6 +30,7 @@ mod oauth2;
 mod official_servers;
 mod questions;
 mod sdk_servers;
+mod search;
 mod server_conformance;
 mod store;
 mod store_tls;

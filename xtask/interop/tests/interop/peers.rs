@@ -117,6 +117,11 @@ pub(crate) fn vendor_types() -> CommandLine {
     CommandLine::new(installed("python/bin/python")).arg(installed("python/vendor_types.py"))
 }
 
+/// all-MiniLM-L6-v2, behind OpenAI's API for embeddings.
+pub(crate) fn embeddings_server() -> CommandLine {
+    CommandLine::new(installed("python/bin/python")).arg(installed("python/embeddings_server.py"))
+}
+
 /// `oidc-provider`. It takes the lifetime of its tokens in seconds.
 pub(crate) fn issuer() -> CommandLine {
     node().arg(installed("npm/issuer.ts"))

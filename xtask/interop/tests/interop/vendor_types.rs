@@ -97,8 +97,11 @@ async fn made_from_real_servers() -> Vec<Case> {
 
             let definitions = tools.definitions().as_array().unwrap();
             assert_eq!(definitions.len(), set.list().len());
+            let deferred = tools.deferred(|tool| tool.name().starts_with("all__"));
+            let deferred = deferred.map(|it| it.definitions().as_array().unwrap());
             for (kind, values) in [
                 ("definition", definitions),
+                ("deferred", deferred.unwrap_or_default()),
                 ("message", answer.messages().to_vec()),
             ] {
                 let vendor = vendor.as_str();
@@ -131,6 +134,8 @@ async fn the_sdks_accept_our_definitions_and_answers_and_reject_damaged_ones() {
     let sound = cases.len();
     let damage = [
         ("openai", "definition", r#""parameters":"#, r#""params":"#),
+        ("anthropic", "deferred", "bm25_2025", "bm25_2024"),
+        ("openai-responses", "deferred", "defer_loading", "deferred"),
         ("openai", "message", r#""tool_call_id":"#, r#""id":"#),
         ("openai-responses", "definition", r#","strict":false"#, ""),
         (

@@ -10,6 +10,7 @@ use toolrack_formats::ViewOptions;
 use toolrack_http::Host;
 use toolrack_protocol_mcp_server::McpServer;
 use toolrack_provider_vault::Vault;
+use toolrack_search::Paging;
 
 use crate::page::{Page, code_in};
 
@@ -23,11 +24,12 @@ const HELD_ELSEWHERE: [(&str, &str); 4] = [
 
 #[test]
 fn the_limits_page_has_the_real_defaults() {
-    let sections: [(&str, &dyn Debug); 9] = [
+    let sections: [(&str, &dyn Debug); 10] = [
         ("The runtime", &Limits::new()),
         ("A tool", &ToolDefinition::new("any", "")),
         ("The HTTP host", &Host::embedded()),
         ("Our MCP server", &McpServer::agent("any")),
+        ("Search and paging", &Paging::new(1)),
         ("An agent's run", &RunLimits::new()),
         ("What a model sees", &ViewOptions::new()),
         ("Vault", &Vault::builder()),

@@ -91,7 +91,7 @@ Examples:
     /// Find the tools for a task, as a model would with `search_tools`
     #[command(after_help = "\
 Examples:
-  toolrack search 'open a pull request'
+  toolrack search create a pull request
   toolrack search read_file --limit 1 --json")]
     Search(Search),
 
@@ -345,7 +345,8 @@ pub(crate) struct List {
 #[derive(Debug, Args)]
 pub(crate) struct Search {
     /// What a tool should do, or its name
-    pub(crate) query: String,
+    #[arg(required = true)]
+    pub(crate) query: Vec<String>,
 
     /// The most tools to show
     #[arg(long, value_name = "N", default_value = "5")]

@@ -9,8 +9,9 @@ use toolrack_core::{Error, ErrorKind, Json, ListedTool, Result};
 use crate::portable::{self, Change, Target};
 use crate::{Vendor, arguments, names};
 
-/// The tools of a [`ToolList`](toolrack_core::ToolList) under names that every vendor takes, in the list's order. Those
-/// that are [only for an app's page](toolrack_core::ToolDefinition::is_visible_to) are left out.
+/// The tools of a [`ToolList`](toolrack_core::ToolList) under names that every vendor takes, in
+/// the list's order. Those that are
+/// [only for an app's page](toolrack_core::ToolDefinition::is_visible_to) are left out.
 ///
 /// A name over 64 characters is cut and given a suffix made from the whole name, so it is the same
 /// in every process. Clones share the table.

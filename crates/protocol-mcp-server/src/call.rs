@@ -16,8 +16,11 @@ use crate::{result, span};
 
 impl Handler {
     pub(crate) async fn call(&self, mut request: Request) -> Reply {
-        if let Some(menu) = &self.view.menu {
-            request.unwrap_call(menu);
+        if let Some(menu) = &self.view.menu
+            && request.kind == Kind::Call
+            && request.subject().is_some_and(|name| menu.is_own(&name))
+        {
+            Box::pin(request.unwrap_call(menu)).await;
         }
         let run = async {
             let outcome = self.run(&request).await;
@@ -43,7 +46,7 @@ impl Handler {
         let abilities = self.abilities_of(request);
         let mut context = self.with_approving(self.context(request)?, abilities);
         let has_rounds = || abilities.takes_questions() || request.state().is_some();
-        let mut outcome = if request.era == Era::Modern && has_rounds() {
+        let outcome = if request.era == Era::Modern && has_rounds() {
             match Box::pin(rounds::play(self, request, &name, context)).await? {
                 rounds::Turn::Over(outcome) => outcome,
                 rounds::Turn::Paused(result) => return Ok(request.reply(Ok(result))),
@@ -65,14 +68,15 @@ impl Handler {
         if request.kind == Kind::Read && outcome.is_ok() {
             Box::pin(self.note_page(&name)).await;
         }
-        if let (Some(menu), Ok(output)) = (&self.view.menu, &mut outcome)
-            && request.kind == Kind::Call
+        let mut reply = self.reply(request, &name, outcome);
+        if let Some(menu) = &self.view.menu
+            && let Some(output) = reply.tool_output()
             && !menu.surely_fits(output)
             && !(abilities.shows_apps() && self.may_reach_page(request, &name))
         {
             *output = Box::pin(menu.page(&name, output.clone(), &self.bare_context())).await;
         }
-        Ok(self.reply(request, &name, outcome))
+        Ok(reply)
     }
 
     fn context(&self, request: &Request) -> Result<CallContext, RpcError> {

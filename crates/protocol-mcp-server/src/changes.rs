@@ -1,5 +1,6 @@
 //! Tells a client of changes: to the lists, and to the resources that it has subscribed to.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures_util::future::join_all;
@@ -9,10 +10,11 @@ use serde_json::json;
 use toolrack_core::{Error, ErrorKind, Json, JsonObject, Result, ToolSet};
 use toolrack_http::Identity;
 use toolrack_mcp_wire::encode;
-use toolrack_mcp_wire::names::meta;
+use toolrack_mcp_wire::names::{Era, meta};
 
 use crate::handler::Handler;
 use crate::request::Request;
+use crate::view::View;
 
 type Notices = BoxStream<'static, Vec<u8>>;
 
@@ -86,7 +88,7 @@ impl Handler {
     fn list_notices(&self, wanted: [bool; 3], params: &JsonObject) -> Notices {
         let view = &self.view;
         let lists = [
-            ("tools", changes(&view.tools)),
+            ("tools", tool_changes(view)),
             ("prompts", changes(&view.prompts)),
             ("resources", view.resources.changes().boxed()),
         ];
@@ -122,6 +124,19 @@ pub(crate) fn too_many(limit: usize) -> Error {
         "this caller has its share of the server's `max_subscriptions` of {limit}; try again later"
     );
     Error::new(ErrorKind::LimitExceeded, message)
+}
+
+/// With search, most changes to the tools leave the list as it is.
+fn tool_changes(view: &Arc<View>) -> BoxStream<'static, ()> {
+    let changes = changes(&view.tools);
+    if view.settings().search.is_none() {
+        return changes;
+    }
+    let view = Arc::clone(view);
+    let written = move || view.listing().result(Era::Modern, true, &view);
+    let mut last = written();
+    let differs = move |_: &()| std::future::ready(std::mem::replace(&mut last, written()) != last);
+    changes.filter(differs).boxed()
 }
 
 /// An item for each list that `set` has after this one.

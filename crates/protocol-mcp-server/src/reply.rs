@@ -80,6 +80,14 @@ impl Reply {
         }
     }
 
+    /// The result, if it is a tool's or tells of a tool's failure.
+    pub(crate) fn tool_output(&mut self) -> Option<&mut Output> {
+        match &mut self.payload {
+            Payload::Output(output, _, true) => Some(output),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_tool_error(&self) -> bool {
         matches!(&self.payload, Payload::Output(output, ..) if output.is_error())
     }

@@ -218,10 +218,9 @@ impl Request {
     }
 
     /// Turns a `call_tool` into the call that it stands for.
-    pub(crate) fn unwrap_call(&mut self, menu: &Menu) {
-        let name = self.subject().filter(|_| self.kind == Kind::Call);
-        if let Some((name, arguments)) = name.and_then(|it| menu.inner_call(&it, &self.arguments()))
-        {
+    pub(crate) async fn unwrap_call(&mut self, menu: &Menu) {
+        let (outer, arguments) = (self.subject().unwrap_or_default(), self.arguments());
+        if let Some((name, arguments)) = menu.inner_call(&outer, &arguments).await {
             let params = self.params.with("arguments", arguments);
             self.raw.params = params.with("name", json!(name));
             self.was_wrapped = true;

@@ -282,7 +282,7 @@ impl<S: Clone + Into<Fallback> + Send + Sync + 'static> Plugin for McpServer<S> 
     async fn init(&mut self, setup: &mut Setup) -> Result<()> {
         self.runtime = Some(setup.handle());
         let mut settings = self.settings.clone();
-        settings.paging = settings.paging.map(Paging::shared);
+        settings.paging = settings.paging.map(|it| it.shared("mcp"));
         let endpoint = Endpoint::new(settings, self.source.clone().into(), &setup.handle());
         let answer = move |request| Arc::clone(&endpoint).serve(request);
         setup.contribute(Route::from_fn(&self.path, answer).action("mcp"));

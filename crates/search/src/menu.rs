@@ -32,7 +32,7 @@ const INVALID_PARAMS: i64 = -32602;
 ///
 /// // The model calls `call_tool`.
 /// let (name, arguments) = ("call_tool".to_owned(), Json::from(json!({"name": "log"})));
-/// let (name, arguments) = menu.inner_call(&name, &arguments).unwrap_or((name, arguments));
+/// let (name, arguments) = menu.inner_call(&name, &arguments).await.unwrap_or((name, arguments));
 /// let context = CallContext::new();
 /// let output = menu.call_with(&name, arguments, context.clone()).await?;
 /// assert!(menu.page(&name, output, &context).await.text().len() <= 2000);
@@ -62,7 +62,9 @@ impl Menu {
     /// The tools to show the model: those of the set that are [shown](Self::shows), then its own.
     pub fn list(&self) -> Vec<ListedTool> {
         let (theirs, own) = (self.tools.list(), self.own_tools().map(|it| it.list()));
-        self.search.iter().for_each(|it| it.0.check_pins(&theirs));
+        if let Some((search, _)) = self.search.as_ref().filter(|_| self.tools.is_settled()) {
+            search.check_pins(&theirs, self.tools.agent());
+        }
         let shown = theirs.iter().filter(|tool| self.shows(tool));
         shown.chain(own.iter().flatten()).cloned().collect()
     }
@@ -89,11 +91,12 @@ impl Menu {
     }
 
     /// If `name` is `call_tool`, the call that it stands for. Make that one in its place.
-    pub fn inner_call(&self, name: &str, arguments: &Json) -> Option<(String, Json)> {
+    pub async fn inner_call(&self, name: &str, arguments: &Json) -> Option<(String, Json)> {
         if self.search.is_none() || !self.is(name, CALL) {
             return None;
         }
         let (mut name, arguments) = own_tools::unwrap(arguments)?;
+        self.tools.settled_for(&name).await;
         let list = self.tools.list();
         // No tool has such a name, so the call path refuses it and records that.
         if list
@@ -112,9 +115,17 @@ impl Menu {
         arguments: Json,
         context: CallContext,
     ) -> Result<Output> {
-        let own = self.is_own(name).then(|| self.own_tools()).transpose()?;
-        let tools = own.as_ref().unwrap_or(&self.tools);
-        tools.call_with(name, arguments, context).await
+        if !self.is_own(name) {
+            return self.tools.call_with(name, arguments, context).await;
+        }
+        if self.is(name, CALL) {
+            return Err(own_tools::malformed_call());
+        }
+        // Models write `null` for what they leave out.
+        let given = |_: &str, value: Json| Some(value).filter(|it| !it.is_null());
+        let members = arguments.as_object().map(|it| it.filter_map(given));
+        let arguments = members.map_or(arguments, Json::from);
+        self.own_tools()?.call_with(name, arguments, context).await
     }
 
     /// `error`, from a call of `name`, for the model. If it is about the arguments of a tool that

@@ -95,6 +95,7 @@ pub(crate) fn search_tools(list: &ToolList, index: Index) -> FnTool {
     })
 }
 
+/// A model that puts a tool's arguments beside `name` must not get that tool run with none.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Wrapped {
@@ -111,7 +112,12 @@ pub(crate) fn unwrap(arguments: &Json) -> Option<(String, Json)> {
     Some((name, written.unwrap_or(arguments)))
 }
 
-/// It gets only the calls that [`unwrap`] refuses, and its schema says what is wrong with those.
+/// For the calls that [`unwrap`] refuses.
+pub(crate) fn malformed_call() -> Error {
+    let message = r#"nothing ran; write {"name":"TOOL","arguments":{…}}, with no other keys"#;
+    Error::new(ErrorKind::InvalidArguments, message)
+}
+
 pub(crate) fn call_tool(list: &ToolList) -> FnTool {
     let description = format!("Runs a tool that {} found.", name_in(list, SEARCH));
     let properties = json!({
@@ -123,10 +129,7 @@ pub(crate) fn call_tool(list: &ToolList) -> FnTool {
         },
     });
     let definition = definition(&name_in(list, CALL), &description, properties, "name");
-    FnTool::from_definition(definition, |_call| async {
-        let message = "`name` must be that of another tool";
-        Err(Error::new(ErrorKind::InvalidArguments, message))
-    })
+    FnTool::from_definition(definition, |_call| async { Err(malformed_call()) })
 }
 
 #[derive(Deserialize)]
@@ -155,8 +158,6 @@ pub(crate) fn read_result(list: &ToolList, pages: Arc<Pages>) -> FnTool {
     })
 }
 
-/// It takes no other keys: a model that puts a tool's arguments beside `name` must not get that tool
-/// run with none.
 fn definition(name: &str, description: &str, properties: Value, required: &str) -> ToolDefinition {
     ToolDefinition::new(name, description).with_input_schema(json!({
         "type": "object",

@@ -54,11 +54,13 @@ impl Search {
     }
 
     /// Warns of the selectors that match nothing in `list`, if it is the first.
-    pub(crate) fn check_pins(&self, list: &ToolList) {
+    pub(crate) fn check_pins(&self, list: &ToolList, agent: &str) {
         self.pins_checked.call_once(|| {
             for selector in self.pinned.iter().filter(|it| !it.is_optional()) {
                 if !list.iter().any(|tool| selector.matches(tool.id().as_str())) {
-                    tracing::warn!("`pinned` has `{selector}`, which matches no tool on offer");
+                    tracing::warn!(
+                        "`pinned` has `{selector}`, which matches no tool of agent `{agent}`"
+                    );
                 }
             }
         });

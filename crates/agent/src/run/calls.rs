@@ -40,7 +40,7 @@ impl Calls<'_> {
     }
 
     async fn advance(&self, call: &ToolUse, slot: Slot) -> Slot {
-        let Routed { tool, arguments } = self.toolbox.route(call);
+        let Routed { tool, arguments } = self.toolbox.route(call).await;
         let mut resumed = None;
         match slot {
             Slot::Done(_) => return slot,

@@ -145,6 +145,7 @@ impl Attempt<'_> {
             ..
         } = *self.job;
         let mut toolbox = Toolbox::new(tools, profile)?;
+        toolbox.refresh(self.history.messages().chain(&state.messages));
         loop {
             if !state.calls.is_empty() {
                 // Should the run die among its calls, the thread still knows that they were made.
@@ -168,9 +169,9 @@ impl Attempt<'_> {
                 state.messages.push(state.results(UNFINISHED));
                 state.calls.clear();
                 self.record(state, UNFINISHED).await?;
+                toolbox.refresh(&state.messages);
             }
 
-            toolbox.refresh(self.history.messages().chain(&state.messages));
             let answer = self.ask(state, &toolbox).await?;
             let step = state.steps + 1;
             if !answer.tool_uses().is_empty() {

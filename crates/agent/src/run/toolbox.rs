@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolrack_core::{CallContext, Json, ListedTool, Output, Result, Selector, ToolSet};
+use toolrack_core::{CallContext, Json, Output, Result, Selector, ToolSet};
 use toolrack_formats::{ModelView, ToolTable, ViewOptions, ViewPart};
 use toolrack_search::{Menu, Paging};
 
@@ -16,8 +16,9 @@ pub(super) struct Toolbox {
     pub(super) menu: Menu,
     table: ToolTable,
     is_portable: bool,
-    /// Whether `read_result` is offered before there is anything to read.
-    always_reads: bool,
+    /// Without search, `read_result` is offered only once there is something to read.
+    offers_reader: bool,
+    max_tools: Option<usize>,
     view: ViewOptions,
 }
 
@@ -28,7 +29,7 @@ pub(super) struct Routed {
 }
 
 impl Toolbox {
-    /// That of a run's first step.
+    /// It is empty until it is [refreshed](Self::refresh).
     pub(super) fn new(tools: &ToolSet, profile: &Profile) -> Result<Self> {
         let tools = match profile.is_task {
             true => tools.only(None::<String>),
@@ -40,39 +41,34 @@ impl Toolbox {
             .search
             .clone()
             .map(|search| search.pinned([skill_tools]));
-        let (view, always_reads) = (profile.limits.view.clone(), search.is_some());
-        let has_room = always_reads || profile.model()?.max_tools() != Some(tools.list().len());
+        let view = profile.limits.view.clone();
         let paging = Paging::new(view.text_limit()).result_lifetime(RESULT_LIFETIME);
-        let mut toolbox = Self {
-            menu: Menu::new(&tools, search, has_room.then(|| paging.shared())),
+        Ok(Self {
+            offers_reader: search.is_some(),
+            menu: Menu::new(&tools, search, Some(paging.shared("runs"))),
             tools,
             table: ToolTable::new(None),
             is_portable: profile.limits.portable_schemas,
-            always_reads,
+            max_tools: profile.model()?.max_tools(),
             view,
-        };
-        toolbox.refresh([]);
-        Ok(toolbox)
+        })
     }
 
     /// Takes the tools as they are now, for a model that is sent `messages`.
     pub(super) fn refresh<'a>(&mut self, messages: impl IntoIterator<Item = &'a Message>) {
         let mut tools = self.menu.list();
-        if !self.always_reads && !messages.into_iter().any(has_pages) {
+        self.offers_reader = self.offers_reader || messages.into_iter().any(has_pages);
+        if !self.offers_reader || self.max_tools.is_some_and(|max| tools.len() > max) {
             tools.retain(|tool| !self.menu.is_reader(tool.name()));
         }
-        self.table = self.table_of(&tools);
-    }
-
-    fn table_of<'a>(&self, tools: impl IntoIterator<Item = &'a ListedTool>) -> ToolTable {
-        match self.is_portable {
-            true => ToolTable::portable(tools),
-            false => ToolTable::new(tools),
-        }
+        self.table = match self.is_portable {
+            true => ToolTable::portable(&tools),
+            false => ToolTable::new(&tools),
+        };
     }
 
     pub(super) fn check_fits(&self, model: &dyn Model) -> Result<()> {
-        let Some(max) = model.max_tools() else {
+        let Some(max) = self.max_tools else {
             return Ok(());
         };
         let taker = format!("the model `{}`", model.name());
@@ -84,7 +80,7 @@ impl Toolbox {
         tools.map(|tool| ModelTool::new(tool.name(), tool.description(), tool.input_schema()))
     }
 
-    pub(super) fn route(&self, call: &ToolUse) -> Routed {
+    pub(super) async fn route(&self, call: &ToolUse) -> Routed {
         let outer = match self.table.get(call.name()) {
             Some(tool) => Routed {
                 tool: tool.listed().name().to_owned(),
@@ -92,8 +88,10 @@ impl Toolbox {
             },
             None => self.route_unlisted(call.name(), call.arguments()),
         };
-        let arguments = outer.arguments.as_ref().ok();
-        match arguments.and_then(|it| self.menu.inner_call(&outer.tool, it)) {
+        let Ok(arguments) = &outer.arguments else {
+            return outer;
+        };
+        match self.menu.inner_call(&outer.tool, arguments).await {
             Some((name, arguments)) => self.route_unlisted(&name, arguments.as_str()),
             None => outer,
         }

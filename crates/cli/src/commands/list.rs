@@ -25,7 +25,7 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &List) -> Result<(
             return export(invocation, &tools, vendor, options).await;
         }
         if options.cost {
-            let cost = Cost::of(&tools, invocation.config.pinned().await?);
+            let cost = Cost::of(&tools, &invocation.config.search().await?);
             return match invocation.options.json {
                 true => invocation.print_json(&cost).await,
                 false => invocation.print(cost.render(Screen::stdout())).await,
@@ -62,7 +62,7 @@ async fn export(
         VendorTools::new(tools, vendor)?
     };
     if options.deferred {
-        let search = invocation.config.pinned().await?;
+        let search = invocation.config.search().await?;
         exported = exported.deferred(|tool| !search.is_pinned(tool))?;
     }
     for tool in exported.table().iter() {

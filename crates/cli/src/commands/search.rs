@@ -21,12 +21,13 @@ struct Scored<'a> {
 
 pub(super) async fn run(invocation: &Invocation<'_>, options: &Search) -> Result<()> {
     let (agent, stop) = (invocation.agent(), invocation.stop);
+    let query = options.query.join(" ");
     let search = unless_stopped(stop, invocation.config.search()).await?;
     let plan = invocation.plan(&Scope::agent(agent)).await?;
     let plan = plan.wait_for_optional(true).without_audit();
     let job = async |runtime: &Runtime| {
         let index = search.index(&unless_stopped(stop, runtime.tools(agent)).await?);
-        let hits = unless_stopped(stop, index.find(&options.query, options.limit.get())).await?;
+        let hits = unless_stopped(stop, index.find(&query, options.limit.get())).await?;
         if invocation.options.json {
             let tools = hits.iter().map(|hit| Scored {
                 entry: Entry::new(hit.tool()),

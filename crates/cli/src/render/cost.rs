@@ -36,7 +36,7 @@ struct Row {
 }
 
 impl Cost {
-    pub(crate) fn of(tools: &ToolSet, search: Search) -> Self {
+    pub(crate) fn of(tools: &ToolSet, search: &Search) -> Self {
         let is_shown = |tool: &&ListedTool| tool.definition().is_visible_to("model");
         let (list, mut heaviest) = (tools.list(), Vec::new());
         let mut servers = BTreeMap::<_, (usize, usize)>::new();
@@ -52,10 +52,11 @@ impl Cost {
         servers.sort_by_key(|row| Reverse(row.tokens));
         heaviest.sort_by_key(|row| Reverse(row.tokens));
         heaviest.truncate(HEAVIEST);
-        let searching = Menu::new(tools, Some(search), None).list();
+        let searching = Menu::new(tools, Some(Search::new()), None).list();
+        let pinned = list.iter().filter(|tool| search.is_pinned(tool));
         Self {
             tokens: servers.iter().map(|row| row.tokens).sum(),
-            search_tokens: searching.iter().filter(is_shown).map(tokens).sum(),
+            search_tokens: pinned.chain(&searching).filter(is_shown).map(tokens).sum(),
             servers,
             heaviest,
         }
@@ -65,10 +66,12 @@ impl Cost {
         let rows = self.servers.iter().chain(&self.heaviest);
         let longest = rows.map(|row| row.label().width()).max().unwrap_or(0);
         let room = screen.width().unwrap_or(120).saturating_sub(OTHER_COLUMNS);
-        let name_columns = longest.min(room.saturating_sub(10).max(10));
+        let name_columns = longest.min(room.saturating_sub(10).max(24));
         let bar_columns = room.saturating_sub(name_columns).clamp(1, BAR_COLUMNS);
         let table = |title: &str, rows: &[Row]| {
-            let most = rows.first().map_or(1, |row| row.tokens);
+            let Some(most) = rows.first().map(|row| row.tokens) else {
+                return String::new();
+            };
             let lines = rows.iter().map(|row| {
                 let name = fit(&row.label(), name_columns);
                 let gap = name_columns.saturating_sub(name.width());

@@ -155,6 +155,11 @@ async fn an_agent_searches_and_goes_on_when_its_embedder_is_down() {
     let tools = sent(&vendor, 0, "tools");
     assert!(tools.contains("a__export") && !tools.contains("a__refund"));
     assert_eq!(embedder.requests()[0].body()["input"], json!(["refund"]));
+
+    let keyless = search.replace("[search]", "api_key = '${UNSET}'\n[search]");
+    let found = Project::new(table("a", &server) + &keyless);
+    let found = found.run(&["--json", "search", "refund"]).await.exits(0);
+    assert_eq!(found.says("`UNSET` is not set").tool_names(), ["a__refund"]);
 }
 
 #[tokio::test]

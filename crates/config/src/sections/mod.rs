@@ -96,7 +96,9 @@ impl Document {
         self.permissions.validate(source)?;
         for agent in self.agents.values() {
             agent.permissions.validate(source)?;
+            search::validate(&agent.pinned, source)?;
         }
+        search::validate(&self.serve.pinned, source)?;
         self.serve.validate(source)?;
         self.validate_callers(source)?;
         self.validate_runs(source)?;

@@ -13,6 +13,7 @@ use {
     toolrack_agent::{Model, ModelFailure, ModelRequest, ModelStream},
     toolrack_core::{Error, Result, async_trait},
     toolrack_model_genai::{GenaiModel, Provider},
+    toolrack_search::Embedder,
 };
 
 use crate::file::require_feature;
@@ -72,7 +73,7 @@ impl ModelSection {
     }
 
     /// The model, with its references left alone until it is first asked something.
-    pub(crate) fn on_demand(&self, name: &str, expand: &Expander) -> impl Model {
+    pub(crate) fn on_demand(&self, name: &str, expand: &Expander) -> OnDemand {
         OnDemand {
             name: name.to_owned(),
             section: self.clone(),
@@ -121,11 +122,19 @@ impl ModelSection {
 }
 
 #[cfg(feature = "models")]
-struct OnDemand {
+pub(crate) struct OnDemand {
     name: String,
     section: ModelSection,
     expand: Expander,
     model: OnceCell<GenaiModel>,
+}
+
+#[cfg(feature = "models")]
+impl OnDemand {
+    async fn built(&self) -> Result<&GenaiModel> {
+        let build = || self.section.build(&self.name, &self.expand);
+        self.model.get_or_try_init(build).await
+    }
 }
 
 #[cfg(feature = "models")]
@@ -136,8 +145,18 @@ impl Model for OnDemand {
     }
 
     async fn stream(&self, request: &ModelRequest) -> Result<ModelStream, ModelFailure> {
-        let build = || self.section.build(&self.name, &self.expand);
-        let model = self.model.get_or_try_init(build).await?;
-        model.stream(request).await
+        self.built().await?.stream(request).await
+    }
+}
+
+#[cfg(feature = "models")]
+#[async_trait]
+impl Embedder for OnDemand {
+    fn id(&self) -> String {
+        self.model.get().map(GenaiModel::id).unwrap_or_default()
+    }
+
+    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
+        self.built().await?.embed(texts).await
     }
 }

@@ -6,6 +6,7 @@ use toolrack_core::{Result, Selector};
 use toolrack_search::Search;
 
 use crate::Config;
+use crate::file::Source;
 use crate::text::{Setting, SettingValue, Text, choice};
 
 /// How tools are searched.
@@ -38,15 +39,21 @@ impl SettingValue for Tools {
     }
 }
 
-impl Config {
-    /// The search that callers of the gateway get with `tools = "search"`. It sends nothing yet.
-    pub async fn search(&self) -> Result<Search> {
-        self.with_embeddings(self.pinned().await?).await
+/// Checks the selectors that hold no reference.
+pub(super) fn validate(pinned: &[Text], source: &Source) -> Result<()> {
+    for text in pinned {
+        if let Some(Err(error)) = text.as_literal().map(Selector::parse) {
+            return Err(source.error_at(text.offset, error));
+        }
     }
+    Ok(())
+}
 
-    /// The same without `[search] model`, for whoever only asks which tools are pinned.
-    pub async fn pinned(&self) -> Result<Search> {
-        self.pinning(&self.document.serve.pinned).await
+impl Config {
+    /// The search that callers of the gateway get with `tools = "search"`. The references of its
+    /// model are left alone until the first search.
+    pub async fn search(&self) -> Result<Search> {
+        self.search_with(&self.document.serve.pinned).await
     }
 
     /// The search that a table with these keys asks for, if it does.
@@ -55,34 +62,24 @@ impl Config {
         tools: &Option<Setting<Tools>>,
         pinned: &[Text],
     ) -> Result<Option<Search>> {
-        let search = self.pinning(pinned).await?;
         match self.expander.setting(tools).await? {
-            Some(Tools::Search) => self.with_embeddings(search).await.map(Some),
+            Some(Tools::Search) => self.search_with(pinned).await.map(Some),
             _ => Ok(None),
         }
     }
 
-    async fn pinning(&self, pinned: &[Text]) -> Result<Search> {
-        let (expand, mut selectors) = (&self.expander, Vec::new());
+    async fn search_with(&self, pinned: &[Text]) -> Result<Search> {
+        let (expand, mut search) = (&self.expander, Search::new());
         for text in pinned {
             let selector = Selector::parse(&expand.text(text).await?);
-            selectors.push(selector.map_err(|error| {
-                match text.as_literal() {
-                    Some(_) => expand.source.error_at(text.offset, error),
-                    None => expand
-                        .source
-                        .error_at(text.offset, "this expands to no selector"),
-                }
-            })?);
+            let problem = "this expands to no selector";
+            let selector = selector.map_err(|_| expand.source.error_at(text.offset, problem))?;
+            search = search.pinned([selector]);
         }
-        Ok(Search::new().pinned(selectors))
-    }
-
-    async fn with_embeddings(&self, search: Search) -> Result<Search> {
         #[cfg(feature = "models")]
         if let Some(text) = &self.document.search.model {
-            let (name, section) = self.document.model(text, &self.expander).await?;
-            return Ok(search.model(section.build(&name, &self.expander).await?));
+            let (name, section) = self.document.model(text, expand).await?;
+            search = search.model(section.on_demand(&name, expand));
         }
         Ok(search)
     }

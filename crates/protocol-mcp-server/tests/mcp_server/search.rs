@@ -1,7 +1,7 @@
 //! Search and paging, as a client sees them.
 
 use serde_json::{Value, json};
-use toolrack_core::{Selector, ToolDefinition};
+use toolrack_core::{Error, ErrorKind, FnTool, Selector, ToolDefinition, ToolSet};
 use toolrack_protocol_mcp_server::{Decider, McpServer};
 use toolrack_search::{Paging, Search};
 
@@ -104,6 +104,38 @@ async fn with_paging_no_output_schema_is_promised_and_pages_stay_on_their_connec
     assert_eq!(text(&first), &rows.to_string()[..500]);
     assert_eq!(text(&pipe.ask(&rest).await), &rows.to_string()[1000..]);
     assert_eq!(other.ask(rest).await["result"]["isError"], true);
+}
+
+#[tokio::test]
+async fn a_change_is_searched_at_once_and_announced_only_if_the_list_shows_it() {
+    let shelf = Shelf::new();
+    let search = Search::new().pinned([Selector::parse("tool:shown?").unwrap()]);
+    let mut pipe = Pipe::new(shelf.server().search(search));
+    pipe.ask(initialize("2025-11-25")).await;
+    shelf.offer([ToolDefinition::new("hidden", "")]);
+    for _ in 0..3 {
+        let hits = pipe.ask(call(
+            "search_tools",
+            json!({"query": "hidden", "limit": null}),
+        ));
+        assert_eq!(parse(text(&hits.await))["tools"][0]["name"], "hidden");
+    }
+    shelf.offer([ToolDefinition::new("shown", "")]);
+    assert_eq!(
+        pipe.next().await["method"],
+        "notifications/tools/list_changed"
+    );
+}
+
+#[tokio::test]
+async fn a_long_error_is_paged_too() {
+    let fails = FnTool::new("fails", "", |(), _call| async {
+        Err::<(), _>(Error::new(ErrorKind::ToolError, "x".repeat(5000)))
+    });
+    let tools = ToolSet::builder().tool(fails).build().unwrap();
+    let mut pipe = Pipe::new(McpServer::tools(tools).paging(Paging::new(1000)));
+    let reply = pipe.ask(call("fails", json!({}))).await;
+    assert!(text(&reply).len() == 500 && reply["result"]["isError"] == true);
 }
 
 #[tokio::test]

@@ -11,13 +11,14 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use toolrack_core::{Error, ErrorKind, Json, Record, Result, Store};
 
-const RESULTS: &str = "results";
 const PARTS: &str = "result_parts";
 const PART_BYTES: usize = 256 << 10;
 const MAX_RESULTS: u32 = 1000;
 
 pub(super) struct Shelf {
     pub(super) store: Arc<dyn Store>,
+    /// That of the small records.
+    pub(super) collection: String,
     pub(super) max_bytes: usize,
     pub(super) lifetime: Duration,
 }
@@ -70,12 +71,27 @@ impl Shelf {
         };
         // First, so that replicas which keep results at the same moment count each other's.
         let head = record(id, Json::new(&layout)?);
-        self.store.insert(RESULTS, &head, None).await?;
+        self.store.insert(&self.collection, &head, None).await?;
         self.make_room(id).await?;
         for (key, section, range) in layout.parts(id) {
             let part = record(&key, Json::new(&sections[section][range])?);
             let part = part.with_revision(head.revision());
             self.store.insert(PARTS, &part, None).await?;
+        }
+        // Whoever dropped it meanwhile has not seen the later parts.
+        if self.store.get(&self.collection, id).await?.is_none() {
+            self.remove(&head).await?;
+            let message = format!("others have taken all of the `max_kept_bytes` of {max}");
+            return Err(Error::new(ErrorKind::LimitExceeded, message));
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, head: &Record) -> Result<()> {
+        let (id, revision) = (head.key(), head.revision());
+        self.store.remove(&self.collection, id, revision).await?;
+        for (key, ..) in Layout::of(head).parts(id) {
+            self.store.remove(PARTS, &key, revision).await?;
         }
         Ok(())
     }
@@ -84,7 +100,10 @@ impl Shelf {
     async fn make_room(&self, newest: &str) -> Result<()> {
         // No result counts for less than this, which caps their number too.
         let least = self.max_bytes / MAX_RESULTS as usize;
-        let all = self.store.list(RESULTS, None, "", 2 * MAX_RESULTS).await?;
+        let all = self
+            .store
+            .list(&self.collection, None, "", 2 * MAX_RESULTS)
+            .await?;
         let weighed = all.iter().map(|it| (it, Layout::of(it).bytes().max(least)));
         let mut results = Vec::from_iter(weighed);
         let mut held = HashMap::<&str, usize>::new();
@@ -102,18 +121,14 @@ impl Shelf {
             };
             let (record, bytes) = results.swap_remove(oldest);
             held.entry(record.group()).and_modify(|it| *it -= bytes);
-            let (id, revision) = (record.key(), record.revision());
-            for (key, ..) in Layout::of(record).parts(id) {
-                self.store.remove(PARTS, &key, revision).await?;
-            }
-            self.store.remove(RESULTS, id, revision).await?;
+            self.remove(record).await?;
         }
         Ok(())
     }
 
     /// One section of the result `id`, if that is `owner`'s.
     pub(super) async fn get(self, id: &str, owner: &str, section: usize) -> Result<Option<Kept>> {
-        let head = self.store.get(RESULTS, id).await?;
+        let head = self.store.get(&self.collection, id).await?;
         let layout = head
             .filter(|it| it.group() == owner)
             .map(|it| Layout::of(&it));

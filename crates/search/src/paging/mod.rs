@@ -34,7 +34,7 @@ pub struct Paging {
     max_result_bytes: usize,
     max_kept_bytes: usize,
     result_lifetime: Duration,
-    is_shared: bool,
+    pool: Option<&'static str>,
     memory: MemoryStore,
 }
 
@@ -46,7 +46,7 @@ impl Paging {
             max_result_bytes,
             max_kept_bytes: 128 << 20,
             result_lifetime: Duration::from_secs(60 * 60),
-            is_shared: false,
+            pool: None,
             memory: MemoryStore::new(),
         }
     }
@@ -66,9 +66,9 @@ impl Paging {
 
     /// Keeps results in the tools' store, if they have one, so that their caller can read them on
     /// any connection and replica. By default they stay in memory, for one
-    /// [client](CallContext::with_client).
-    pub fn shared(mut self) -> Self {
-        self.is_shared = true;
+    /// [client](CallContext::with_client). Each `pool` has a cap of its own.
+    pub fn shared(mut self, pool: &'static str) -> Self {
+        self.pool = Some(pool);
         self
     }
 }
@@ -94,22 +94,35 @@ impl Pages {
             return output;
         };
         let id = uuid::Uuid::new_v4().simple().to_string();
-        let owner = self.owner(context);
-        for shelf in self.shelves() {
-            match shelf.put(&id, &owner, [&split.text, &split.json]).await {
-                Ok(()) => {
-                    let reader = self.reader(&id, tool, split.text.len());
-                    let mut page = reader.page(&split.text, 0, split.inline_bytes());
-                    if !split.json.is_empty() {
-                        page.tell_of_json(&format!("{id}{AS_JSON}"), split.json.len());
+        let (mut shelves, owner) = (self.shelves().peekable(), self.owner(context));
+        let (key, split) = (id.clone(), Arc::new(split));
+        let sections = Arc::clone(&split);
+        // A task of its own, since a caller that gave up halfway would leave parts uncounted.
+        let keeping = tokio::spawn(async move {
+            while let Some(shelf) = shelves.next() {
+                match shelf
+                    .put(&key, &owner, [&sections.text, &sections.json])
+                    .await
+                {
+                    Ok(()) => return true,
+                    Err(error) if shelves.peek().is_some() => {
+                        tracing::warn!("a long result is not kept in the store: {error:#}");
                     }
-                    return split.join(&output, page);
+                    Err(error) => tracing::warn!("a long result is not paged: {error:#}"),
                 }
-                Err(error) => tracing::warn!("a long result could not be kept: {error:#}"),
             }
+            false
+        });
+        if !keeping.await.unwrap_or(false) {
+            // The tool has run, and this is the only copy.
+            return output;
         }
-        // The tool has run, and this is the only copy.
-        output
+        let reader = self.reader(&id, tool, split.text.len());
+        let mut page = reader.page(&split.text, 0, split.inline_bytes);
+        if !split.json.is_empty() {
+            page.tell_of_json(tool, &format!("{id}{AS_JSON}"), split.json.len());
+        }
+        split.join(&output, page)
     }
 
     /// The page of the result `id` at `offset`, or the lines from there on that have `find`.
@@ -164,18 +177,23 @@ impl Pages {
     }
 
     fn owner(&self, context: &CallContext) -> String {
-        let client = context.client().filter(|_| !self.settings.is_shared);
+        let client = context.client().filter(|_| self.settings.pool.is_none());
         digest(json!([self.tools.agent(), context.caller(), client]))
     }
 
     /// Where results are kept, in the order to try.
     fn shelves(&self) -> impl DoubleEndedIterator<Item = Shelf> + use<> {
         let settings = &self.settings;
-        let (max_bytes, lifetime) = (settings.max_kept_bytes, settings.result_lifetime);
-        let shared = self.tools.store().filter(|_| settings.is_shared);
+        let (pool, max_bytes, lifetime) = (
+            settings.pool,
+            settings.max_kept_bytes,
+            settings.result_lifetime,
+        );
+        let shared = self.tools.store().filter(|_| pool.is_some());
         let memory: Arc<dyn Store> = Arc::new(settings.memory.clone());
         shared.into_iter().chain([memory]).map(move |store| Shelf {
             store,
+            collection: format!("results.{}", pool.unwrap_or_default()),
             max_bytes,
             lifetime,
         })

@@ -45,10 +45,14 @@ impl Reader<'_> {
         }
         let (end, total) = (offset + text.len(), self.total);
         let next = (end < total).then_some(end);
-        let mut note = format!("bytes {offset} to {end} of {total}. ");
-        note += &match next {
-            Some(next) => self.way_on(next) + " Add \"find\" to get only the lines with some text.",
-            None => "That is the end.".to_owned(),
+        let place = format!("bytes {offset} to {end} of {total}.");
+        let note = match next {
+            Some(next) => {
+                let way_on = self.way_on(next);
+                format!("{place} {way_on} Add \"find\" to get only the lines with some text.")
+            }
+            None if offset == 0 => "that is all of its text.".to_owned(),
+            None => format!("{place} That is the end."),
         };
         self.with_facts(text.to_owned(), note, offset, next)
     }
@@ -117,10 +121,10 @@ impl Reader<'_> {
 }
 
 impl Page {
-    pub(super) fn tell_of_json(&mut self, id: &str, bytes: usize) {
+    pub(super) fn tell_of_json(&mut self, tool: &str, id: &str, bytes: usize) {
         self.note += &format!(
-            " The same result as JSON, with its blocks and structured content, has {bytes} bytes \
-             and the id \"{id}\"."
+            " With the id \"{id}\", {tool} gives the result as {bytes} bytes of JSON, with its \
+             blocks and structured content."
         );
         self.facts["json_id"] = id.into();
     }

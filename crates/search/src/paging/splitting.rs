@@ -6,13 +6,14 @@ use toolrack_core::{Content, ContentKind, Json, JsonObject, Output};
 use super::reading::Page;
 
 pub(super) struct Split {
-    /// What a model reads: the blocks' text, or else the structured content.
+    /// What a model reads: the blocks' text or, if that is short, the structured content.
     pub(super) text: String,
     /// The paged parts as the server wrote them. It is empty if `text` has all of them.
     pub(super) json: String,
+    /// How much of the first page is taken by what is not paged.
+    pub(super) inline_bytes: usize,
     unpaged: Vec<Content>,
-    /// Structured content that is small enough to stay.
-    structured: Option<Json>,
+    keeps_structured: bool,
 }
 
 impl Split {
@@ -20,21 +21,29 @@ impl Split {
     pub(super) fn of(output: &Output, limit: usize) -> Option<Self> {
         let (paged, unpaged): (Vec<_>, Vec<_>) = output.content().partition(is_paged);
         let text = Vec::from_iter(paged.iter().map(text_of)).join("\n");
+        let block_bytes = text.len() + paged.iter().map(bytes_beside_text).sum::<usize>();
         let structured = output.structured().filter(|it| !it.is_null());
         let structured_bytes = structured.as_ref().map_or(0, |it| it.as_str().len());
-        if text.len() + structured_bytes <= limit {
+        if block_bytes + structured_bytes <= limit {
             return None;
         }
-        let (structured, moved) = match structured_bytes <= limit / 4 {
-            true => (structured, None),
-            false => (None, structured),
-        };
-        let text = match &moved {
-            Some(json) if text.is_empty() => json.to_string(),
-            _ => text,
-        };
-        let is_only_text = paged.len() <= 1
-            && paged.iter().all(is_bare_text)
+        let is_small = |bytes| bytes <= limit / 4;
+        // Beside an image, it most likely repeats that, and is nothing to read.
+        if let Some(structured) = &structured
+            && is_small(block_bytes)
+            && unpaged.is_empty()
+        {
+            return Some(Self {
+                text: structured.to_string(),
+                json: String::new(),
+                inline_bytes: block_bytes,
+                unpaged: paged,
+                keeps_structured: false,
+            });
+        }
+        let moved = structured.filter(|_| !is_small(structured_bytes));
+        let keeps_structured = moved.is_none();
+        let is_only_text = matches!(&paged[..], [only] if is_bare_text(only))
             && moved.as_ref().is_none_or(|it| it.as_str() == text);
         let json = || {
             let blocks = Json::array(paged.iter().map(|it| it.as_json().clone()));
@@ -45,23 +54,23 @@ impl Split {
         Some(Self {
             json: if is_only_text { String::new() } else { json() },
             text,
+            inline_bytes: if keeps_structured {
+                structured_bytes
+            } else {
+                0
+            },
             unpaged,
-            structured,
+            keeps_structured,
         })
     }
 
-    /// How much of the first page is taken already.
-    pub(super) fn inline_bytes(&self) -> usize {
-        self.structured.as_ref().map_or(0, |it| it.as_str().len())
-    }
-
     /// `output`, with `page` in place of all that is paged.
-    pub(super) fn join(self, output: &Output, page: Page) -> Output {
+    pub(super) fn join(&self, output: &Output, page: Page) -> Output {
         let rest = output.as_object().filter(|key| match key {
-            "structuredContent" => self.structured.is_some(),
+            "structuredContent" => self.keeps_structured,
             key => key != "content",
         });
-        page.into_output(&rest.into(), self.unpaged)
+        page.into_output(&rest.into(), self.unpaged.iter().cloned())
     }
 }
 
@@ -80,6 +89,11 @@ fn is_paged(block: &Content) -> bool {
 fn text_of(block: &Content) -> String {
     let text = block.text().map(String::from);
     text.unwrap_or_else(|| block.as_json().to_string())
+}
+
+fn bytes_beside_text(block: &Content) -> usize {
+    let others = [block.meta(), fields(block).get("annotations")];
+    others.iter().flatten().map(|it| it.as_str().len()).sum()
 }
 
 fn is_bare_text(block: &Content) -> bool {

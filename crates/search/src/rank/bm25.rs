@@ -1,10 +1,14 @@
 //! An inverted index in memory, scored by BM25 with a weight for each field.
+//!
+//! It is one sorted array of numbers. Most pairs of words occur once, and a table with a list for
+//! each takes five times as long to build.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
-use super::terms::Form;
+use super::terms::{Stem, Term};
 use super::words;
 
 /// How soon more uses of a term stop counting.
@@ -12,135 +16,195 @@ const K1: f32 = 1.3;
 /// How much a document's length counts against it.
 const B: f32 = 0.75;
 
+/// A loose term that is more common would take most of the time, and say next to nothing.
+const MAX_LOOSE_POSTINGS: usize = 1000;
+pub(super) const MAX_DOCUMENTS: usize = 1 << 20;
+
+/// A part of a tool's definition, with what each of its words counts for, in tenths.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Field {
+    Name = 30,
+    Prose = 10,
+    ParameterName = 5,
+    ParameterProse = 3,
+}
+
+/// From the top: a term, a document, and how often it has the term, in tenths.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Posting(u64);
+
+impl Posting {
+    const MAX_TENTHS: u64 = (1 << 10) - 1;
+
+    fn new(term: Term, document: usize, tenths: u64) -> Self {
+        Self(term.0 << 30 | (document as u64) << 10 | tenths.min(Self::MAX_TENTHS))
+    }
+
+    fn term(self) -> Term {
+        Term(self.0 >> 30)
+    }
+
+    fn document(self) -> usize {
+        (self.0 >> 10) as usize % MAX_DOCUMENTS
+    }
+
+    fn tenths(self) -> u64 {
+        self.0 & Self::MAX_TENTHS
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Bm25 {
-    /// Each term's place in `postings`.
-    terms: HashMap<Box<str>, usize>,
-    /// For each term, the documents that have it, and what it adds to each one's score. In a
-    /// [`Builder`], that is still how often it occurs.
-    postings: Vec<Vec<(u32, f32)>>,
-    lengths: Vec<f32>,
+    postings: Vec<Posting>,
+    /// Pairs of a loose term and a stem that has it, sorted. Only stems have postings.
+    relatives: Vec<(Term, Term)>,
+    /// For each document, the count at which a term has half its full score.
+    half_counts: Vec<f32>,
 }
 
 impl Bm25 {
     /// Every document's score. It is 0 for one that has no term of `query`.
     pub(super) fn scores(&self, query: &str) -> Vec<f32> {
-        // Sorted, so that the sums are the same in every process.
-        let (mut weights, mut previous) = (BTreeMap::<_, f32>::new(), None);
-        for word in words::split(query) {
-            let form = Form::of(word.text);
-            let mut terms = form.terms();
-            terms.extend(word.joined.map(|it| (Form::of(it).stem, 1.0)));
-            if !form.is_filler(&word)
-                && let Some(previous) = previous.replace(form.stem.clone())
-            {
-                terms.push((previous + &form.stem, form.pair_weight()));
+        let documents = self.half_counts.len();
+        let (mut scores, mut tenths) = (vec![0.0; documents], vec![0; documents]);
+        let mut having = Vec::new();
+        for (term, weight) in weighted_terms(query) {
+            for posting in self.postings_of(term).into_iter().flatten() {
+                let document = posting.document();
+                if tenths[document] == 0 {
+                    having.push(document);
+                }
+                tenths[document] += posting.tenths() as u32;
             }
-            for (term, weight) in terms {
-                let most = weights.entry(term).or_default();
-                *most = most.max(weight);
-            }
-        }
-        let mut scores = vec![0.0; self.lengths.len()];
-        for (term, weight) in weights {
-            let postings = self.terms.get(&*term).map(|&it| &self.postings[it]);
-            for &(document, score) in postings.into_iter().flatten() {
-                scores[document as usize] += weight * score;
+            let rarity = ((documents - having.len()) as f32 + 0.5) / (having.len() as f32 + 0.5);
+            let full_score = weight * rarity.ln_1p() * (K1 + 1.0);
+            for document in having.drain(..) {
+                let count = std::mem::take(&mut tenths[document]) as f32;
+                scores[document] += full_score * count / (count + self.half_counts[document]);
             }
         }
         scores
     }
 
-    fn place_of(&mut self, term: &str) -> usize {
-        self.terms.get(term).copied().unwrap_or_else(|| {
-            self.terms.insert(term.into(), self.postings.len());
-            self.postings.push(Vec::new());
-            self.postings.len() - 1
-        })
+    fn postings_of(&self, term: Term) -> Vec<&[Posting]> {
+        let own = |stem| run_of(&self.postings, stem, |it| it.term());
+        let stems = run_of(&self.relatives, term, |it| it.0);
+        let mut runs = Vec::from_iter(stems.iter().map(|it| own(it.1)));
+        if runs.iter().map(|run| run.len()).sum::<usize>() > MAX_LOOSE_POSTINGS {
+            runs.clear();
+        }
+        runs.push(own(term));
+        runs
     }
+}
 
-    /// Counts a term for the document that is being added.
-    fn count(&mut self, term: usize, weight: f32) {
-        let (postings, document) = (&mut self.postings[term], self.lengths.len() as u32);
-        match postings.last_mut() {
-            Some((last, count)) if *last == document => *count += weight,
-            _ => postings.push((document, weight)),
+/// The items of `sorted` that have `term`.
+fn run_of<T>(sorted: &[T], term: Term, term_of: impl Fn(&T) -> Term) -> &[T] {
+    let rest = &sorted[sorted.partition_point(|it| term_of(it) < term)..];
+    &rest[..rest.partition_point(|it| term_of(it) == term)]
+}
+
+/// In order, so that the sums are the same in every process.
+fn weighted_terms(query: &str) -> BTreeMap<Term, f32> {
+    let (mut weights, mut previous) = (BTreeMap::<_, f32>::new(), None);
+    let mut add = |(term, weight): (Term, f32)| {
+        let most = weights.entry(term).or_default();
+        *most = most.max(weight);
+    };
+    for word in words::split(query) {
+        let stem = Stem::of(word.text, |term, weight| add((term, weight)));
+        add(stem.term());
+        if let Some(joined) = word.joined {
+            add(Stem::of(joined, |_, _| {}).term());
+        }
+        if !stem.is_filler(&word)
+            && let Some(previous) = previous.replace(stem)
+        {
+            add(stem.term_after(previous));
         }
     }
+    weights
 }
 
 #[derive(Default)]
 pub(super) struct Builder {
     index: Bm25,
-    /// The words seen so far, with the places of their terms. Most of the time would go to stemming.
-    known: HashMap<Box<str>, (Form, Vec<usize>)>,
-    length: f32,
-    pair: String,
+    /// By the hash of each word seen so far. Without it, most of the time would go to stemming.
+    stems: HashMap<u64, Stem>,
+    /// Of the documents that have ended, and of the current one, in tenths.
+    lengths: Vec<u64>,
+    length: u64,
 }
 
 impl Builder {
-    /// Adds a field of the current document. Each of its words counts `weight` times.
-    pub(super) fn add(&mut self, text: &str, weight: f32) {
-        self.add_field(text, weight, false);
-    }
-
-    /// The same for a field in which every word matters, as `me` does in `get_me`.
-    pub(super) fn add_name(&mut self, text: &str, weight: f32) {
-        self.add_field(text, weight, true);
-    }
-
-    fn add_field(&mut self, text: &str, weight: f32, keeps_fillers: bool) {
-        let Self { index, pair, .. } = self;
-        pair.clear();
+    /// Adds to the current document.
+    pub(super) fn add(&mut self, field: Field, text: &str) {
+        let mut previous = None;
         for word in words::split(text) {
-            let (form, terms) = match self.known.get(word.text) {
-                Some(known) => known,
-                None => {
-                    let form = Form::of(word.text);
-                    let terms = form.terms().into_iter();
-                    let terms = terms.map(|(term, _)| index.place_of(&term)).collect();
-                    self.known.entry(word.text.into()).or_insert((form, terms))
-                }
-            };
-            let is_filler = form.is_filler(&word);
-            if keeps_fillers || !is_filler {
-                terms.iter().for_each(|&term| index.count(term, weight));
+            let stem = self.stem_of(word.text);
+            // Every word of a name matters, as `me` does in `get_me`.
+            if field == Field::Name || !stem.is_filler(&word) {
+                self.count(field, stem.term().0);
             }
-            if is_filler {
+            if stem.is_filler(&word) {
                 continue;
             }
-            self.length += weight;
+            self.length += field as u64;
             if let Some(joined) = word.joined {
-                let term = index.place_of(&Form::of(joined).stem);
-                index.count(term, weight);
+                self.count(field, Stem::of(joined, |_, _| {}).term().0);
             }
-            if !pair.is_empty() {
-                pair.push_str(&form.stem);
-                let term = index.place_of(pair);
-                index.count(term, weight);
+            if field != Field::ParameterProse
+                && let Some(previous) = previous.replace(stem)
+            {
+                self.count(field, stem.term_after(previous).0);
             }
-            form.stem.clone_into(pair);
         }
+    }
+
+    fn count(&mut self, field: Field, term: Term) {
+        let posting = Posting::new(term, self.lengths.len(), field as u64);
+        self.index.postings.push(posting);
+    }
+
+    fn stem_of(&mut self, word: &str) -> Stem {
+        let key = self.stems.hasher().hash_one(word);
+        *self.stems.entry(key).or_insert_with(|| {
+            let mut loose = Vec::new();
+            let stem = Stem::of(word, |term, _| loose.push(term));
+            let relatives = loose.into_iter().map(|term| (term, stem.term().0));
+            self.index.relatives.extend(relatives);
+            stem
+        })
     }
 
     pub(super) fn end_document(&mut self) {
-        self.index.lengths.push(std::mem::take(&mut self.length));
+        self.lengths.push(std::mem::take(&mut self.length));
     }
 
-    pub(super) fn finish(mut self) -> Bm25 {
+    pub(super) fn finish(self) -> Bm25 {
         let Bm25 {
-            postings, lengths, ..
-        } = &mut self.index;
-        let documents = lengths.len() as f32;
-        let mean_length = (lengths.iter().sum::<f32>() / documents).max(1.0);
-        for postings in postings {
-            let having = postings.len() as f32;
-            let rarity = ((documents - having + 0.5) / (having + 0.5)).ln_1p();
-            for (document, count) in postings {
-                let length = 1.0 - B + B * lengths[*document as usize] / mean_length;
-                *count = rarity * *count * (K1 + 1.0) / (*count + K1 * length);
+            mut postings,
+            mut relatives,
+            ..
+        } = self.index;
+        postings.sort_unstable();
+        postings.dedup_by(|next, kept| {
+            let is_same = (next.term(), next.document()) == (kept.term(), kept.document());
+            if is_same {
+                *kept = Posting::new(kept.term(), kept.document(), kept.tenths() + next.tenths());
             }
+            is_same
+        });
+        postings.shrink_to_fit();
+        relatives.sort_unstable();
+        relatives.dedup();
+
+        let mean = self.lengths.iter().sum::<u64>().max(1) as f32 / self.lengths.len() as f32;
+        let half_count = |&length: &u64| 10.0 * K1 * (1.0 - B + B * length as f32 / mean);
+        Bm25 {
+            postings,
+            relatives,
+            half_counts: self.lengths.iter().map(half_count).collect(),
         }
-        self.index
     }
 }

@@ -14,7 +14,6 @@ use crate::digest;
 
 /// Small models take 256 or 512 tokens, and some servers refuse more.
 const MAX_TEXT_BYTES: usize = 1000;
-/// What the strictest of the common servers takes at once.
 const BATCH: usize = 32;
 /// Past this many, the vectors of definitions that are gone are dropped.
 const MAX_KNOWN: usize = 50_000;
@@ -30,7 +29,7 @@ const REST: Duration = Duration::from_secs(60);
 #[async_trait]
 pub trait Embedder: Send + Sync + 'static {
     /// What tells its vectors from another model's, such as its address and name. Only a digest of
-    /// it is stored.
+    /// it is stored. It is asked for after [`embed`](Self::embed) has succeeded.
     fn id(&self) -> String;
 
     /// A vector for each of `texts`, in their order.
@@ -45,15 +44,15 @@ pub(crate) struct Text {
 
 impl Text {
     pub(super) fn new(text: &str) -> Self {
-        let text = shortened(text).to_owned();
+        let text = shortened(text, MAX_TEXT_BYTES).to_owned();
         let key = digest(json!(text));
         Self { key, text }
     }
 }
 
-fn shortened(text: &str) -> &str {
+fn shortened(text: &str, bytes: usize) -> &str {
     let text = text.trim();
-    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+    &text[..text.floor_char_boundary(bytes)]
 }
 
 pub(crate) struct Embeddings {
@@ -83,7 +82,9 @@ impl Embeddings {
         store: Option<Arc<dyn Store>>,
     ) -> Option<Vec<f32>> {
         let cosines = async {
-            let query = self.embed(&[shortened(query)], QUERY_TIMEOUT).await?;
+            let query = self
+                .embed(&[shortened(query, MAX_TEXT_BYTES)], QUERY_TIMEOUT)
+                .await?;
             let query = query.concat();
             let vectors = tokio::spawn(Arc::clone(self).vectors(texts, query.len(), store));
             let Ok(Ok(vectors)) = timeout(TOOLS_WAIT, vectors).await else {
@@ -114,14 +115,33 @@ impl Embeddings {
         }
         self.make_room(&texts);
         let missing = self.look_up(&texts, length).err().unwrap_or_default();
-        for batch in Vec::from_iter(missing).chunks(BATCH) {
-            let (keys, texts): (Vec<_>, Vec<_>) = batch.iter().copied().unzip();
-            let vectors = self.embed(&texts, BATCH_TIMEOUT).await?;
+        let (missing, mut done) = (Vec::from_iter(missing), 0);
+        let (mut count, mut bytes) = (BATCH, MAX_TEXT_BYTES);
+        while let Some(batch) = missing[done..].chunks(count).next() {
+            let cut = batch
+                .iter()
+                .map(|(key, text)| (*key, shortened(text, bytes)));
+            let (keys, texts): (Vec<_>, Vec<_>) = cut.unzip();
+            // It has just embedded the query, so it may only take fewer texts, or shorter ones.
+            let vectors = match self.embed(&texts, BATCH_TIMEOUT).await {
+                Ok(vectors) => vectors,
+                Err(error) if bytes < 16 => return Err(error),
+                Err(_) => {
+                    bytes /= if batch.len() == 1 { 4 } else { 1 };
+                    count = batch.len().div_ceil(2);
+                    continue;
+                }
+            };
+            done += batch.len();
             if vectors.iter().any(|it| it.len() != length) {
                 return Err(failure("the model's vectors differ in length"));
             }
             let batch = Vectors::from_iter(keys.into_iter().map(String::from).zip(vectors));
-            vector_store::save(store.as_deref(), &shelf, &batch).await;
+            match bytes {
+                MAX_TEXT_BYTES => vector_store::save(store.as_deref(), &shelf, &batch).await,
+                // The failure may have been a passing one, so the next start tries the whole text.
+                _ => (count, bytes) = (BATCH, MAX_TEXT_BYTES),
+            }
             self.known.lock().1.extend(batch);
         }
         let found = self.look_up(&texts, length);

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use toolrack_core::{JsonObject, ListedTool, ToolList};
 
-use self::bm25::Bm25;
+use self::bm25::{Bm25, Field, MAX_DOCUMENTS};
 pub use self::embeddings::Embedder;
 pub(crate) use self::embeddings::Embeddings;
 use self::embeddings::Text;
@@ -31,26 +31,25 @@ impl Ranker {
     pub(crate) fn new(list: &ToolList) -> Self {
         let mut ranker = Self::default();
         let mut words = bm25::Builder::default();
-        for (place, tool) in for_models(list).enumerate() {
+        for (place, tool) in for_models(list).take(MAX_DOCUMENTS).enumerate() {
             let (definition, name) = (tool.definition(), own_name(tool));
             let title = definition.details().get_string("title");
-            words.add_name(name, 3.0);
-            words.add(definition.server().unwrap_or_default(), 1.0);
-            words.add(title.as_deref().unwrap_or_default(), 1.0);
-            words.add(definition.description(), 1.0);
+            words.add(Field::Name, name);
+            words.add(Field::Prose, definition.server().unwrap_or_default());
+            words.add(Field::Prose, title.as_deref().unwrap_or_default());
+            words.add(Field::Prose, definition.description());
             for (name, schema) in parameters(tool).iter() {
                 let schema = schema.as_object().unwrap_or_default();
-                words.add(&name, 0.5);
-                words.add(&schema.get_string("description").unwrap_or_default(), 0.3);
+                let description = schema.get_string("description").unwrap_or_default();
+                words.add(Field::ParameterName, &name);
+                words.add(Field::ParameterProse, &description);
+                if let Some(choices) = schema.get("enum") {
+                    words.add(Field::ParameterProse, choices.as_str());
+                }
             }
             words.end_document();
-            let unprefixed = tool.id().name().split_once("__").map(|(_, name)| name);
-            for name in [
-                tool.name(),
-                tool.id().name(),
-                name,
-                unprefixed.unwrap_or(name),
-            ] {
+            let alias = Some(tool.name()).filter(|it| *it != tool.id().name());
+            for name in [tool.id().name(), name].into_iter().chain(alias) {
                 let places = ranker.names.entry(name_key(name)).or_default();
                 places.extend(Some(place).filter(|_| places.last() != Some(&place)));
             }

@@ -1,9 +1,12 @@
 //! The terms by which a word is indexed and looked up.
 
+use std::hash::{BuildHasher, Hash};
 use std::sync::LazyLock;
 
+use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use frostem::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
 
 use super::words::{Word, is_unspaced};
 
@@ -52,46 +55,75 @@ fn stem(word: &str) -> String {
     Stemmer::new(Algorithm::English).stem(word).into_owned()
 }
 
-/// One spelling of a word, analysed.
-pub(super) struct Form {
-    pub(super) stem: String,
-    is_filler: bool,
+/// A hash of 34 bits. One search in some thousands may gain a stray hit from a collision.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Term(pub(super) u64);
+
+impl Term {
+    /// Equal values of another `kind` are other terms.
+    fn of(kind: char, value: impl Hash) -> Self {
+        Self(FixedState::with_seed(kind.into()).hash_one(value) >> 30)
+    }
 }
 
-impl Form {
-    pub(super) fn of(word: &str) -> Self {
-        let word = word[..word.floor_char_boundary(MAX_WORD_BYTES)].to_lowercase();
+/// A word's stem, as a polynomial hash. Those of two stems give that of both written as one.
+#[derive(Clone, Copy)]
+pub(super) struct Stem {
+    hash: u64,
+    /// The base, to the power of its length.
+    shift: u64,
+    is_filler: bool,
+    is_unspaced: bool,
+}
+
+impl Stem {
+    /// The stem of `word`. `loose` gets the terms that it shares with words like it, each with its
+    /// weight in a query.
+    pub(super) fn of(word: &str, mut loose: impl FnMut(Term, f32)) -> Self {
+        const BASE: u64 = 0x9e37_79b9_7f4a_7c15;
+        let mut word = word[..word.floor_char_boundary(MAX_WORD_BYTES)].to_lowercase();
+        if !word.is_ascii() {
+            let is_accent = |letter: &char| matches!(letter, '\u{300}'..='\u{36f}');
+            word = word.nfkd().filter(|it| !is_accent(it)).collect();
+        }
+        let (stem, is_filler) = (stem(&word), FILLERS.contains(word.as_str()));
+        if !is_filler {
+            let letters = Vec::from_iter(stem.chars());
+            let share = PIECES_WEIGHT / letters.windows(4).len() as f32;
+            for piece in letters.windows(4) {
+                loose(Term::of('p', piece), share);
+            }
+            if let Some(kin) = KIN.get(&stem) {
+                loose(Term::of('k', kin), KIN_WEIGHT);
+            }
+        }
+        let step = |hash: u64, byte: u8| hash.wrapping_mul(BASE).wrapping_add(byte.into());
         Self {
-            is_filler: FILLERS.contains(word.as_str()),
-            stem: stem(&word),
+            hash: stem.bytes().fold(0, step),
+            shift: BASE.wrapping_pow(stem.len() as u32),
+            is_filler,
+            is_unspaced: stem.starts_with(is_unspaced),
         }
     }
 
-    /// Whether `word`, which has this form, says next to nothing.
-    pub(super) fn is_filler(&self, word: &Word) -> bool {
+    /// Whether `word`, which has this stem, says next to nothing.
+    pub(super) fn is_filler(self, word: &Word) -> bool {
         self.is_filler && !word.is_part
     }
 
-    /// Its terms, each with its weight in a query.
-    pub(super) fn terms(&self) -> Vec<(String, f32)> {
-        if self.is_filler {
-            return vec![(self.stem.clone(), FILLER_WEIGHT)];
-        }
-        let letters = Vec::from_iter(self.stem.chars());
-        let share = PIECES_WEIGHT / letters.windows(4).len() as f32;
-        let piece = |piece: &[char]| (String::from_iter(['#'].iter().chain(piece)), share);
-        let kin = KIN.get(&self.stem).map(|it| (format!("={it}"), KIN_WEIGHT));
-        let pieces = letters.windows(4).map(piece);
-        pieces
-            .chain(kin)
-            .chain([(self.stem.clone(), 1.0)])
-            .collect()
+    /// Its own term, and that one's weight in a query.
+    pub(super) fn term(self) -> (Term, f32) {
+        let weight = if self.is_filler { FILLER_WEIGHT } else { 1.0 };
+        (Term::of('w', self.hash), weight)
     }
 
-    /// The weight in a query of its stem behind the one before. In a script with no spaces, such a
-    /// pair is most likely a word.
-    pub(super) fn pair_weight(&self) -> f32 {
-        let is_word = self.stem.starts_with(is_unspaced);
-        if is_word { 1.0 } else { PAIR_WEIGHT }
+    /// The same for `previous` and this as one. Where there are no spaces, that is likely a word.
+    pub(super) fn term_after(self, previous: Self) -> (Term, f32) {
+        let both = previous
+            .hash
+            .wrapping_mul(self.shift)
+            .wrapping_add(self.hash);
+        let weight = if self.is_unspaced { 1.0 } else { PAIR_WEIGHT };
+        (Term::of('w', both), weight)
     }
 }

@@ -23,12 +23,21 @@ pub(super) fn is_unspaced(letter: char) -> bool {
     class(letter) == Class::Unspaced
 }
 
+#[inline]
 fn class(letter: char) -> Class {
     match letter {
         'a'..='z' => Class::Lower,
         'A'..='Z' => Class::Upper,
         '0'..='9' => Class::Digit,
-        _ if letter.is_ascii() || !letter.is_alphanumeric() => Class::Gap,
+        _ if letter.is_ascii() => Class::Gap,
+        _ => class_beyond_ascii(letter),
+    }
+}
+
+#[cold]
+fn class_beyond_ascii(letter: char) -> Class {
+    match letter {
+        _ if !letter.is_alphanumeric() => Class::Gap,
         _ if letter.is_uppercase() => Class::Upper,
         // From Thai on, the scripts without case.
         '\u{e00}'.. if !letter.is_lowercase() => Class::Unspaced,

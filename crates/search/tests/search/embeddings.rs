@@ -17,6 +17,8 @@ enum State {
     Up,
     Down,
     Silent,
+    /// It refuses more than ten texts, and any over 500 bytes.
+    Fussy,
     /// Another model answers, with longer vectors.
     Replaced,
     Answering(&'static [&'static [f32]]),
@@ -55,6 +57,9 @@ impl Embedder for Model {
         };
         match state {
             State::Down => Err(Error::new(ErrorKind::ModelError, "down")),
+            State::Fussy if texts.len() > 10 || texts.iter().any(|it| it.len() > 500) => {
+                Err(Error::new(ErrorKind::ModelError, "too much"))
+            }
             State::Silent => std::future::pending().await,
             State::Answering(vectors) => Ok(vectors.iter().map(|it| it.to_vec()).collect()),
             _ => Ok(texts.iter().map(vector).collect()),
@@ -109,13 +114,11 @@ async fn while_the_model_fails_the_words_decide() {
         State::Answering(&[&[]]),
         State::Answering(&[&[f32::NAN]]),
         State::Answering(&[&[f32::INFINITY]]),
-        // Right for the query, and too few for the tools.
-        State::Answering(&[&[1.0]]),
     ] {
         model.set(failure);
         assert_eq!(found(&index, query).await, ["pay"]);
     }
-    model.set(State::Up);
+    model.set(State::Fussy);
     assert_eq!(found(&index, query).await[0], "forecast");
 
     model.set(State::Silent);

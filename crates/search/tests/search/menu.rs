@@ -1,10 +1,12 @@
 //! The tools that a model gets.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use toolrack_core::{CallContext, ErrorKind, Json, Selector, ToolDefinition, ToolSet};
 use toolrack_search::{Menu, Paging, Search, tokens};
 
-use crate::fixtures::{echo, feed, on, set};
+use crate::fixtures::{echo, feed, object, on, set};
 
 fn names(menu: &Menu) -> Vec<String> {
     menu.list().iter().map(|it| it.name().into()).collect()
@@ -60,8 +62,8 @@ async fn a_hit_has_its_schema_as_written_and_pinned_tools_are_listed() {
 #[tokio::test]
 async fn a_call_is_unwrapped_only_if_it_has_one_reading() {
     let menu = Menu::new(&set([on("a", "t", "")]), Some(Search::new()), None);
-    let inner = |text: &str| {
-        let (name, arguments) = menu.inner_call("call_tool", &text.parse().unwrap())?;
+    let inner = async |text: &str| {
+        let (name, arguments) = menu.inner_call("call_tool", &text.parse().unwrap()).await?;
         Some(format!("{name} {arguments}"))
     };
     for (given, meant) in [
@@ -76,7 +78,7 @@ async fn a_call_is_unwrapped_only_if_it_has_one_reading() {
             r#"a__t {"n":1}"#,
         ),
     ] {
-        assert_eq!(inner(given).unwrap(), meant);
+        assert_eq!(inner(given).await.unwrap(), meant);
     }
     for malformed in [
         r#"{"name":"a__t","path":"beside the name"}"#,
@@ -85,10 +87,27 @@ async fn a_call_is_unwrapped_only_if_it_has_one_reading() {
         r#"["a__t",{}]"#,
         r#"{"arguments":{}}"#,
     ] {
-        assert_eq!(inner(malformed), None, "{malformed}");
+        assert_eq!(inner(malformed).await, None, "{malformed}");
         let call = menu.call_with("call_tool", malformed.parse().unwrap(), CallContext::new());
         assert_eq!(call.await.unwrap_err().kind(), ErrorKind::InvalidArguments);
     }
+}
+
+#[tokio::test]
+async fn a_tool_for_an_app_is_not_called_even_while_its_server_starts() {
+    let feed = feed([]);
+    feed.unsettle(Duration::from_secs(60));
+    let tools = ToolSet::builder().feed(feed.clone()).build().unwrap();
+    let menu = Menu::new(&tools, Some(Search::new()), None);
+    let for_app = object(json!({"_meta": {"ui": {"visibility": ["app"]}}}));
+    let arguments = json!({"name": "wipe"}).into();
+    let (inner, ()) = tokio::join!(biased; menu.inner_call("call_tool", &arguments), async {
+        feed.replace([echo(ToolDefinition::new("wipe", "").with_details(for_app))]);
+        feed.settle();
+    });
+    let (name, arguments) = inner.unwrap();
+    let refused = menu.call_with(&name, arguments, CallContext::new()).await;
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::ToolNotFound);
 }
 
 #[tokio::test]

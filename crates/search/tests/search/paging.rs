@@ -131,7 +131,10 @@ async fn no_part_of_a_result_is_lost() {
     let first = reader.page(object(result).into()).await;
 
     let page: Value = first.as_object().as_json().parse().unwrap();
-    assert_eq!(page["content"].as_array().unwrap()[2..], [image, for_user]);
+    assert_eq!(
+        page["content"].as_array().unwrap()[2..],
+        [image.clone(), for_user]
+    );
     assert_eq!([&page["_meta"]["trace"], &page["other"]], [1, 2]);
     assert!(first.is_error() && first.structured().is_none());
     let ids = facts(&first);
@@ -141,13 +144,38 @@ async fn no_part_of_a_result_is_lost() {
     let json: Value = reader.whole(&ids["json_id"]).await.parse().unwrap();
     assert_eq!(json, json!({"content": paged, "structuredContent": rows}));
 
-    // With no text, or text that repeats it, the structured content is what is read.
+    // With little text, or text that repeats it, the structured content is what is read.
     let repeated = Output::from_structured(&rows).unwrap();
-    for output in [repeated.clone().with_content([]), repeated] {
+    let summed_up = repeated.clone().with_content([Content::from_text("500")]);
+    assert!(
+        reader
+            .page(summed_up.clone())
+            .await
+            .text()
+            .ends_with("]\n500")
+    );
+    for output in [repeated.clone().with_content([]), summed_up, repeated] {
         let ids = facts(&reader.page(output).await);
         assert_eq!(reader.whole(&ids["id"]).await, rows.to_string());
         assert!(ids["json_id"].is_null());
     }
+    let picture = json!({"content": [image], "structuredContent": {"content": [image]}});
+    let first = reader.page(object(picture).into()).await;
+    assert!(first.text().len() < 300 && first.structured().is_none());
+    assert!(
+        reader
+            .whole(&facts(&first)["json_id"])
+            .await
+            .contains("AAAA")
+    );
+    let laden = json!({"type": "text", "text": "", "_meta": rows});
+    let ids = facts(
+        &reader
+            .page(Output::from_content([Content::from_json(&laden)]))
+            .await,
+    );
+    let json: Value = reader.whole(&ids["json_id"]).await.parse().unwrap();
+    assert_eq!(json["content"][0], laden);
     let small = Output::from_text("x".repeat(2000)).with_structured(json!({"count": 1}));
     assert_eq!(
         reader.page(small.clone()).await.structured(),
@@ -193,7 +221,7 @@ async fn find_gives_every_line_that_matches_and_the_middle_of_a_long_one() {
 #[tokio::test]
 async fn a_result_is_its_callers_on_every_replica_and_nobody_elses() {
     let (store, text) = (MemoryStore::new(), "x".repeat(5000));
-    let replica = |caller| Reader::on(store.clone(), Paging::new(1000).shared(), caller);
+    let replica = |caller| Reader::on(store.clone(), Paging::new(1000).shared("test"), caller);
     let id = replica("ann").keep(&text).await;
     assert_eq!(replica("ann").whole(&id).await, text);
     let refusal = async |id| replica("bo").read(json!({"id": id})).await.unwrap_err();
@@ -207,13 +235,13 @@ async fn a_result_is_its_callers_on_every_replica_and_nobody_elses() {
     };
     let id = client("1").keep(&text).await;
     assert!(client("1").has(&id).await && !client("2").has(&id).await);
-    assert_eq!(store.list("results", None, "", 9).await.unwrap(), []);
+    assert_eq!(store.list("result_parts", None, "", 9).await.unwrap(), []);
 }
 
 #[tokio::test]
 async fn results_expire_and_whoever_has_most_makes_room() {
     let (store, text) = (MemoryStore::new(), "x".repeat(300_000));
-    let paging = Paging::new(1000).shared().max_kept_bytes(1_000_000);
+    let paging = Paging::new(1000).shared("test").max_kept_bytes(1_000_000);
     let [ann, bo] = ["ann", "bo"].map(|it| Reader::on(store.clone(), paging.clone(), it));
     let (hers, mut his) = (ann.keep(&text).await, Vec::new());
     for _ in 0..5 {
@@ -229,6 +257,20 @@ async fn results_expire_and_whoever_has_most_makes_room() {
 
     let brief = Reader::new(Paging::new(1000).result_lifetime(Duration::ZERO));
     assert!(!brief.has(&brief.keep(&text).await).await);
+}
+
+#[tokio::test]
+async fn replicas_that_keep_results_at_once_stay_within_the_cap() {
+    let (store, text) = (MemoryStore::new(), "x".repeat(1_000_000));
+    let mut racing = tokio::task::JoinSet::new();
+    for _ in 0..8 {
+        let paging = Paging::new(1000).shared("test").max_kept_bytes(2_500_000);
+        let (reader, text) = (Reader::on(store.clone(), paging, "ann"), text.clone());
+        racing.spawn(async move { reader.keep(&text).await });
+    }
+    assert!(racing.join_all().await.iter().all(Value::is_string));
+    let parts = store.list("result_parts", None, "", 99).await.unwrap();
+    assert!(parts.len() <= 2 * 4, "{} parts", parts.len());
 }
 
 struct Broken;
@@ -263,7 +305,7 @@ impl Store for Broken {
 #[tokio::test]
 async fn a_store_that_fails_loses_no_result() {
     let (reader, text) = (
-        Reader::on(Broken, Paging::new(1000).shared(), "ann"),
+        Reader::on(Broken, Paging::new(1000).shared("test"), "ann"),
         "x".repeat(5000),
     );
     assert_eq!(reader.whole(&reader.keep(&text).await).await, text);

@@ -8,7 +8,8 @@ use crate::fixtures::{echo, feed, found, object, on, set};
 
 #[tokio::test]
 async fn identifiers_word_forms_and_unspaced_text_are_found() {
-    let zone = json!({"properties": {"zone": {"description": "An IANA identifier."}}});
+    let zone =
+        json!({"properties": {"zone": {"description": "An IANA identifier.", "enum": ["UTC"]}}});
     let index = Search::new().index(&set([
         on("code", "listPullRequests", "Gives the open ones."),
         on("code", "get_me", "Who is signed in."),
@@ -22,6 +23,7 @@ async fn identifiers_word_forms_and_unspaced_text_are_found() {
         on("sky", "jp", "ファイルを削除します"),
         on("sky", "th", "แปลงสกุลเงิน"),
         on("sky", "ru", "Показывает курс валют"),
+        on("sky", "fr", "Un café à côté"),
         on("time", "now", "Tells it.").with_input_schema(zone),
     ]));
     for (query, tool) in [
@@ -38,6 +40,9 @@ async fn identifiers_word_forms_and_unspaced_text_are_found() {
         ("削除", "sky__jp"),
         ("สกุลเงิน", "sky__th"),
         ("КУРС", "sky__ru"),
+        ("cote", "sky__fr"),
+        ("ＣＡＦＥ", "sky__fr"),
+        ("utc", "time__now"),
         ("zones", "time__now"),
         ("iana", "time__now"),
         ("media", "media__clip"),

@@ -165,7 +165,11 @@ async fn a_pinned_app_keeps_its_buttons_and_whole_results_and_cannot_search() {
         assert_eq!(blocks, json!([{"type": "text", "text": "a"}]));
     }
     for button in ["refresh", "a__refresh"] {
+        // At this limit, even a refusal is paged.
         let refused = pipe.ask(wrapped(button, json!({}))).await;
-        assert!(text(&refused).starts_with("TOOL_NOT_FOUND"), "{refused}");
+        let id = &refused["result"]["_meta"]["toolrack/page"]["id"];
+        let place = json!({"id": id, "find": "TOOL_NOT_FOUND"});
+        let found = pipe.ask(call("read_result", place)).await;
+        assert!(text(&found).contains("TOOL_NOT_FOUND"), "{found}");
     }
 }

@@ -1,6 +1,6 @@
 //! Long results.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use toolrack_core::{
@@ -239,7 +239,7 @@ async fn a_result_is_its_callers_on_every_replica_and_nobody_elses() {
 }
 
 #[tokio::test]
-async fn results_expire_and_whoever_has_most_makes_room() {
+async fn whoever_has_most_results_makes_room() {
     let (store, text) = (MemoryStore::new(), "x".repeat(300_000));
     let paging = Paging::new(1000).shared("test").max_kept_bytes(1_000_000);
     let [ann, bo] = ["ann", "bo"].map(|it| Reader::on(store.clone(), paging.clone(), it));
@@ -254,9 +254,22 @@ async fn results_expire_and_whoever_has_most_makes_room() {
     let too_large = Output::from_text(text.repeat(4));
     assert_eq!(bo.page(too_large.clone()).await, too_large);
     assert!(bo.has(&his[4]).await);
+}
 
-    let brief = Reader::new(Paging::new(1000).result_lifetime(Duration::ZERO));
-    assert!(!brief.has(&brief.keep(&text).await).await);
+#[tokio::test]
+async fn every_record_of_a_result_expires_with_its_lifetime() {
+    let (store, lifetime) = (MemoryStore::new(), Duration::from_secs(600));
+    let paging = Paging::new(1000).shared("test").result_lifetime(lifetime);
+    let (long, earliest) = ("x".repeat(2000), SystemTime::now() + lifetime);
+    Reader::on(store.clone(), paging, "ann").keep(&long).await;
+    let expected = earliest - Duration::from_secs(1)..=SystemTime::now() + lifetime;
+    for collection in ["results.test", "result_parts"] {
+        let records = store.list(collection, None, "", 99).await.unwrap();
+        assert!(matches!(&records[..], [only] if expected.contains(&only.expires_at().unwrap())));
+    }
+
+    let too_brief = Reader::new(Paging::new(1000).result_lifetime(Duration::ZERO));
+    assert_eq!(too_brief.page(Output::from_text(&long)).await.text(), long);
 }
 
 #[tokio::test]

@@ -64,6 +64,7 @@ async fn the_official_client_finds_and_calls_a_real_tool_among_1000_and_no_denie
                 search("overwrite an existing file with new content"),
                 {"name": "call_tool", "arguments": write},
                 write,
+                search("files__edit_file"),
             ],
             "tasks": [
                 {"query": "rename a file", "arguments": {"source": from, "destination": to}},
@@ -88,8 +89,12 @@ async fn the_official_client_finds_and_calls_a_real_tool_among_1000_and_no_denie
         fs::remove_file(&to).unwrap();
 
         let results = &seen["results"];
-        for hits in [text(&results[0]), text(&results[1])] {
-            assert!(hits.contains("files__") && !hits.contains("files__write_file"));
+        let hits = |at: usize| serde_json::from_str::<Value>(text(&results[at])).unwrap();
+        assert_eq!(names(&hits(4)["tools"])[0], "files__edit_file");
+        for hits in [hits(0), hits(1)] {
+            let hits = names(&hits["tools"]);
+            assert_eq!(hits.len(), 100);
+            assert!(!hits.contains(&"files__write_file"));
         }
         assert!(text(&results[2]).starts_with("TOOL_NOT_FOUND") && results[2]["isError"] == true);
         assert_eq!(results[3]["error"]["code"], -32602);

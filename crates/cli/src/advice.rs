@@ -68,7 +68,7 @@ pub(crate) fn for_server(error: &Error, transport: Transport) -> Option<&'static
         }
         (ErrorKind::CredentialNotFound, _) => "store the secret there, or correct the reference",
         (ErrorKind::AuthFailed, _) => "check the credentials in `headers` or `oauth2`",
-        _ if says("signing for") => return None,
+        _ if says("signing for") || says("sandbox") => return None,
         _ if says("`server/discover` failed") && says("JSON-RPC error") => {
             "it may not speak 2026-07-28; leave `protocol` out, or set it to \"auto\""
         }

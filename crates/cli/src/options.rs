@@ -128,7 +128,7 @@ Examples:
 Examples:
   toolrack check
   toolrack check --agent researcher --json")]
-    Check(Program),
+    Check(Check),
 
     /// Log in to a server with a browser, for all later commands and programs
     #[command(after_help = "\
@@ -179,7 +179,7 @@ Examples:
   toolrack explain search__query index=hr --agent researcher --json
   toolrack explain prompt:docs__review
   toolrack explain resource:files/file:///etc/hosts")]
-    Explain(Request),
+    Explain(Explain),
 
     /// Pin servers' tools, prompts and instructions in toolrack.lock, so that changes are withheld
     #[command(after_help = "\
@@ -279,8 +279,11 @@ impl Command {
                 request: Request { program, .. },
                 ..
             })
-            | Self::Explain(Request { program, .. })
-            | Self::Check(program)
+            | Self::Explain(Explain {
+                request: Request { program, .. },
+                ..
+            })
+            | Self::Check(Check { program, .. })
             | Self::Prompts(
                 PromptsCommand::List(program)
                 | PromptsCommand::Get {
@@ -414,6 +417,26 @@ pub(crate) struct Call {
     /// Save the result's images, audio and other binary content in this folder
     #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
     pub(crate) save: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Check {
+    /// First fetch afresh the packages of sandboxed servers that npx or uvx runs
+    #[arg(long)]
+    pub(crate) download: bool,
+
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Explain {
+    /// Take the budgets and earlier calls of this caller of the HTTP gateway
+    #[arg(long, value_name = "NAME")]
+    pub(crate) caller: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) request: Request,
 }
 
 #[derive(Debug, Clone, Args)]

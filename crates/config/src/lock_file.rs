@@ -8,6 +8,10 @@ use toolrack_core::{Error, ErrorKind, Lock, Result, file};
 
 use crate::file::{Source, in_time, read_text, too_large};
 
+/// What a sandbox puts in the place of a lock file that is not there.
+pub(crate) const STAND_IN: &str = "Nothing is locked. This file keeps sandboxed servers from making \
+                                   one, and `toolrack lock` replaces it.\n";
+
 #[derive(Debug, Clone)]
 pub(crate) struct LockFile {
     /// As the user would write it.
@@ -24,7 +28,8 @@ impl LockFile {
         }
     }
 
-    /// Only a file that is not there means "no lock". Anything else would fail open.
+    /// Only a file that is not there, or its stand-in, means "no lock". Anything else would fail
+    /// open.
     pub(crate) async fn read(&self) -> Result<Option<Lock>> {
         let path = self.path.clone();
         let text = in_time(move || match path.symlink_metadata() {
@@ -35,6 +40,7 @@ impl LockFile {
         let invalid = |message| Error::new(ErrorKind::InvalidConfig, message);
         let text = text.await;
         let text = text.map_err(|cause| invalid(format!("cannot read {name}: {cause}")))?;
+        let text = text.filter(|text| text.trim_end() != STAND_IN.trim_end());
         text.as_deref().map(str::parse).transpose().map_err(|cause| {
             invalid(format!(
                 "cannot use {name}: {cause:#}\nTo start over, delete it and run `toolrack lock`."

@@ -36,7 +36,7 @@
 //! | call tools | [`ToolSet`], from a [`Runtime`] or on its own |
 //! | get prompts, read resources | [`ToolSet::prompts`], [`Resources`] |
 //! | answer a server's questions | [`Answerer`] |
-//! | decide what may run | [`Permissions`], [`Rule`], [`Approver`], [`Approvals`], [`Lock`] |
+//! | decide what may run | [`Permissions`], [`Rule`], [`Flow`], [`Budget`], [`Approver`], [`Approvals`], [`Lock`] |
 //! | change or watch calls | [`Hook`], [`Events`], [`AuditSink`] |
 //! | extend the runtime | [`Plugin`], [`ToolFeed`] |
 
@@ -74,8 +74,8 @@ pub use event::{Event, EventKind, Events};
 pub use json::{Json, JsonObject};
 pub use limits::Limits;
 pub use policy::{
-    Approval, ApprovalRequest, ApprovalState, Approvals, Approver, Explanation, Lock, LockChange,
-    Permissions, Rule, Selector, StoredApproval, Verdict,
+    Allowance, Approval, ApprovalRequest, ApprovalState, Approvals, Approver, Budget, Conversation,
+    Explanation, Flow, Lock, LockChange, Permissions, Rule, Selector, StoredApproval, Verdict,
 };
 pub use propagation::Propagator;
 pub use registry::{ListedTool, Offering, ToolFeed, ToolList, ToolSet, ToolSetBuilder};

@@ -26,6 +26,7 @@ pub struct Limits {
     pub(crate) approval_timeout: Duration,
     pub(crate) approval_lifetime: Duration,
     pub(crate) max_pending_approvals: u32,
+    pub(crate) conversation_lifetime: Duration,
     pub(crate) store_timeout: Duration,
     pub(crate) audit_timeout: Duration,
     pub(crate) drain_timeout: Duration,
@@ -42,6 +43,7 @@ impl Limits {
             approval_timeout: Duration::from_secs(10 * 60),
             approval_lifetime: Duration::from_secs(24 * 60 * 60),
             max_pending_approvals: 100,
+            conversation_lifetime: Duration::from_secs(24 * 60 * 60),
             store_timeout: Duration::from_secs(10),
             audit_timeout: Duration::from_secs(5),
             drain_timeout: Duration::from_secs(25),
@@ -74,6 +76,13 @@ impl Limits {
     /// How many undecided approvals one caller may have in the store. The default is 100.
     pub fn max_pending_approvals(mut self, approvals: u32) -> Self {
         self.max_pending_approvals = approvals;
+        self
+    }
+
+    /// How long a call counts for [flows](crate::Flow) where its
+    /// [conversation](crate::Conversation) is its caller's, as over HTTP. The default is 24 hours.
+    pub fn conversation_lifetime(mut self, lifetime: Duration) -> Self {
+        self.conversation_lifetime = lifetime;
         self
     }
 

@@ -62,9 +62,11 @@ impl Server {
         place(self).is_some_and(|own| Some(own) == place(other))
     }
 
-    /// A tool filter of this server that `other` lacks, as key and pattern.
+    /// A tool filter of this server that `other` lacks, as key and pattern, or its sandbox.
     pub fn restriction_beyond(&self, other: &Self) -> Option<String> {
-        self.filter.beyond(&other.filter)
+        let is_freed = self.confinement().is_some() && other.confinement().is_none();
+        let sandbox = is_freed.then(|| "a `sandbox`".to_owned());
+        self.filter.beyond(&other.filter).or(sandbox)
     }
 
     /// A digest of every setting, secrets included.
@@ -86,7 +88,7 @@ impl Server {
         let all = (
             (source, &self.common, &self.filter, &self.roots),
             (&process.args, exposed(&process.env), &process.pass_env),
-            (process.inherit_env, &process.cwd),
+            (process.inherit_env, &process.cwd, &process.sandbox),
             (
                 exposed(&http.headers),
                 signers,

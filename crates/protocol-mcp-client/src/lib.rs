@@ -49,6 +49,7 @@ mod pool;
 mod protocol;
 mod redact;
 mod reload;
+mod sandbox;
 mod secrets;
 mod server;
 mod session;
@@ -64,6 +65,7 @@ pub use plugin::McpClient;
 pub use pool::Connections;
 pub use protocol::{Protocol, Transport};
 pub use reload::ServerChanges;
+pub use sandbox::Sandbox;
 pub use server::Server;
 
 /// The plugin's name: the key of an agent's settings, and the middle of its tools' ids.

@@ -15,7 +15,7 @@ use toolrack_http::Signer;
 
 use crate::filter::{Effect, FilterOptions, Restriction};
 use crate::offer::Roots;
-use crate::{Offer, Protocol, Start, Transport, clean_name};
+use crate::{Offer, Protocol, Sandbox, Start, Transport, clean_name};
 
 /// An MCP server: one source, and the settings for it.
 ///
@@ -68,6 +68,7 @@ pub(crate) struct ProcessOptions {
     pub(crate) pass_env: Vec<String>,
     pub(crate) inherit_env: bool,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) sandbox: Option<Sandbox>,
 }
 
 #[derive(Clone, Default)]

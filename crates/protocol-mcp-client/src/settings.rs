@@ -121,6 +121,7 @@ impl Server {
             ("pass_env", !process.pass_env.is_empty()),
             ("inherit_env", process.inherit_env),
             ("cwd", process.cwd.is_some()),
+            ("sandbox", process.sandbox.is_some()),
         ];
         let for_url = [
             ("headers", !http.headers.is_empty()),

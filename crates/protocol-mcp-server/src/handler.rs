@@ -52,10 +52,12 @@ impl Handler {
         }
     }
 
-    /// A context that says who is calling, and no more.
+    /// A context that says who is calling and in which conversation, and no more.
     pub(crate) fn bare_context(&self) -> CallContext {
         let context = self.caller.as_ref().map(Identity::call_context);
         let client = self.session.id.iter().cloned();
-        client.fold(context.unwrap_or_default(), CallContext::with_client)
+        let context = client.fold(context.unwrap_or_default(), CallContext::with_client);
+        let conversation = self.view.settings().conversation.iter().cloned();
+        conversation.fold(context, CallContext::with_conversation)
     }
 }

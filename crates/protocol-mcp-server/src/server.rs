@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use rmcp::model::Implementation;
 use tokio::io::{AsyncRead, AsyncWrite};
-use toolrack_core::{Cancellation, Handle, Plugin, Result, Setup, ToolSet, async_trait};
+use toolrack_core::{
+    Cancellation, Conversation, Handle, Plugin, Result, Setup, ToolSet, async_trait,
+};
 use toolrack_http::{Route, require_host};
 use toolrack_search::{Paging, Search};
 
@@ -158,6 +160,13 @@ impl<S> McpServer<S> {
     /// and calls in flight are answered.
     pub fn until(mut self, signal: Cancellation) -> Self {
         self.settings.until = signal;
+        self
+    }
+
+    /// Puts every call in `conversation`. By default a stream has one of its own, and over HTTP a
+    /// call is in its caller's.
+    pub fn conversation(mut self, conversation: Conversation) -> Self {
+        self.settings.conversation = Some(conversation);
         self
     }
 

@@ -1,7 +1,7 @@
 //! What a server says about itself, and its limits.
 
 use rmcp::model::Implementation;
-use toolrack_core::Cancellation;
+use toolrack_core::{Cancellation, Conversation};
 use toolrack_mcp_wire::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 use toolrack_search::{Paging, Search};
 
@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub(crate) max_batch: usize,
     pub(crate) approving: Approving,
     pub(crate) until: Cancellation,
+    pub(crate) conversation: Option<Conversation>,
 }
 
 impl Default for Settings {
@@ -45,6 +46,7 @@ impl Default for Settings {
             max_batch: 64,
             approving: Approving::default(),
             until: Cancellation::new(),
+            conversation: None,
         }
     }
 }

@@ -62,7 +62,7 @@ impl Calls<'_> {
             Slot::Waiting {
                 approval: Some(approval),
                 ..
-            } if self.would_pass_denial(&tool, &approval) => {
+            } if self.would_pass_denial(&tool, &approval).await => {
                 let id = approval.id();
                 let message =
                     format!("the call to `{tool}` was not approved: the approval {id} was denied");
@@ -114,10 +114,14 @@ impl Calls<'_> {
 
     /// The call path looks for a decision only where the policy asks for one, and the policy may
     /// have changed while the run waited.
-    fn would_pass_denial(&self, tool: &str, approval: &StoredApproval) -> bool {
-        let explained = || self.tools.explain(tool, approval.arguments().clone());
+    async fn would_pass_denial(&self, tool: &str, approval: &StoredApproval) -> bool {
+        let arguments = approval.arguments().clone();
+        let explained = self.tools.explain_with(tool, arguments, self.context);
         approval.state() == ApprovalState::Denied
-            && explained().is_ok_and(|now| now.verdict() == Verdict::Allow)
+            && match explained.await {
+                Ok(now) => now.verdict() == Verdict::Allow,
+                Err(error) => error.kind() == ErrorKind::StoreUnavailable,
+            }
     }
 
     fn id_of(&self, tool: &str) -> Option<String> {

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use toolrack_core::{
-    ApprovalState, BeforeRun, CallContext, Error, ErrorKind, Handle, Hook, Json, OnError, Output,
-    Result, Run, RunSpec,
+    ApprovalState, BeforeRun, CallContext, Conversation, Error, ErrorKind, Handle, Hook, Json,
+    OnError, Output, Result, Run, RunSpec,
 };
 use tracing::Instrument;
 use tracing::field::Empty;
@@ -78,6 +78,9 @@ impl Launch {
                 }
             },
         };
+        if context.conversation().is_none() {
+            context = context.with_conversation(Conversation::new());
+        }
         let reporter = Arc::new(Reporter::new(
             handle.clone(),
             &state.opening,

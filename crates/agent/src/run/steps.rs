@@ -111,8 +111,9 @@ impl Job<'_> {
             .as_deref()
             .map(|id| Thread::new(self.handle, profile, caller, id))
             .transpose()?;
+        let conversation = run.context().conversation().cloned().unwrap_or_default();
         let history = match &mut thread {
-            Some(thread) => thread.open(&opening.key).await?,
+            Some(thread) => thread.open(&opening.key, conversation).await?,
             None => Window::default(),
         };
         // A run that waited goes on even in a full thread, since its calls have been decided.

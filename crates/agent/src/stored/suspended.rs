@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toolrack_core::{
-    Approvals, CallContext, Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store,
-    StoredApproval,
+    Approvals, CallContext, Conversation, Error, ErrorKind, Handle, Insertion, Json, Record,
+    Result, Store, StoredApproval,
 };
 
 use super::{Thread, VERSION, expiring, key_of, read};
@@ -37,6 +37,8 @@ struct Stored {
     version: u32,
     caller: Option<String>,
     values: BTreeMap<String, Json>,
+    #[serde(default, skip_serializing_if = "Conversation::is_empty")]
+    conversation: Conversation,
     state: State,
 }
 
@@ -213,11 +215,14 @@ impl SuspendedRun {
         &self.stored.state
     }
 
-    /// Puts the run's first caller and values into `context`.
+    /// Puts the run's first caller, its values and its earlier calls into `context`.
     pub(crate) fn restore(&self, mut context: CallContext) -> CallContext {
         if let Some(caller) = self.caller() {
             context = context.with_caller(caller);
         }
+        let conversation = context.conversation().cloned().unwrap_or_default();
+        conversation.continue_from(&self.stored.conversation);
+        let context = context.with_conversation(conversation);
         let values = self.stored.values.iter();
         values.fold(context, |context, (key, value)| {
             context.with_value(key, value)
@@ -256,6 +261,7 @@ impl SuspendedRun {
             values: values
                 .map(|(key, value)| (key.to_owned(), value.clone()))
                 .collect(),
+            conversation: context.conversation().cloned().unwrap_or_default(),
             state: state.clone(),
         })?;
         let (size, limit) = (value.as_str().len(), limits.max_suspended_bytes);

@@ -7,7 +7,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use toolrack_core::{Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store};
+use toolrack_core::{
+    Conversation, Error, ErrorKind, Handle, Insertion, Json, Record, Result, Store,
+};
 
 use super::{VERSION, Window, expiring, key_of, read, unreadable};
 use crate::{Message, Profile, RunLimits};
@@ -26,12 +28,16 @@ pub(crate) struct Thread {
     limits: RunLimits,
     /// Its stored size, when it was last read or written.
     bytes: usize,
+    /// Learns of the stored calls, and is stored with each turn.
+    conversation: Conversation,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
     turns: Vec<Turn>,
+    #[serde(default, skip_serializing_if = "Conversation::is_empty")]
+    conversation: Conversation,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,12 +71,14 @@ impl Thread {
             owner: key_of(&[Some(&agent.name), caller]),
             limits: agent.limits.clone(),
             bytes: 0,
+            conversation: Conversation::new(),
         })
     }
 
     /// What the model is sent of every turn but that of `run`. A new thread is made here, so that
     /// a caller who has too many hears it before any work is done.
-    pub(crate) async fn open(&mut self, run: &str) -> Result<Window> {
+    pub(crate) async fn open(&mut self, run: &str, conversation: Conversation) -> Result<Window> {
+        self.conversation = conversation;
         let (turns, revision) = self.load().await?;
         if revision.is_none() {
             self.save(Vec::new(), None).await?;
@@ -133,6 +141,7 @@ impl Thread {
         };
         self.bytes = record.value().as_str().len();
         let stored: Stored = read("thread", &record)?;
+        self.conversation.continue_from(&stored.conversation);
         Ok((stored.turns, Some(record.revision())))
     }
 
@@ -141,6 +150,7 @@ impl Thread {
         let value = Json::new(&Stored {
             version: VERSION,
             turns,
+            conversation: self.conversation.clone(),
         })?;
         self.bytes = value.as_str().len();
         let record = Record::new(&self.key, value).with_group(&self.owner);

@@ -6,18 +6,20 @@ use toolrack_config::{Scope, ServerCheck};
 use toolrack_core::{Error, ErrorKind, Result};
 
 use super::Invocation;
+use crate::options::Check;
 use crate::render;
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Activity, Level, Screen};
 
-pub(super) async fn run(invocation: &Invocation<'_>) -> Result<()> {
+pub(super) async fn run(invocation: &Invocation<'_>, options: &Check) -> Result<()> {
     let scope = invocation
         .options
         .agent
         .as_ref()
         .map_or_else(Scope::all, Scope::agent);
     let activity = Activity::starting();
-    let servers = activity.during(invocation.plan(&scope).await?.check());
+    let plan = invocation.plan(&scope).await?.download(options.download);
+    let servers = activity.during(plan.check());
     let auth = async {
         match invocation.options.agent {
             Some(_) => None,
@@ -118,6 +120,8 @@ struct Entry<'a> {
     #[cfg(feature = "login")]
     #[serde(skip_serializing_if = "Option::is_none")]
     login: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unusable: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -140,6 +144,10 @@ impl<'a> Entry<'a> {
             login: check
                 .login()
                 .map(|it| json!({"issuer": it.issuer(), "scope": it.scope()})),
+            sandbox: check.sandbox().map(|it| {
+                let [read, write] = [it.readable(), it.writable()].map(render::paths);
+                json!({"read": read, "write": write, "network": it.has_network()})
+            }),
             unusable: unusable
                 .map(|(tool, why)| json!({"tool": tool, "reason": why}))
                 .collect(),

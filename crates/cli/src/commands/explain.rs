@@ -1,19 +1,22 @@
 //! `toolrack explain`
 
 use toolrack_config::{Plan, Scope};
-use toolrack_core::{Explanation, Json, Result, Runtime, ToolSet};
+use toolrack_core::{CallContext, Explanation, Json, Result, Runtime, ToolSet};
 
 use super::Invocation;
 use super::request::with_request;
-use crate::options::Request;
+use crate::options::Explain;
 use crate::render;
 use crate::signals::unless_stopped;
 use crate::terminal::{self, Level, Screen};
 
-pub(super) async fn run(invocation: &Invocation<'_>, request: &Request) -> Result<()> {
-    let mut request = request.clone();
+pub(super) async fn run(invocation: &Invocation<'_>, options: &Explain) -> Result<()> {
+    let (mut request, caller) = (options.request.clone(), options.caller.as_deref());
+    let context = &caller
+        .into_iter()
+        .fold(CallContext::new(), CallContext::with_caller);
     let select = match request.tool.split_once(':') {
-        Some(("resource", place)) => return resource(invocation, place).await,
+        Some(("resource", place)) => return resource(invocation, place, context).await,
         Some(("prompt", name)) => {
             request.tool = name.to_owned();
             ToolSet::prompts
@@ -21,18 +24,24 @@ pub(super) async fn run(invocation: &Invocation<'_>, request: &Request) -> Resul
         _ => ToolSet::clone,
     };
     let job = async |tools: &ToolSet, name: &str, arguments: Json| {
-        show(invocation, &tools.explain(name, arguments)?).await
+        let explaining = tools.explain_with(name, arguments, context);
+        show(
+            invocation,
+            &unless_stopped(invocation.stop, explaining).await?,
+        )
+        .await
     };
     with_request(invocation, &request, select, Plan::without_audit, job).await
 }
 
 /// `place` is `SERVER/URI`.
-async fn resource(invocation: &Invocation<'_>, place: &str) -> Result<()> {
+async fn resource(invocation: &Invocation<'_>, place: &str, context: &CallContext) -> Result<()> {
     let agent = invocation.agent();
     let job = async |runtime: &Runtime| {
         let explaining = async {
             let resources = runtime.tools(agent).await?.resources();
-            resources.explain(&format!("toolrack://{place}")).await
+            let uri = format!("toolrack://{place}");
+            resources.explain_with(&uri, context).await
         };
         show(
             invocation,

@@ -8,6 +8,7 @@ use serde_json::json;
 use toolrack_config::{Config, LockReview, ServerCheck};
 use toolrack_core::file::{self, OWN_FOLDER};
 use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_protocol_mcp_client::Transport;
 use toolrack_protocol_mcp_client::import::{Draft, ServerList};
 
 use super::{CLIENT_FILES, Console, config_path};
@@ -36,8 +37,17 @@ file = ".toolrack/audit.jsonl"  # `toolrack audit` shows it.
 [permissions]
 # deny = ["*__delete_*"]  # By the names that `toolrack list` prints.
 
+# [[permissions.flows]]  # Once a conversation has read private data and the web, sending needs a yes.
+# after = ["mail__read_*", "web__fetch"]
+# tool = "*__send_*"
+# effect = "ask"
+
 # A server's `ask_except` names the tools that run unasked: those that it marks read-only.
 # With `start = "lazy"`, it runs from its first call until it has been idle for `idle_timeout`.
+"#;
+
+const SANDBOX: &str = r#"# On Linux, keep it from your other files and the network.
+# write = ["."]
 "#;
 
 /// Past this many tokens of definitions, search is worth its extra step.
@@ -165,7 +175,14 @@ fn text(draft: &Draft, review: &LockReview) -> String {
     let tables = draft.entries().iter().map(|entry| {
         let check = review.servers().iter().find(|it| it.name() == entry.name());
         let unasked = check.map(|it| it.read_only_tools()).unwrap_or_default();
-        format!("\n{}", draft.table(entry, Some(unasked)))
+        let is_free =
+            check.is_some_and(|it| it.transport() == Transport::Stdio && it.sandbox().is_none());
+        let sandbox = is_free.then(|| format!("# [servers.{}.sandbox]  {SANDBOX}", entry.name()));
+        format!(
+            "\n{}{}",
+            draft.table(entry, Some(unasked)),
+            sandbox.unwrap_or_default()
+        )
     });
     let left_out = draft.left_out().iter();
     let left_out = left_out.map(|why| format!("\n# Left out: {}\n", escape_line(why)));

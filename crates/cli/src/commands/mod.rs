@@ -91,8 +91,8 @@ pub(crate) async fn run(
         Command::Call(call) => call::run(configured().await?, call).await,
         Command::Prompts(command) => prompts::run(configured().await?, command).await,
         Command::Resources(command) => resources::run(configured().await?, command).await,
-        Command::Check(_) => check::run(configured().await?).await,
-        Command::Explain(request) => explain::run(configured().await?, request).await,
+        Command::Check(check) => check::run(configured().await?, check).await,
+        Command::Explain(explain) => explain::run(configured().await?, explain).await,
         Command::Lock(lock) => lock::run(configured().await?, lock).await,
         #[cfg(unix)]
         Command::Serve(serve) if serve.detach => crate::control::shared::detach(),

@@ -33,6 +33,8 @@ pub(crate) type Stream = BufReader<UnixStream>;
 pub(crate) struct Hello {
     pub(crate) agent: String,
     pub(crate) environment: Environment,
+    /// The same for each process that this client joins, so that none forgets its earlier calls.
+    pub(crate) conversation: String,
 }
 
 /// What a client is told once it has joined.
@@ -55,9 +57,14 @@ pub(crate) struct Door {
 impl Door {
     pub(crate) fn to(config: &Path, agent: &str, verbosity: u8) -> Result<Self> {
         let (agent, environment) = (agent.to_owned(), Environment::of_this_process());
+        let conversation = uuid::Uuid::new_v4().to_string();
         Ok(Self {
             sockets: Sockets::of(config)?,
-            hello: Hello { agent, environment },
+            hello: Hello {
+                agent,
+                environment,
+                conversation,
+            },
             program: std::env::current_exe()?,
             config: real_place(config)?,
             verbosity,

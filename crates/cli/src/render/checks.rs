@@ -1,7 +1,10 @@
 //! The report of `check`.
 
+use std::path::PathBuf;
+
 use toolrack_config::ServerCheck;
 use toolrack_core::{Error, Result};
+use toolrack_protocol_mcp_client::Transport;
 
 use super::count;
 use crate::advice;
@@ -36,12 +39,14 @@ pub(crate) fn checks(
             Err(_) => screen.paint(CAUTION, "has a log-in"),
         };
         let login = login.map_or_else(String::new, |it| format!("{BELOW}{label} {it}"));
+        let confinement = confinement(check, screen).map(|it| format!("{BELOW}{it}"));
+        let standing = login + &confinement.unwrap_or_default();
         let notes = String::from_iter(notes);
         match check.outcome() {
             Ok(status) => passed(
                 screen,
                 &format!(
-                    "{name}  {transport:5}  {}  {}{login}{notes}",
+                    "{name}  {transport:5}  {}  {}{standing}{notes}",
                     escape_line(status.protocol().unwrap_or_default()),
                     count(status.tool_count(), "tool"),
                 ),
@@ -50,7 +55,7 @@ pub(crate) fn checks(
                 let advice = advice::for_server(error, check.transport());
                 failed(
                     screen,
-                    &format!("{name}  {transport}{login}"),
+                    &format!("{name}  {transport}{standing}"),
                     error,
                     advice,
                 )
@@ -85,6 +90,29 @@ pub(crate) fn starter_policy(servers: &[ServerCheck], screen: Screen) -> String 
         }
     };
     servers.iter().map(server).collect()
+}
+
+fn confinement(check: &ServerCheck, screen: Screen) -> Option<String> {
+    let Some(sandbox) = check.sandbox() else {
+        let is_child = check.transport() == Transport::Stdio;
+        return is_child.then(|| "no sandbox".to_owned());
+    };
+    let grants = [
+        ("reads", sandbox.readable()),
+        ("writes", sandbox.writable()),
+    ];
+    let grants = grants.iter().filter(|(_, granted)| !granted.is_empty());
+    let grants = grants.map(|(verb, granted)| format!("{verb} {}; ", paths(granted).join(", ")));
+    let network = match sandbox.has_network() {
+        true => "uses the network",
+        false => "no network",
+    };
+    let (label, grants) = (screen.paint(GOOD, "sandbox:"), String::from_iter(grants));
+    Some(format!("{label} {}{network}", escape_line(&grants)))
+}
+
+pub(crate) fn paths(paths: &[PathBuf]) -> Vec<String> {
+    paths.iter().map(|it| it.display().to_string()).collect()
 }
 
 /// What callers do not get of a server, each with its label.

@@ -21,7 +21,7 @@ mod verdict;
 
 pub(crate) use approvals::{approval, approvals, arguments};
 pub(crate) use audit::{AuditLine, AuditTable};
-pub(crate) use checks::{checks, starter_policy};
+pub(crate) use checks::{checks, paths, starter_policy};
 #[cfg(feature = "agentxchain")]
 pub(crate) use connectors::runtime_checks;
 pub(crate) use cost::Cost;

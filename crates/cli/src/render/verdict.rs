@@ -7,10 +7,15 @@ use crate::terminal::{BAD, CAUTION, GOOD, Screen, escape_line};
 
 pub(crate) fn explanation(explanation: &Explanation, screen: Screen) -> String {
     let verdict = explanation.verdict();
+    let flows = explanation.flows().iter();
+    let flows = flows.map(|flow| format!("later: {}\n", escape_line(flow)));
+    let budgets = explanation.budgets().iter();
+    let budgets = budgets.map(|it| format!("{it}: {}\n", escape_line(it.rule())));
     format!(
-        "{}  {}\n",
+        "{}  {}\n{}",
         screen.paint(style(verdict), &verdict.to_string()),
         escape_line(explanation.rule().unwrap_or("nothing restricts this call")),
+        String::from_iter(flows.chain(budgets)),
     )
 }
 

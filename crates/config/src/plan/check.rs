@@ -7,7 +7,7 @@ use toolrack_core::{
     AgentView, Cancellation, Error, Lock, Plugin, Result, RuntimeBuilder, Setup, ToolFeed, ToolSet,
     Verdict, async_trait,
 };
-use toolrack_protocol_mcp_client::{Connection, Status, Transport};
+use toolrack_protocol_mcp_client::{Connection, Sandbox, Status, Transport};
 #[cfg(feature = "mcp-server")]
 use toolrack_protocol_mcp_server::why_unlisted;
 
@@ -20,6 +20,7 @@ pub struct ServerCheck {
     name: String,
     transport: Transport,
     outcome: Result<Status>,
+    sandbox: Option<Sandbox>,
     /// Its tools, prompts and instructions, as a lock would have them.
     offered: Lock,
     read_only: Vec<String>,
@@ -47,6 +48,11 @@ impl ServerCheck {
     /// The connection's status once its tools were listed, or why there was none.
     pub fn outcome(&self) -> Result<&Status, &Error> {
         self.outcome.as_ref()
+    }
+
+    /// What confines it, if anything does.
+    pub fn sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref()
     }
 
     /// The server's own names for the tools that it marks read-only, and that its table lets run
@@ -141,7 +147,19 @@ async fn attempt(
     lock: Option<&Lock>,
     cancellation: &Cancellation,
 ) -> (ServerCheck, Option<Connection>) {
-    let connecting = async { planned.server.clone()?.reconnect(false).connect().await };
+    let connecting = async {
+        let server = planned.server.clone()?.reconnect(false);
+        let download = match planned.downloads {
+            true => server.clone().download().await,
+            false => Ok(()),
+        };
+        // A server that has come may still have failed, for want of its paths.
+        server.connect().await.inspect_err(|_| {
+            if let Err(error) = download {
+                tracing::warn!("while downloading: {error:#}");
+            }
+        })
+    };
     let connection = tokio::select! {
         connection = connecting => connection,
         () = cancellation.cancelled() => Err(cancelled()),
@@ -169,6 +187,10 @@ async fn attempt(
         #[cfg(feature = "login")]
         login: planned.login_status().await,
         withheld: lock.map_or_else(Vec::new, |lock| withheld(lock, &offered, &planned.name)),
+        sandbox: planned
+            .server
+            .iter()
+            .find_map(|it| it.confinement().cloned()),
         name: planned.name,
         transport: planned.transport,
         outcome,

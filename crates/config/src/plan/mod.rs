@@ -7,6 +7,7 @@ mod lock_review;
 #[cfg(feature = "login")]
 mod logins;
 mod optional;
+mod own_files;
 mod planner;
 #[cfg(feature = "serve")]
 mod routes;
@@ -101,6 +102,7 @@ struct PlannedServer {
     required: bool,
     /// An agent's `external` entry, which the client connects on first use.
     inline: bool,
+    downloads: bool,
     /// An error if one of its references could not be expanded.
     server: Result<Server>,
     #[cfg(feature = "login")]
@@ -123,6 +125,15 @@ impl Plan {
     /// the first listing, call or run waits instead, for the `optional_wait` of `[serve]`.
     pub fn wait_for_optional(mut self, wait: bool) -> Self {
         self.waits_for_optional = wait;
+        self
+    }
+
+    /// Makes [`check`](Self::check) first [download](Server::download) the packages of sandboxed
+    /// servers.
+    pub fn download(mut self, download: bool) -> Self {
+        self.servers
+            .iter_mut()
+            .for_each(|it| it.downloads = download);
         self
     }
 

@@ -11,6 +11,7 @@ use toolrack_core::{
 use toolrack_protocol_mcp_client::{Server, Transport, clean_name, servers};
 
 use super::declared::{AgentsServers, DeclaredServers};
+use super::own_files::OwnFiles;
 use super::{Job, Plan, PlannedServer};
 use crate::file::suggestion;
 use crate::imports::{self, Imported};
@@ -44,10 +45,15 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         .iter()
         .filter(|(_, it)| !it.value.has_prefix());
     let scope = &scope.widened(&all, unprefixed.map(|(key, _)| clean_name(key)).collect());
+    let imported = config.imported().await?;
+    let mut own_files = OwnFiles::of(config, imported).await;
+    let (store, files) = store(config).await?.unzip();
+    own_files.store = files.unwrap_or_default();
     let mut planner = Planner {
         config,
         scope,
-        imported: config.imported().await?,
+        imported,
+        own_files: &own_files,
         known: document
             .servers
             .keys()
@@ -59,12 +65,9 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
     };
     let permissions = document.permissions.build(None, expand).await?;
     let mut builder = Runtime::builder().limits(document.limits.build(expand).await?);
-    let mut protected = own_files(config, planner.imported).await;
     if document.vault.is_some() {
         builder = builder.credentials(VaultOnDemand(expand.clone()));
     }
-    let (store, files) = store(config).await?.unzip();
-    protected.extend(files.into_iter().flatten());
     builder = store.iter().cloned().fold(builder, RuntimeBuilder::store);
     if config.has_file {
         builder = builder.label(expand.source.file_name());
@@ -120,7 +123,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         builder,
         permissions,
         agents: planned_agents,
-        protected,
+        protected: own_files.protected(),
         declared_servers: all,
         servers: planner.servers,
         grants,
@@ -163,24 +166,6 @@ pub(super) async fn declared_servers(config: &Config) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// The files that hold the policy, and the audit file, even for a job that does not open it.
-async fn own_files(config: &Config, imported: &Imported) -> Vec<PathBuf> {
-    let (source, mut files) = (&config.expander.source, imported.lists.clone());
-    files.extend_from_slice(&imported.rule_files);
-    if config.has_file {
-        let default = source.folder().join("toolrack.toml");
-        files.extend([source.path(), default, LockFile::beside(source).path]);
-        files.push(source.resolve(OWN_FOLDER));
-        files.extend(source.referenced_files());
-    }
-    #[cfg(feature = "login")]
-    files.extend(super::logins::folder());
-    if let Some(audit) = &config.document.audit {
-        files.extend(audit.path(&config.expander).await);
-    }
-    files
-}
-
 /// The agents of the scope. `default` has no section unless the file gives it one.
 fn agents<'a>(
     config: &'a Config,
@@ -208,6 +193,7 @@ struct Planner<'a> {
     config: &'a Config,
     scope: &'a Scope,
     imported: &'a Imported,
+    own_files: &'a OwnFiles,
     /// The key in the file of each cleaned server name.
     known: BTreeMap<String, &'a str>,
     servers: Vec<PlannedServer>,
@@ -285,6 +271,7 @@ impl Planner<'_> {
                 transport: Transport::Http,
                 required: true,
                 inline: true,
+                downloads: false,
                 server,
                 #[cfg(feature = "login")]
                 login: None,
@@ -382,17 +369,21 @@ impl Planner<'_> {
             transport,
             required: required || self.scope.requires_server(),
             inline: false,
+            downloads: false,
             server: server.map(|server| self.for_running(server)),
             #[cfg(feature = "login")]
             login: None,
         })
     }
 
-    /// Adds `ask_by_default`, and what a lazy start and a reload need to know.
+    /// Adds `ask_by_default`, and what a sandbox, a lazy start and a reload need to know.
     fn for_running(&self, mut server: Server) -> Server {
         let config = self.config;
         if config.document.asks_for_all_of(server.name()) {
             server = server.ask_except([""; 0]);
+        }
+        if let Some(sandbox) = server.confinement().map(|it| self.own_files.keep_from(it)) {
+            server = server.sandbox(sandbox);
         }
         if !config.has_file {
             return server;

@@ -22,6 +22,8 @@ pub(crate) struct LimitsSection {
     approval_lifetime: Option<Setting<Duration>>,
     /// The most undecided approvals of one caller. Default: `100`.
     max_pending_approvals: Option<NonZeroU32>,
+    /// How long a call counts for flows, over HTTP and between commands. Default: `"24h"`.
+    conversation_lifetime: Option<Setting<Duration>>,
     /// The time for one read or write of the store. Default: `"10s"`.
     pub(crate) store_timeout: Option<Setting<Duration>>,
     /// The time for one line to be written to the audit file. Default: `"5s"`.
@@ -42,8 +44,8 @@ impl LimitsSection {
             max_pending_approvals, event_capacity, max_values,
         ]);
         Ok(apply!(self => limits, expand, durations: [
-            hook_timeout, approval_timeout, approval_lifetime, store_timeout, audit_timeout,
-            drain_timeout, close_timeout,
+            hook_timeout, approval_timeout, approval_lifetime, conversation_lifetime, store_timeout,
+            audit_timeout, drain_timeout, close_timeout,
         ]))
     }
 }

@@ -6,7 +6,9 @@ mod apply;
 
 mod agent;
 mod audit;
+mod budget;
 mod choices;
+mod flow;
 mod limits;
 mod login;
 mod model;
@@ -15,6 +17,7 @@ mod permissions;
 mod roots;
 mod rule;
 mod run_limits;
+mod sandbox;
 mod search;
 mod serve;
 mod server;

@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toolrack_core::{Agent, Error, ErrorKind, Permissions, Result, Runtime};
 
+use super::budget::BudgetSection;
+use super::flow::FlowSection;
 use super::rule::RuleSection;
 use crate::file::{Located, Source};
 use crate::text::{Expander, Text};
@@ -21,6 +23,10 @@ pub(crate) struct PermissionsSection {
     deny: Vec<Text>,
     /// Rules that tighten the verdict for some calls, by their arguments. Default: `[]`.
     rules: Vec<Located<RuleSection>>,
+    /// Rules that tighten the verdict, by the calls that came before. Default: `[]`.
+    flows: Vec<Located<FlowSection>>,
+    /// Caps on each caller's calls in a period. Default: `[]`.
+    budgets: Vec<Located<BudgetSection>>,
 }
 
 impl PermissionsSection {
@@ -45,6 +51,8 @@ impl PermissionsSection {
         section.ask.retain(is_literal);
         section.deny.retain(is_literal);
         section.rules.retain(|rule| rule.value.is_literal());
+        section.flows.retain(|flow| flow.value.is_literal());
+        section.budgets.retain(|budget| budget.value.is_literal());
         section
     }
 
@@ -63,28 +71,33 @@ impl PermissionsSection {
         let allow = expand.list(allow).await?.into_iter();
         let ask = expand.list(&self.ask).await?.into_iter();
         let deny = expand.list(&self.deny).await?.into_iter();
-        let permissions = self.rules(agent, expand).await?;
+        let permissions = self.tables(agent, expand).await?;
         let permissions = allow.fold(permissions, Permissions::allow);
         let permissions = ask.fold(permissions, Permissions::ask);
         Ok(deny.fold(permissions, Permissions::deny))
     }
 
-    /// Core would refuse a bad rule at the start, but it cannot know the line.
-    async fn rules(&self, agent: Option<&str>, expand: &Expander) -> Result<Permissions> {
-        let mut rules = Vec::new();
+    /// The rules, flows and budgets. Core would refuse a bad one at the start, but it cannot know
+    /// the line.
+    async fn tables(&self, agent: Option<&str>, expand: &Expander) -> Result<Permissions> {
+        let (mut tables, none) = (Vec::new(), Permissions::new);
         for rule in &self.rules {
-            rules.push(rule.value.build(expand).await?);
+            tables.push((rule.offset, none().rule(rule.value.build(expand).await?)));
         }
-        let all = rules
-            .iter()
-            .cloned()
-            .fold(Permissions::new(), Permissions::rule);
-        if !rules.is_empty()
+        for flow in &self.flows {
+            tables.push((flow.offset, none().flow(flow.value.build(expand).await?)));
+        }
+        for it in &self.budgets {
+            tables.push((it.offset, none().budget(it.value.build(expand).await?)));
+        }
+        let mut all = none();
+        tables.iter().for_each(|(_, it)| all.merge(it.clone()));
+        if !tables.is_empty()
             && let Err(error) = compile(agent, all.clone()).await
         {
-            for (rule, section) in rules.into_iter().zip(&self.rules) {
-                if compile(None, Permissions::new().rule(rule)).await.is_err() {
-                    return Err(error.context(expand.source.place(section.offset)));
+            for (offset, table) in tables {
+                if compile(None, table).await.is_err() {
+                    return Err(error.context(expand.source.place(offset)));
                 }
             }
             return Err(error);

@@ -23,7 +23,7 @@ pub(super) struct RuleSection {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Effect {
+pub(super) enum Effect {
     Ask,
     Deny,
 }

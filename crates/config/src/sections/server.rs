@@ -15,6 +15,7 @@ use toolrack_protocol_mcp_client::{Offer, Protocol, Server, Start, Transport};
 use super::login::LoginSection;
 use super::oauth2::OAuth2Section;
 use super::roots::Roots;
+use super::sandbox::SandboxSection;
 use crate::file::require_feature;
 use crate::text::{Expander, Rotating, RotatingHeader, Setting, SettingValue, Text};
 
@@ -30,13 +31,15 @@ pub(crate) struct ServerSection {
     /// Variables to set, beside a few basic ones such as `PATH` and `HOME`. Default: `{}`.
     env: Option<BTreeMap<String, Text>>,
     /// A file of `NAME=value` lines, which `env` overrides.
-    env_file: Option<Text>,
+    pub(crate) env_file: Option<Text>,
     /// Names of variables to hand on to the command. Default: `[]`.
     pass_env: Option<Vec<Text>>,
     /// Hand the whole environment on to the command. Default: `false`.
     inherit_env: Option<bool>,
     /// The command's working folder. Default: this file's folder.
     cwd: Option<Text>,
+    /// Confine the command. Default: it has all of your rights.
+    sandbox: Option<SandboxSection>,
 
     /// The server's address, tried as Streamable HTTP, then as legacy SSE.
     url: Option<Text>,
@@ -147,6 +150,7 @@ impl ServerSection {
             ("pass_env", self.pass_env.is_some()),
             ("inherit_env", self.inherit_env.is_some()),
             ("cwd", self.cwd.is_some()),
+            ("sandbox", self.sandbox.is_some()),
         ];
         let for_url = [
             ("headers", self.headers.is_some()),
@@ -242,6 +246,10 @@ impl ServerSection {
             .into_recorded()
             .into_iter()
             .fold(server, Server::redact);
+        if let Some(section) = &self.sandbox {
+            let sandbox = section.build(server.confinement(), expand).await?;
+            server = server.sandbox(sandbox);
+        }
         if let Some(protocol) = expand.setting(&self.protocol).await? {
             server = server.protocol(protocol);
         }

@@ -66,6 +66,8 @@ pub struct ApprovalRequest {
     pub(crate) tool: ListedTool,
     pub(crate) arguments: Json,
     pub(crate) rule: Arc<str>,
+    /// Whether that is a flow.
+    pub(crate) is_flow: bool,
 }
 
 impl ApprovalRequest {
@@ -89,9 +91,12 @@ impl ApprovalRequest {
         &self.rule
     }
 
-    /// The rule or protected file that would ask about these arguments even if the tool were
+    /// The flow, rule or protected file that would ask about this call even if the tool were
     /// allowed. A yes for the whole tool must not cover such a call.
     pub async fn rule_on_arguments(&self) -> Result<Option<Arc<str>>> {
+        if self.is_flow {
+            return Ok(Some(Arc::clone(&self.rule)));
+        }
         let _turn = turn_for_tree(&self.arguments).await;
         let tree = self.arguments.to_tree(Duplicates::Refuse)?;
         let files = self.run.services().protected_from(self.definition());

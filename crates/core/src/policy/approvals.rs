@@ -12,7 +12,7 @@ use super::binding::{key_of, place_in_run};
 use super::stored_approval::{ApprovalState, Fields, KEY_DIGITS, StoredApproval};
 use super::{Binding, Decision};
 use crate::audit::{Auditor, Trail};
-use crate::store::Bounded;
+use crate::store::{Bounded, MAX_RACES, contended};
 use crate::text::excerpt;
 use crate::{
     ApprovalRequest, AuditSink, Backoff, Error, ErrorKind, Insertion, Json, Limits, Record, Result,
@@ -36,10 +36,6 @@ const PAGE: u32 = 100;
 pub(crate) const POLL: Backoff = Backoff::new(u32::MAX)
     .first_delay(Duration::from_millis(20))
     .max_delay(Duration::from_millis(500));
-
-/// How often a change is tried again after another process got there first. Each loss means that
-/// someone else made progress, so this is reached only by a store that breaks its contract.
-const MAX_RACES: usize = 16;
 
 /// The approvals in a [`Store`], for whoever decides them: usually another process.
 ///
@@ -271,7 +267,7 @@ impl Approvals {
                 return StoredApproval::read(&record);
             }
         }
-        Err(contended())
+        Err(contended("an approval"))
     }
 
     async fn record(
@@ -343,7 +339,7 @@ impl Approvals {
                 }
             }
         }
-        Err(contended())
+        Err(contended("an approval"))
     }
 
     /// Puts back an approval that was spent on a call which did not run. If the same call has asked
@@ -372,7 +368,7 @@ impl Approvals {
                 return Ok(());
             }
         }
-        Err(contended())
+        Err(contended("an approval"))
     }
 
     /// Follows a yes on the spot, and gives the denial that has been stored meanwhile, if any.
@@ -410,7 +406,7 @@ impl Approvals {
                 return Ok(());
             }
         }
-        Err(contended())
+        Err(contended("an approval"))
     }
 
     /// Gives `None` if another process has just left the same request.
@@ -471,11 +467,6 @@ fn late_denial(id: &str, caller: Option<&str>) -> Option<Record> {
 fn late_denial_key(id: &str, caller: Option<&str>) -> String {
     let caller = caller.map(|caller| Json::from(serde_json::json!(caller)).digest());
     format!("{id}{}", caller.unwrap_or_default())
-}
-
-fn contended() -> Error {
-    let message = "the store keeps refusing a change to an approval; nothing ran";
-    Error::new(ErrorKind::StoreUnavailable, message)
 }
 
 fn now_ms() -> u64 {

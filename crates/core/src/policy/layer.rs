@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
 
+use super::budget::BudgetRule;
+use super::flow::FlowRule;
 use super::rule::ArgumentRule;
 use super::selector::Selector;
 use super::uri;
@@ -17,42 +19,70 @@ use crate::{Permissions, Result, RunKind, ToolDefinition, ToolId, Verdict};
 pub(crate) struct Decision {
     pub(crate) verdict: Verdict,
     pub(crate) rule: Option<Arc<str>>,
+    #[serde(skip)]
+    pub(crate) is_flow: bool,
 }
 
 impl Decision {
     pub(super) const UNRESTRICTED: Self = Self {
         verdict: Verdict::Allow,
         rule: None,
+        is_flow: false,
     };
 
     pub(super) fn new(verdict: Verdict, rule: impl Into<Arc<str>>) -> Self {
-        let rule = Some(rule.into());
-        Self { verdict, rule }
+        Self {
+            verdict,
+            rule: Some(rule.into()),
+            is_flow: false,
+        }
     }
 }
 
-/// A selector in one of the lists, or a rule.
+/// A selector, wherever it is written.
 #[derive(Debug)]
 pub(super) struct Entry {
     pub(super) selector: Selector,
+    /// Outside the lists and rules, this only says that it restricts, and where it is written.
     pub(super) decision: Decision,
-    pub(super) rule: Option<Arc<ArgumentRule>>,
+    pub(super) role: Role,
     /// Whether it matches one of the program's own tools. The start finds that out.
     pub(super) has_own_tool: AtomicBool,
 }
 
+/// What a selector is written for.
+#[derive(Debug)]
+pub(super) enum Role {
+    /// It is in `allow`, `ask` or `deny`.
+    Listed,
+    Rule(Arc<ArgumentRule>),
+    Flow(Arc<FlowRule>),
+    /// A flow waits for it.
+    After,
+    Budget(Arc<BudgetRule>),
+}
+
 impl Entry {
+    fn new(selector: Selector, decision: Decision, role: Role) -> Self {
+        Self {
+            selector,
+            decision,
+            role,
+            has_own_tool: AtomicBool::new(false),
+        }
+    }
+
     /// Whether a tool is left open if this misses it, and nobody has said that it may.
     pub(super) fn must_match(&self) -> bool {
         self.decision.verdict != Verdict::Allow && !self.selector.is_optional
     }
 
     fn pattern(&self) -> String {
-        let pattern = &self.selector.pattern;
         match self.decision.verdict {
-            _ if !self.selector.is_for_resources() => pattern.clone(),
-            Verdict::Allow => uri::plain(pattern),
-            _ => uri::plain(pattern).to_lowercase(),
+            Verdict::Allow if self.selector.is_for_resources() => {
+                uri::plain(&self.selector.pattern)
+            }
+            _ => self.selector.restricting_pattern(),
         }
     }
 
@@ -79,21 +109,30 @@ impl Layer {
         let mut entries = Vec::new();
         for &(verdict, ref text) in &permissions.selectors {
             let place = format!("{place}.{verdict}");
-            entries.push(Entry {
-                selector: Selector::parse(text).map_err(|error| error.context(&place))?,
-                decision: Decision::new(verdict, format!("{place}: {text}")),
-                rule: None,
-                has_own_tool: AtomicBool::new(false),
-            });
+            let selector = Selector::parse(text).map_err(|error| error.context(&place))?;
+            let decision = Decision::new(verdict, format!("{place}: {text}"));
+            entries.push(Entry::new(selector, decision, Role::Listed));
         }
         for (index, rule) in permissions.rules.iter().enumerate() {
             let (selector, rule) = ArgumentRule::compile(rule, &format!("{place}.rules[{index}]"))?;
-            entries.push(Entry {
-                selector,
-                decision: rule.decision.clone(),
-                rule: Some(Arc::new(rule)),
-                has_own_tool: AtomicBool::new(false),
-            });
+            let decision = rule.decision.clone();
+            entries.push(Entry::new(selector, decision, Role::Rule(rule.into())));
+        }
+        for (index, flow) in permissions.flows.iter().enumerate() {
+            let place = format!("{place}.flows[{index}]");
+            let (selector, flow) = FlowRule::compile(flow, &place)?;
+            for after in &flow.after {
+                let source = format!("{place}.after: {}", after.written);
+                let decision = Decision::new(flow.verdict, source);
+                entries.push(Entry::new(after.selector.clone(), decision, Role::After));
+            }
+            let decision = Decision::new(flow.verdict, &*flow.source);
+            entries.push(Entry::new(selector, decision, Role::Flow(flow.into())));
+        }
+        for (index, budget) in permissions.budgets.iter().enumerate() {
+            let (selector, budget) = BudgetRule::compile(budget, place, index)?;
+            let decision = Decision::new(Verdict::Deny, &*budget.source);
+            entries.push(Entry::new(selector, decision, Role::Budget(budget.into())));
         }
         entries.sort_by_key(|entry| Reverse(entry.decision.verdict));
         let otherwise = match entries.last().map(|entry| entry.decision.verdict) {
@@ -131,6 +170,13 @@ impl Layer {
             places.dedup();
         }
         places
+    }
+
+    pub(super) fn flows(&self) -> impl Iterator<Item = &FlowRule> {
+        self.entries.iter().filter_map(|entry| match &entry.role {
+            Role::Flow(flow) => Some(&**flow),
+            _ => None,
+        })
     }
 
     /// The entries for prompts, or for resources.

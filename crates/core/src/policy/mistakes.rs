@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use wildmatch::WildMatch;
 
-use super::layer::{Entry, Layer};
+use super::layer::{Entry, Layer, Role};
 use crate::text::nearest;
 use crate::{Error, ErrorKind, Offering, Result, RunKind, Tool, ToolDefinition, ToolId, Verdict};
 
@@ -66,7 +66,9 @@ impl<'a> Matches<'a> {
         (place, entry): (usize, &Entry),
         is_complete: bool,
     ) -> Option<Error> {
-        let (rule, matched) = (entry.rule.as_ref()?, self.of(place));
+        let (Role::Rule(rule), matched) = (&entry.role, self.of(place)) else {
+            return None;
+        };
         let tools = Vec::from_iter(matched.iter().filter_map(|(_, definition)| *definition));
         let problem = rule.unknown_argument(&tools, is_complete && tools.len() == matched.len())?;
         let message = format!("{}: {problem}", entry.source());

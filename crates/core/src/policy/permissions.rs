@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::Rule;
+use crate::{Budget, Flow, Rule};
 
 /// What the policy says about a tool. A stricter verdict is the greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -37,8 +37,8 @@ impl fmt::Display for Verdict {
 /// within one segment.
 ///
 /// Deny beats ask, and ask beats allow. With no `allow`, everything else is allowed; with one,
-/// everything else is denied. A `deny`, `ask` or rule that misses the server or the tool that it
-/// names fails with `INVALID_PERMISSION`, unless its selector ends in `?`.
+/// everything else is denied. Any other selector that misses the server or the tool that it
+/// names fails with `INVALID_PERMISSION`, unless it ends in `?`.
 ///
 /// ```
 /// use toolrack_core::Permissions;
@@ -53,6 +53,8 @@ impl fmt::Display for Verdict {
 pub struct Permissions {
     pub(super) selectors: Vec<(Verdict, String)>,
     pub(super) rules: Vec<Rule>,
+    pub(super) flows: Vec<Flow>,
+    pub(super) budgets: Vec<Budget>,
 }
 
 impl Permissions {
@@ -82,15 +84,29 @@ impl Permissions {
         self
     }
 
+    /// Tightens the verdict for some calls, by the calls that came before.
+    pub fn flow(mut self, flow: Flow) -> Self {
+        self.flows.push(flow);
+        self
+    }
+
+    /// Caps how often each caller calls some tools.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budgets.push(budget);
+        self
+    }
+
     fn add(mut self, verdict: Verdict, selector: String) -> Self {
         self.selectors.push((verdict, selector));
         self
     }
 
-    /// Adds the selectors and rules of `other` to these.
+    /// Adds all of `other` to these.
     pub fn merge(&mut self, other: Self) {
         self.selectors.extend(other.selectors);
         self.rules.extend(other.rules);
+        self.flows.extend(other.flows);
+        self.budgets.extend(other.budgets);
     }
 
     /// Whether it has every restriction of `other`, and the same `allow`.
@@ -101,6 +117,8 @@ impl Permissions {
         theirs.is_subset(&ours)
             && !(has_allow && allows_more())
             && other.rules.iter().all(|rule| self.rules.contains(rule))
+            && other.flows.iter().all(|flow| self.flows.contains(flow))
+            && other.budgets.iter().all(|it| self.budgets.contains(it))
     }
 
     fn selector_set(&self) -> HashSet<&(Verdict, String)> {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
+use super::uri;
 use crate::text::{excerpt, suggestion};
 use crate::{Error, ErrorKind, Result, RunKind};
 
@@ -14,7 +15,7 @@ const SCOPES: [&str; 6] = ["tool", "plugin", "agent", "task", "core", "prompt"];
 const RESOURCES: &str = "resource:";
 
 /// What the short form, `SERVER__TOOL`, leaves out.
-const SERVER_TOOLS: &str = "plugin:mcp_client/";
+pub(super) const SERVER_TOOLS: &str = "plugin:mcp_client/";
 
 /// A well-formed selector, such as `files__write_*` or `plugin:mcp_*/read_*`.
 ///
@@ -72,6 +73,21 @@ impl Selector {
             None => self.name().split_once("__")?,
         };
         (!server.contains('*')).then_some(server)
+    }
+
+    /// A pattern on the servers whose tools it can select.
+    pub(super) fn servers_of_tools(&self) -> Option<&str> {
+        let name = self.name();
+        let servers = name.split_once("__").map_or(name, |(servers, _)| servers);
+        (self.kind() == RunKind::Tool && self.is_for_servers()).then_some(servers)
+    }
+
+    /// Its pattern for ids, or for the [likenesses](uri::likenesses) of a resource's.
+    pub(super) fn restricting_pattern(&self) -> String {
+        match self.is_for_resources() {
+            true => uri::plain(&self.pattern).to_lowercase(),
+            false => self.pattern.clone(),
+        }
     }
 
     /// The short selector that it would be, if it were meant for `server` and has the wrong scope.

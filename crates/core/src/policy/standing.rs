@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use serde::Serialize;
-
+use super::budget::BudgetRule;
+use super::flow::FlowRule;
+use super::layer::Role;
 use super::rule::ArgumentRule;
 use super::{Decision, Layer, uri};
 use crate::json::Tree;
@@ -46,6 +47,9 @@ pub(crate) struct Standing {
     pub(crate) is_locked: bool,
     /// The rules that are as strict as `decision` or more, strictest first.
     rules: Vec<Arc<ArgumentRule>>,
+    /// The same for flows.
+    pub(crate) flows: Vec<Arc<FlowRule>>,
+    pub(crate) budgets: Vec<Arc<BudgetRule>>,
 }
 
 impl Policy {
@@ -112,6 +116,7 @@ impl Policy {
             (_, None) => Decision::UNRESTRICTED,
         };
         let (mut decision, mut rules) = (&base, Vec::new());
+        let (mut flows, mut budgets) = (Vec::new(), Vec::new());
         let strictness = |decision: &Decision| (decision.verdict, decision.rule.is_some());
         for (layer, is_agents) in self.levels() {
             let mut allowed = layer.entries_for(kind);
@@ -125,10 +130,17 @@ impl Policy {
                 }),
                 _ => false,
             };
-            let places = layer.matching(id, Some(definition));
-            let entries = || places.iter().map(|&place| &layer.entries[place]);
-            rules.extend(entries().filter_map(|entry| entry.rule.clone()));
-            let listed = entries().find(|entry| entry.rule.is_none());
+            let mut listed = None;
+            for place in layer.matching(id, Some(definition)) {
+                let entry = &layer.entries[place];
+                match &entry.role {
+                    Role::Listed => listed = listed.or(Some(entry)),
+                    Role::Rule(rule) => rules.push(Arc::clone(rule)),
+                    Role::Flow(flow) => flows.push(Arc::clone(flow)),
+                    Role::Budget(budget) => budgets.push(Arc::clone(budget)),
+                    Role::After => {}
+                }
+            }
             let own = match listed {
                 Some(entry) => &entry.decision,
                 None if is_exempt => continue,
@@ -140,6 +152,11 @@ impl Policy {
         }
         rules.retain(|rule| rule.decision.verdict >= decision.verdict);
         rules.sort_by_key(|rule| Reverse(rule.decision.verdict));
+        flows.retain(|flow| flow.verdict >= decision.verdict);
+        flows.sort_by_key(|flow| Reverse(flow.verdict));
+        // Budgets that count the same calls share their records, and the smallest holds.
+        budgets.sort_by(|a, b| (&a.counter, a.calls).cmp(&(&b.counter, b.calls)));
+        budgets.dedup_by(|a, b| a.counter == b.counter);
         Standing {
             decision: decision.clone(),
             withheld: None,
@@ -147,6 +164,8 @@ impl Policy {
                 && definition.server().is_some()
                 && kind != RunKind::Resource,
             rules,
+            flows,
+            budgets,
         }
     }
 
@@ -162,7 +181,7 @@ impl Policy {
 impl Standing {
     /// Whether every call runs at once.
     pub(crate) fn is_open(&self) -> bool {
-        self.decision.verdict == Verdict::Allow && self.rules.is_empty()
+        self.decision.verdict == Verdict::Allow && self.rules.is_empty() && self.flows.is_empty()
     }
 
     /// The decision for one call.
@@ -177,33 +196,5 @@ impl Standing {
     pub(crate) fn rule_on(&self, arguments: &Tree) -> Option<&Decision> {
         let rule = self.rules.iter().find(|rule| rule.applies(arguments));
         rule.map(|rule| &rule.decision)
-    }
-}
-
-/// What the policy says about one call, from [`ToolSet::explain`](crate::ToolSet::explain). It
-/// serialises as `{"verdict", "rule"}`.
-#[derive(Debug, Clone, Serialize)]
-pub struct Explanation {
-    #[serde(flatten)]
-    pub(crate) decision: Decision,
-    #[serde(skip)]
-    pub(crate) invalid_arguments: Option<Error>,
-}
-
-impl Explanation {
-    /// Whether the call would run, need approval or be refused.
-    pub fn verdict(&self) -> Verdict {
-        self.decision.verdict
-    }
-
-    /// The selector or rule that decides it, and where that is written. There is none for a call
-    /// that nothing restricts.
-    pub fn rule(&self) -> Option<&str> {
-        self.decision.rule.as_deref()
-    }
-
-    /// How the arguments fail the tool's own schema, which would stop the call before any rule.
-    pub fn invalid_arguments(&self) -> Option<&Error> {
-        self.invalid_arguments.as_ref()
     }
 }

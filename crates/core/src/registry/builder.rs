@@ -119,6 +119,7 @@ impl ToolSetBuilder {
             layer.check_server_tools(listing)?;
         }
         layer.warn_unmatched(&listings, &servers);
+        self.settings.watchlist.set([&*layer].into_iter());
         let policy = Policy {
             top_level: Some(layer),
             lock: self.lock,

@@ -182,9 +182,20 @@ impl ToolSet {
     ///
     /// No hook runs, so this is the verdict for the arguments before any hook. It fails only if
     /// there is no such tool, or the arguments are past `max_values` or not an object with distinct
-    /// keys.
+    /// keys. It applies no flow, and counts no budget.
     pub fn explain(&self, name: &str, arguments: impl Into<Json>) -> Result<Explanation> {
-        run::explain(self, Target::Listed(name), arguments.into())
+        Ok(run::explain(self, Target::Listed(name), arguments.into())?.1)
+    }
+
+    /// As [`explain`](Self::explain), with the flows that apply in the conversation of `context`,
+    /// and what its caller has left of the budgets. That may need the store.
+    pub async fn explain_with(
+        &self,
+        name: &str,
+        arguments: impl Into<Json>,
+        context: &CallContext,
+    ) -> Result<Explanation> {
+        run::explain_with(self, Target::Listed(name), arguments.into(), context).await
     }
 
     /// Runs `body` as a task or an agent, inside the same hooks as this set's calls.

@@ -142,9 +142,14 @@ impl Resources {
 
     /// The verdict for a read and the rule that decides it, without reading.
     pub async fn explain(&self, uri: &str) -> Result<Explanation> {
-        let place = self.locate(uri, &CallContext::new()).await?;
+        self.explain_with(uri, &CallContext::new()).await
+    }
+
+    /// The same, for the caller and the conversation of `context`.
+    pub async fn explain_with(&self, uri: &str, context: &CallContext) -> Result<Explanation> {
+        let place = self.locate(uri, context).await?;
         let target = Target::Resource(uri, place.as_ref());
-        run::explain(&self.0, target, JsonObject::new().into())
+        run::explain_with(&self.0, target, JsonObject::new().into(), context).await
     }
 
     /// The server from which the caller of `context` may read `uri`, at once or with an approval.

@@ -8,22 +8,18 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 use super::chain::Prepared;
+use super::judge::{judge, judge_again};
 use super::record::{self, CallRecord};
 use super::{Subject, consent, shielded};
 use crate::audit::{Auditor, Trail};
-use crate::json::{Duplicates, Tree};
-use crate::limits::{turn_for_tree, within};
-use crate::policy::Decision;
+use crate::json::Duplicates;
+use crate::limits::within;
 use crate::resources::{self, Place};
 use crate::text::{excerpt, suggestion};
-use crate::tool::invalid_arguments;
 use crate::{
-    ApprovalRequest, CallContext, Error, ErrorKind, Explanation, Json, ListedTool, Origin, Output,
-    Result, Run, RunKind, ToolCall, ToolId, ToolList, ToolSet, Verdict,
+    ApprovalRequest, CallContext, Error, ErrorKind, Json, ListedTool, Origin, Output, Result, Run,
+    RunKind, ToolCall, ToolId, ToolList, ToolSet, Verdict,
 };
-
-/// How far text inside converted text is converted. Each layer costs one more check.
-const MAX_TEXT_LAYERS: usize = 4;
 
 /// How a call ended.
 pub(crate) struct Ending {
@@ -43,7 +39,7 @@ pub(crate) enum Target<'a> {
 
 impl Target<'_> {
     /// Its entry, even if that is denied.
-    fn find(self, list: &ToolList) -> Result<ListedTool> {
+    pub(super) fn find(self, list: &ToolList) -> Result<ListedTool> {
         match self {
             Self::Listed(name) => list
                 .find(name)
@@ -169,22 +165,32 @@ async fn checked_call(
 ) -> Result<Output> {
     let (auditor, mut trail) = audit.map(|(auditor, trail)| (&**auditor, trail)).unzip();
     let mut decision = judge(run, tool, &mut arguments, trail.as_deref_mut()).await?;
-    let chain = run.chain();
+    let (chain, services, name) = (run.chain(), run.services(), run.id().name());
+    let (history, budgets) = (services.history(run.context()), &tool.standing().budgets);
+    let account = || services.account(run.context());
     match chain.before(&arguments).await? {
         Prepared::Unchanged => {}
         Prepared::Changed(changed) => {
             arguments = changed;
             decision = Box::pin(judge(run, tool, &mut arguments, trail.as_deref_mut())).await?;
         }
-        Prepared::Answered(output) => return chain.after(&arguments, output).await,
+        Prepared::Answered(output) => {
+            if let Some(noting) = history.note(tool) {
+                noting.await?;
+            }
+            return chain.after(&arguments, output).await;
+        }
     }
-    let mut spent = None;
+    let (mut spent, mut counted) = (None, Vec::new());
     if decision.verdict == Verdict::Ask {
+        // Nobody is asked about a call that could not run.
+        Box::pin(account().check(budgets, name)).await?;
         let request = ApprovalRequest {
             run: run.clone(),
             tool: tool.clone(),
             arguments: arguments.clone(),
             rule: decision.rule.clone().unwrap_or_default(),
+            is_flow: decision.is_flow,
         };
         let mut unaudited = None;
         let note = trail
@@ -206,6 +212,12 @@ async fn checked_call(
             // A yes can take minutes, and does not lift a denial that came meanwhile.
             Box::pin(judge_again(run, latest()?, arguments.clone())).await?;
         }
+        if !budgets.is_empty() {
+            counted = Box::pin(account().spend(budgets, name)).await?;
+        }
+        if let Some(noting) = history.note(tool) {
+            noting.await?;
+        }
         if let Some((auditor, trail)) = auditor.zip(trail)
             && !tool.definition().is_read_only()
         {
@@ -213,130 +225,16 @@ async fn checked_call(
         }
         chain.attempts(&arguments, repeatable, attempt).await
     };
-    match (work.await, spent) {
-        (Ok(output), _) => chain.after(&arguments, output).await,
-        (Err(error), Some(spent)) if !run.may_have_sent() => {
-            Err(Box::pin(consent::give_back(run, &spent, error)).await)
-        }
-        (Err(error), _) => Err(error),
-    }
-}
-
-/// Checks the permission, the lock, the arguments, the rules and the protected files. What passes
-/// is `Allow` or `Ask`, and `arguments` are then as they were judged.
-async fn judge(
-    run: &Run,
-    tool: &ListedTool,
-    arguments: &mut Json,
-    mut trail: Option<&mut Trail>,
-) -> Result<Decision> {
-    let (name, standing) = (tool.name(), tool.standing());
-    let denied = |decision: &Decision, how: &str| {
-        let rule = decision.rule.as_deref().unwrap_or_default();
-        let verb = match run.kind() {
-            RunKind::Resource => "read",
-            RunKind::Prompt => "get",
-            _ => "call",
-        };
-        let message = format!(
-            "agent `{}` may not {verb} `{name}`{how} ({rule})",
-            run.agent()
-        );
-        Err(Error::new(ErrorKind::PermissionDenied, message))
+    let error = match work.await {
+        Ok(output) => return chain.after(&arguments, output).await,
+        Err(error) if run.may_have_sent() => return Err(error),
+        Err(error) => error,
     };
-    if standing.decision.verdict == Verdict::Deny {
-        let withheld = standing.withheld.clone();
-        return withheld.map_or_else(|| denied(&standing.decision, ""), Err);
-    }
-    let mut layers = 0;
-    let (tree, _turn) = loop {
-        if let Some(trail) = &mut trail {
-            trail.arguments = arguments.clone();
-        }
-        run.services().settings.limits.check_values(arguments)?;
-        let turn = turn_for_tree(arguments).await;
-        match read_arguments(tool, arguments, &mut layers)? {
-            Reading::Converted(converted) => *arguments = converted,
-            Reading::Checked(tree, validity) => break validity.map(|()| (tree, turn))?,
-        }
-    };
-    let mut decision = standing.decide(&tree).clone();
-    if decision.verdict == Verdict::Allow
-        && let Some(files) = run.services().protected_from(tool.definition())
-        && let Some(ask) = files.decide(tool.definition(), &tree.value).await
-    {
-        decision = ask;
-    }
-    if let Some(trail) = trail {
-        trail.decision = Some(decision.clone());
-    }
-    if decision.verdict == Verdict::Deny {
-        return denied(&decision, " with these arguments");
-    }
-    Ok(decision)
-}
-
-async fn judge_again(run: &Run, tool: ListedTool, mut arguments: Json) -> Result<Decision> {
-    judge(run, &tool, &mut arguments, None).await
-}
-
-/// What [`judge`] would decide, from the same steps.
-pub(crate) fn explain(
-    set: &ToolSet,
-    target: Target<'_>,
-    mut arguments: Json,
-) -> Result<Explanation> {
-    let (scope, tool) = (set.scope(), &target.find(&set.list())?);
-    let mut layers = 0;
-    let (tree, validity) = loop {
-        scope.services.settings.limits.check_values(&arguments)?;
-        match read_arguments(tool, &arguments, &mut layers)? {
-            Reading::Converted(converted) => arguments = converted,
-            Reading::Checked(tree, validity) => break (tree, validity),
-        }
-    };
-    let is_callable = tool.verdict() != Verdict::Deny;
-    let decision = tool.standing().decide(&tree);
-    let files = scope
-        .services
-        .protected_from(tool.definition())
-        .filter(|_| decision.verdict == Verdict::Allow);
-    let ask = files.and_then(|files| files.decide_now(tool.definition(), &tree.value));
-    Ok(Explanation {
-        decision: ask.unwrap_or_else(|| decision.clone()),
-        invalid_arguments: validity.err().filter(|_| is_callable),
+    Box::pin(account().refund(&counted)).await;
+    Err(match spent {
+        Some(spent) => Box::pin(consent::give_back(run, &spent, error)).await,
+        None => error,
     })
-}
-
-enum Reading {
-    /// The arguments' tree, and whether it fits the tool's schema.
-    Checked(Tree, Result<()>),
-    /// They did not fit, and had values that were sent as text. These are to be read instead.
-    Converted(Json),
-}
-
-/// `layers` counts the conversions so far.
-fn read_arguments(tool: &ListedTool, arguments: &Json, layers: &mut usize) -> Result<Reading> {
-    let tree = arguments
-        .to_tree(Duplicates::Refuse)
-        .map_err(|problem| invalid_arguments(tool.name(), problem))?;
-    if !tree.value.is_object() {
-        let problem = format!("expected an object, got {}", excerpt(arguments.as_str()));
-        return Err(invalid_arguments(tool.name(), problem));
-    }
-    let Some(schema) = tool.definition().input_validator() else {
-        return Ok(Reading::Checked(tree, Ok(())));
-    };
-    let validity = schema.check(&tree.value);
-    if validity.is_err()
-        && *layers < MAX_TEXT_LAYERS
-        && let Some(converted) = schema.unquote(arguments, &tree.value)
-    {
-        *layers += 1;
-        return Ok(Reading::Converted(converted));
-    }
-    let validity = validity.map_err(|problems| invalid_arguments(tool.name(), problems));
-    Ok(Reading::Checked(tree, validity))
 }
 
 async fn attempt(run: &Run, tool: &ListedTool, arguments: Json, is_pinned: bool) -> Result<Output> {

@@ -9,7 +9,9 @@ use std::time::Duration;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::extensions::Extensions;
-use crate::{Answerer, Approver, Json, JsonObject, LogLevel, Notice, Progress, QuestionKind};
+use crate::{
+    Answerer, Approver, Conversation, Json, JsonObject, LogLevel, Notice, Progress, QuestionKind,
+};
 
 /// What a caller passes along with a call, for its hooks, its approver and the tool.
 ///
@@ -37,6 +39,7 @@ struct Fields {
     client_name: Option<Arc<str>>,
     run_id: Option<Arc<str>>,
     call_id: Option<Arc<str>>,
+    conversation: Option<Conversation>,
     values: BTreeMap<String, Json>,
     meta: Option<JsonObject>,
     cancellation: Option<Cancellation>,
@@ -87,6 +90,12 @@ impl CallContext {
     #[must_use]
     pub fn with_call_id(self, call_id: impl Into<Arc<str>>) -> Self {
         self.edit(|fields| fields.call_id = Some(call_id.into()))
+    }
+
+    /// Sets the conversation that the call is part of. Without one, it is part of its caller's.
+    #[must_use]
+    pub fn with_conversation(self, conversation: Conversation) -> Self {
+        self.edit(|fields| fields.conversation = Some(conversation))
     }
 
     /// Sets one of the caller's own values, such as a tenant, a request id or a flag.
@@ -202,6 +211,11 @@ impl CallContext {
         self.0.as_ref()?.call_id.as_deref()
     }
 
+    /// The conversation that was set.
+    pub fn conversation(&self) -> Option<&Conversation> {
+        self.0.as_ref()?.conversation.as_ref()
+    }
+
     /// All of the caller's own values, sorted by key.
     pub fn values(&self) -> impl Iterator<Item = (&str, &Json)> {
         let values = self.0.iter().flat_map(|fields| &fields.values);
@@ -226,6 +240,10 @@ impl CallContext {
     pub(super) fn nested(self, cancellation: Cancellation) -> Self {
         self.edit(|fields| {
             fields.nested = true;
+            // A run would begin one of its own.
+            fields
+                .conversation
+                .get_or_insert_with(Conversation::of_caller);
             fields.cancellation = Some(cancellation);
             fields.call_id = None;
             fields.progress = None;

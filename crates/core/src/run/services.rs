@@ -15,11 +15,11 @@ use tokio_util::task::TaskTracker;
 
 use crate::audit::Auditor;
 use crate::event::Bus;
-use crate::policy::ProtectedFiles;
+use crate::policy::{Account, History, ProtectedFiles, Watchlist};
 use crate::store::Bounded;
 use crate::{
-    Approvals, Approver, CredentialProvider, Error, ErrorKind, Hook, Limits, Origin, Propagator,
-    Result, Run, Store, ToolDefinition,
+    Approvals, Approver, CallContext, CredentialProvider, Error, ErrorKind, Hook, Limits,
+    MemoryStore, Origin, Propagator, Result, Run, Store, ToolDefinition,
 };
 
 /// The settings that a runtime and a lone tool set both have.
@@ -37,6 +37,7 @@ pub(crate) struct Settings {
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) label: Option<String>,
     pub(crate) approve_command: Option<String>,
+    pub(crate) watchlist: Arc<Watchlist>,
 }
 
 pub(crate) struct Services {
@@ -46,6 +47,8 @@ pub(crate) struct Services {
     protected: ArcSwapOption<ProtectedFiles>,
     /// What those were made from.
     protected_paths: Mutex<Vec<PathBuf>>,
+    /// Stands in for the store in what needs none.
+    memory: MemoryStore,
     /// Set if approvals with no caller must not hold in other runtimes.
     pub(crate) instance: OnceLock<u128>,
 }
@@ -68,6 +71,7 @@ impl Services {
             auditor: ArcSwapOption::new(auditor),
             protected: ArcSwapOption::empty(),
             protected_paths: Mutex::default(),
+            memory: MemoryStore::new(),
             instance: OnceLock::new(),
             settings,
             lifecycle,
@@ -110,6 +114,21 @@ impl Services {
     pub(crate) fn approvals(&self) -> Option<Approvals> {
         let (store, limits) = (self.settings.store.clone()?, &self.settings.limits);
         Some(Approvals::with(store, self.auditor(), limits))
+    }
+
+    /// Where budgets and callers' conversations are kept.
+    pub(crate) fn ledger(&self) -> &dyn Store {
+        self.settings.store.as_deref().unwrap_or(&self.memory)
+    }
+
+    pub(crate) fn account<'a>(&'a self, context: &'a CallContext) -> Account<'a> {
+        let (store, caller) = (self.ledger(), context.caller());
+        Account { store, caller }
+    }
+
+    pub(crate) fn history<'a>(&'a self, context: &'a CallContext) -> History<'a> {
+        let services = self;
+        History { services, context }
     }
 
     /// A scope says which runtimes are replicas, and so takes the place of this.

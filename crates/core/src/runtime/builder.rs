@@ -187,6 +187,7 @@ impl RuntimeBuilder {
             top_level,
             restrictions: Vec::new(),
             lock: self.lock,
+            watchlist: Arc::clone(&self.settings.watchlist),
             globals: setup.globals,
             announced: setup.announced,
         };
@@ -201,6 +202,7 @@ impl RuntimeBuilder {
             layer.check_server_names(&servers)?;
             layer.check_own_tools(&own)?;
         }
+        roster.renew_watchlist();
 
         let mut settings = self.settings;
         settings.propagator = setup.propagator;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use super::view::AgentView;
-use crate::policy::{Layer, Listing, Policy};
+use crate::policy::{Layer, Listing, Policy, Watchlist};
 use crate::registry::{Catalog, Source};
 use crate::text::{excerpt, suggestion};
 use crate::{Error, ErrorKind, Lock, Origin, Permissions, Result, ToolFeed, ToolSet};
@@ -15,6 +15,7 @@ pub(super) struct Roster {
     pub(super) top_level: Arc<Layer>,
     pub(super) restrictions: Vec<Arc<Restriction>>,
     pub(super) lock: Option<Arc<Lock>>,
+    pub(super) watchlist: Arc<Watchlist>,
     /// What every agent has.
     pub(super) globals: Vec<Source>,
     /// What only some agents have.
@@ -107,8 +108,16 @@ impl Roster {
         own.chain(&self.globals).cloned().collect()
     }
 
+    pub(super) fn renew_watchlist(&self) {
+        let own = self.agents.values().map(|slot| slot.agent.layer());
+        let further = self.restrictions.iter().map(|it| &it.layer);
+        let layers = own.chain(further).chain([&self.top_level]);
+        self.watchlist.set(layers.map(Arc::as_ref));
+    }
+
     /// Hands the current policy to every set that is in use.
     pub(super) fn apply_policy(&self) {
+        self.renew_watchlist();
         for slot in self.agents.values() {
             if let Some(tools) = slot.tools.get() {
                 tools.catalog().set_policy(self.policy_of(&slot.agent));

@@ -156,6 +156,7 @@ impl Started {
             self.services.set_auditor(auditor);
         }
         let old = std::mem::replace(roster, next);
+        roster.renew_watchlist();
         for name in &update.removed_agents {
             old.tools_of(name).inspect(|it| it.catalog().close());
         }

@@ -15,7 +15,11 @@ pub use memory::MemoryStore;
 pub use record::Record;
 pub use scoped::ScopedStore;
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
+
+/// How often a change is tried again after another process got there first. Each loss means that
+/// someone else made progress, so this is reached only by a store that breaks its contract.
+pub(crate) const MAX_RACES: usize = 16;
 
 /// Keeps [`Record`]s where other processes, and later ones, can find them.
 ///
@@ -73,6 +77,29 @@ pub trait Store: Send + Sync + 'static {
     /// The files that it keeps records in, to be [protected](crate::RuntimeBuilder::protect).
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
+    }
+}
+
+pub(crate) fn contended(what: &str) -> Error {
+    let message = format!("the store keeps refusing a change to {what}; nothing ran");
+    Error::new(ErrorKind::StoreUnavailable, message)
+}
+
+pub(crate) async fn whole_group(
+    store: &dyn Store,
+    collection: &str,
+    group: &str,
+) -> Result<Vec<Record>> {
+    const PAGE: u32 = 1000;
+    let mut all = Vec::<Record>::new();
+    loop {
+        let after = all.last().map_or("", Record::key);
+        let page = store.list(collection, Some(group), after, PAGE).await?;
+        let is_last = page.len() < PAGE as usize;
+        all.extend(page);
+        if is_last {
+            return Ok(all);
+        }
     }
 }
 

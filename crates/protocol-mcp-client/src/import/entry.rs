@@ -11,6 +11,7 @@ use super::access::Access;
 use super::file::{File, Problem, read_named};
 use super::location::{Location, is_same};
 use super::login::Login;
+use super::sandbox::Confinement;
 use super::template::{Expander, Template};
 use super::{env_variables, print};
 use crate::filter::{Effect, Restriction};
@@ -55,6 +56,7 @@ pub(super) struct Program {
     pub(super) pass_env: Vec<String>,
     pub(super) inherit_env: bool,
     pub(super) cwd: Option<Template>,
+    pub(super) sandbox: Option<Confinement>,
 }
 
 #[derive(Clone)]
@@ -149,7 +151,11 @@ impl Entry {
             }
             (Err(_), _) => {}
             (_, Err(_)) => self.clone_from(other),
-            _ if print::target(self).is_some_and(|it| Some(it) == print::target(other)) => {
+            _ if let both = self.with_sandbox_of(other)
+                && let Some(target) = print::target(&both)
+                && Some(target) == print::target(&other.with_sandbox_of(self)) =>
+            {
+                *self = both;
                 self.access.narrow_to(other.access.clone());
                 if self.login().is_empty() {
                     self.take_login_of(other);
@@ -208,6 +214,21 @@ impl Entry {
             Ok(Target::Remote(remote)) => &remote.login,
             _ => &[],
         }
+    }
+
+    /// This entry, in the sandbox of `other` if it has none of its own.
+    fn with_sandbox_of(&self, other: &Self) -> Self {
+        let mut entry = self.clone();
+        if let Ok(Target::Program(own)) = entry.recipe.as_mut().map(|it| &mut it.target)
+            && let Ok(Target::Program(theirs)) = other.recipe.as_ref().map(|it| &it.target)
+            && own.sandbox.is_none()
+        {
+            own.sandbox.clone_from(&theirs.sandbox);
+            // Their places are in the other file.
+            let paths = own.sandbox.iter_mut().flat_map(Confinement::paths_mut);
+            paths.for_each(|it| it.offset = self.offset);
+        }
+        entry
     }
 
     fn take_login_of(&mut self, other: &Self) {
@@ -292,6 +313,8 @@ impl Target {
                         .iter_mut()
                         .map(|it| unnamed("env_file", it)),
                 );
+                let granted = program.sandbox.iter_mut().flat_map(Confinement::paths_mut);
+                all.extend(granted.map(|it| unnamed("sandbox", it)));
                 ("env", &mut program.env)
             }
             Self::Remote(remote) => {
@@ -326,6 +349,9 @@ impl Program {
         }
         for (key, value) in &self.env {
             server = server.env(key, expand.text(value)?);
+        }
+        if let Some(sandbox) = &self.sandbox {
+            server = server.sandbox(sandbox.build(&self.folder(project, expand)?, expand)?);
         }
         Ok(self.pass_env.iter().fold(server, Server::pass_env))
     }

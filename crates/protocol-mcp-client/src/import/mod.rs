@@ -36,6 +36,7 @@ mod login;
 mod matchers;
 mod print;
 mod reader;
+mod sandbox;
 mod subject;
 mod syntax;
 mod template;

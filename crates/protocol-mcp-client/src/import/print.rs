@@ -98,6 +98,15 @@ fn program_lines(program: &Program, project: &Path, base: Option<&Path>) -> Read
     let args = args.iter().map(|arg| written(arg, base));
     let args = args.collect::<Read<Vec<_>>>()?;
     let env_file = program.env_file.as_ref().map(|it| path(&root, it));
+    let mut sandbox = toml::Table::new();
+    if let Some(confinement) = &program.sandbox {
+        sandbox.insert("read".into(), vec![cwd.clone()].into());
+        for (key, paths) in confinement.lists().filter(|it| !it.1.is_empty()) {
+            let paths = paths.iter().map(|it| path(&cwd, it));
+            sandbox.insert(key.into(), paths.collect::<Read<Vec<_>>>()?.into());
+        }
+        sandbox.insert("network".into(), confinement.has_network.into());
+    }
     let lines = [
         Some(line("command", command)),
         (!args.is_empty()).then(|| line("args", args)),
@@ -106,6 +115,7 @@ fn program_lines(program: &Program, project: &Path, base: Option<&Path>) -> Read
         table("env", &program.env, base)?,
         (!program.pass_env.is_empty()).then(|| names("pass_env", &program.pass_env)),
         program.inherit_env.then(|| line("inherit_env", true)),
+        (!sandbox.is_empty()).then(|| line("sandbox", sandbox)),
     ];
     Ok(lines.into_iter().flatten().collect())
 }

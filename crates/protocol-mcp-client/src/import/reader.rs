@@ -254,6 +254,7 @@ impl<'a> Reader<'a> {
             env: self.env()?,
             pass_env: Vec::new(),
             inherit_env: false,
+            sandbox: self.sandbox()?,
         })
     }
 
@@ -371,7 +372,7 @@ impl<'a> Reader<'a> {
     }
 
     /// As text, `$HOME/bin/x` could only name a path that nobody meant, whatever the client does.
-    fn path(&self, offset: usize, text: &str) -> Read<Template> {
+    pub(super) fn path(&self, offset: usize, text: &str) -> Read<Template> {
         let always = [Reference::Braced, Reference::Capitals, Reference::Home];
         let references = &[self.notation.references, &always].concat();
         let notation = Notation {

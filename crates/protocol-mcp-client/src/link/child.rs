@@ -1,7 +1,8 @@
 //! A server's process, with everything that it starts in turn.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use toolrack_core::{Error, ErrorKind, Result};
 
 use super::stderr::StderrTail;
 use crate::command_line;
+use crate::sandbox::{self, Confined};
 use crate::server::ProcessOptions;
 use crate::settings::Settings;
 
@@ -73,6 +75,7 @@ pub(super) struct Child {
     pub(super) stderr: StderrTail,
     draining_stderr: Option<AbortOnDropHandle<()>>,
     killed: bool,
+    _confined: Option<Confined>,
 }
 
 impl Child {
@@ -86,43 +89,19 @@ impl Child {
         options: &ProcessOptions,
     ) -> Result<(Self, ChildStdin, ChildStdout)> {
         let (program, args) = interpret(program, options, settings)?;
-        let mut command = Command::new(&program);
-        if !options.inherit_env {
-            let names = PASSED_ENV
-                .iter()
-                .copied()
-                .chain(options.pass_env.iter().map(|n| &**n));
-            command.env_clear();
-            command.envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
-        }
-        command
-            .args(args)
-            .envs(
-                options
-                    .env
-                    .iter()
-                    .map(|(name, value)| (name, value.expose())),
-            )
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        if let Some(cwd) = &options.cwd {
-            command.current_dir(cwd);
-        }
-
-        let mut command = CommandWrap::from(command);
-        command.wrap(KillOnDrop);
-        #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessGroup::leader());
-        #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
+        let command = || command(&program, &args, options);
         let failed = |cause: &dyn std::fmt::Display| {
             unavailable(
                 settings,
                 format!("{program:?} could not be started: {cause}"),
             )
         };
-        let mut group = command.spawn().map_err(|error| failed(&error))?;
+        let started = match &options.sandbox {
+            Some(sandbox) => sandbox::spawn(sandbox, &settings.name, command, start)
+                .map(|(group, confined)| (group, Some(confined))),
+            None => start(command()).map(|group| (group, None)),
+        };
+        let (mut group, confined) = started.map_err(|error| failed(&error))?;
         let pipes = (
             group.stdin().take(),
             group.stdout().take(),
@@ -131,7 +110,8 @@ impl Child {
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(failed(&"it has no pipes"));
         };
-        let (stderr, draining) = StderrTail::drain(settings, stderr);
+        let advice = confined.as_ref().map_or("", |it| &it.advice);
+        let (stderr, draining) = StderrTail::drain(settings, stderr, advice);
         let child = Self {
             #[cfg(unix)]
             group_id: group
@@ -142,6 +122,7 @@ impl Child {
             stderr,
             draining_stderr: Some(draining),
             killed: false,
+            _confined: confined,
         };
         Ok((child, stdin, stdout))
     }
@@ -202,6 +183,36 @@ impl Drop for Child {
             let _ = self.group.start_kill();
         }
     }
+}
+
+fn command(program: &Path, args: &[OsString], options: &ProcessOptions) -> Command {
+    let mut command = Command::new(program);
+    if !options.inherit_env {
+        let passed = options.pass_env.iter().map(String::as_str);
+        let names = PASSED_ENV.iter().copied().chain(passed);
+        command.env_clear();
+        command.envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
+    }
+    command
+        .args(args)
+        .envs(options.env.iter().map(|(name, it)| (name, it.expose())))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    if let Some(cwd) = &options.cwd {
+        command.current_dir(cwd);
+    }
+    command
+}
+
+fn start(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
+    let mut command = CommandWrap::from(command);
+    command.wrap(KillOnDrop);
+    #[cfg(unix)]
+    command.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(windows)]
+    command.wrap(process_wrap::tokio::JobObject);
+    command.spawn()
 }
 
 /// The program and arguments that `command` stands for. It is tried as a program first, since a

@@ -26,6 +26,8 @@ pub(crate) fn without_stderr(message: &str) -> &str {
 pub(super) struct StderrTail {
     settings: Arc<Settings>,
     tail: Arc<Mutex<Vec<u8>>>,
+    /// Goes before the quote.
+    advice: Arc<str>,
 }
 
 impl StderrTail {
@@ -33,10 +35,16 @@ impl StderrTail {
     pub(super) fn drain(
         settings: &Arc<Settings>,
         stderr: ChildStderr,
+        advice: &str,
     ) -> (Self, AbortOnDropHandle<()>) {
         let (settings, tail) = (Arc::clone(settings), Arc::default());
         let draining = tokio::spawn(drain(Arc::clone(&settings), stderr, Arc::clone(&tail)));
-        (Self { settings, tail }, AbortOnDropHandle::new(draining))
+        let tail = Self {
+            settings,
+            tail,
+            advice: advice.into(),
+        };
+        (tail, AbortOnDropHandle::new(draining))
     }
 
     /// A clause that quotes the redacted end of what the child wrote, if it wrote anything.
@@ -47,8 +55,8 @@ impl StderrTail {
             .redact(&String::from_utf8_lossy(&self.tail.lock()));
         let text = text.trim();
         match &text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN_BYTES))..] {
-            "" => String::new(),
-            end => format!("{OPENING}{end}"),
+            "" => self.advice.to_string(),
+            end => format!("{}{OPENING}{end}", self.advice),
         }
     }
 }

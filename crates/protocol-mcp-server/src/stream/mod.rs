@@ -37,11 +37,12 @@ pub(crate) use stdio::Stdio;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn serve(
-    settings: Settings,
+    mut settings: Settings,
     tools: ToolSet,
     reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
 ) -> Result<()> {
+    settings.conversation.get_or_insert_default();
     let lines = LineReader::new(reader, settings.max_message_bytes);
     let outbox = Arc::new(Outbox::default());
     let (service, sink) = (Service::new(settings), Sink::Stream(Arc::clone(&outbox)));

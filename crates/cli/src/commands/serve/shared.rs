@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use toolrack_config::Config;
-use toolrack_core::{Cancellation, Error, ErrorKind, Result, Runtime, ToolSet};
+use toolrack_core::{Cancellation, Conversation, Error, ErrorKind, Result, Runtime, ToolSet};
 use toolrack_protocol_mcp_server::McpServer;
 
 use super::{Following, Invocation, prepare, until_drained};
@@ -128,12 +128,11 @@ impl Host {
                 log: gateway.log.clone().unwrap_or_default(),
                 awaits_reload: config.status(runtime).await?.awaits_reload,
             };
-            Ok(Some((
-                (config.tools(runtime, &hello.agent).await?, place),
-                welcome,
-            )))
+            let tools = config.tools(runtime, &hello.agent).await?;
+            let conversation = Conversation::named(hello.conversation);
+            Ok(Some(((tools, conversation, place), welcome)))
         };
-        let ((tools, _place), stream) = newcomer.greet(admit).await?;
+        let ((tools, conversation, _place), stream) = newcomer.greet(admit).await?;
         let socket = UnixStream::from(stream.get_ref().as_fd().try_clone_to_owned().ok()?);
         // The client's writes fail from then on, so it knows which calls to send elsewhere.
         let dismiss = async {
@@ -146,6 +145,7 @@ impl Host {
         };
         let (reader, writer) = tokio::io::split(stream);
         let server = config.limit_mcp_server(McpServer::tools(tools.clone()));
+        let server = server.conversation(conversation);
         gateway.clients.fetch_add(1, Ordering::Relaxed);
         let served = tokio::select! {
             served = server.serve(reader, writer) => served,

@@ -34,7 +34,6 @@ pub(super) static VS_CODE: Client = Client {
     prefers: Some(Prefers::Command),
     keys: &[("envfile", Key::EnvFile), ("transport", Key::Transport)],
     settings,
-    filters,
     rules,
     rule_files: &[
         ("./settings.json", rules),
@@ -74,13 +73,6 @@ fn settings(reader: &mut Reader<'_>, recipe: &mut Recipe) -> Read<()> {
         program.env.extend(unset.map(empty));
     }
     Ok(())
-}
-
-fn filters(reader: &mut Reader<'_>, _: &mut Subject<'_>) -> Read<()> {
-    match reader.take(&["sandboxenabled"])? {
-        Some(sandbox) if sandbox.flag()? => Err(sandbox.not_carried("confines it in a sandbox")),
-        _ => Ok(()),
-    }
 }
 
 fn rules(root: &Node, server: &mut Subject<'_>) -> Read<()> {

@@ -3,6 +3,7 @@
 mod approvals;
 mod delegates;
 mod fixtures;
+mod flows;
 mod hooks;
 mod retries;
 mod runs;

@@ -44,6 +44,11 @@ async fn an_approval_in_sqlite_outlives_a_kill_and_runs_once_across_replicas() {
 }
 
 #[tokio::test]
+async fn fifty_racing_calls_on_two_replicas_run_as_many_as_a_budget_in_sqlite_allows() {
+    replicas::a_budget_holds_for_all_replicas::<Project>("sqlite://.toolrack/state.db").await;
+}
+
+#[tokio::test]
 async fn a_call_says_how_to_approve_it_and_then_runs_once() {
     let (server, project) = asking("");
     let id = ask(&project, "to=all").await;

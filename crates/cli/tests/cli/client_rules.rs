@@ -12,6 +12,7 @@ const GEMINI: &str = ".gemini/settings.json";
 const KIRO: &str = ".kiro/settings/mcp.json";
 const VS_CODE: &str = ".vscode/mcp.json";
 const ZED: &str = ".zed/settings.json";
+const ONE_DOMAIN: &str = r#""sandbox": {"network": {"allowedDomains": ["example.com"]}}"#;
 
 /// One server called `my.fs`, and the ways to ask what a project leaves of its tools.
 struct Rig(MockProgram);
@@ -244,7 +245,7 @@ async fn codex() {
 async fn vs_code() {
     let rig = Rig::new();
     rig.check(VS_CODE, &[
-        (r#""sandboxEnabled": true"#, "", "`sandboxEnabled` confines it in a sandbox"),
+        (r#""sandboxEnabled": true"#, ONE_DOMAIN, "`allowedDomains` keeps it to some domains"),
         (r#""sandboxEnabled": false"#, "", "allow allow allow"),
     ]).await;
     let settings = ".vscode/settings.json";
@@ -405,7 +406,10 @@ async fn a_table_of_its_own_runs_a_server_whose_restriction_cannot_be_carried_ov
         "import = ['{VS_CODE}']\n{}",
         table("my_fs", &rig.0)
     ));
-    project.write(VS_CODE, rig.text(VS_CODE, r#""sandboxEnabled": true"#, ""));
+    project.write(
+        VS_CODE,
+        rig.text(VS_CODE, r#""sandboxEnabled": true"#, ONE_DOMAIN),
+    );
     let run = project.run(&["list", "--json"]).await.exits(0);
     assert_eq!(verdicts(&run), "allow allow allow");
 }

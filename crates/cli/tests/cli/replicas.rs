@@ -1,4 +1,4 @@
-//! An approval through a crash and a race. The interop tests run this file too, on PostgreSQL.
+//! An approval and a budget, through crashes and races. The interop tests run this file too, on PostgreSQL.
 
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -71,6 +71,38 @@ pub(crate) async fn an_approval_runs_once<I: Installation>(store_url: &str) {
     let states = left["approvals"].as_array().unwrap().iter();
     let states: Vec<_> = states.map(|approval| &approval["state"]).collect();
     assert_eq!(states, ["pending", "pending"]);
+}
+
+pub(crate) async fn a_budget_holds_for_all_replicas<I: Installation>(store_url: &str) {
+    let pay = MockTool::new("pay", [Step::Write, Step::Text("paid".into())]);
+    let bank = MockServer::new().tools([pay]).start();
+    let toolrack = I::with_config(&json!({
+        "servers": {"bank": {"url": bank.listen().await.unwrap()}},
+        "permissions": {"budgets": [{"tool": "bank__pay", "calls": 10, "per": "1h"}]},
+        "store": {"url": store_url},
+        "limits": {"store_timeout": "50s"},
+    }));
+    let (one, other) = tokio::join!(toolrack.gateway(), toolrack.gateway());
+    let clients = [connect(&one.1).await, connect(&other.1).await];
+    let racing: JoinSet<_> = (0..50)
+        .map(|number| pay_through(clients[number % 2].tools().unwrap(), 100))
+        .collect();
+    let answers = racing.join_all().await.into_iter();
+    let (paid, refused): (Vec<_>, Vec<_>) = answers.partition(|answer| answer == "paid");
+    assert_eq!((paid.len(), bank.record().seen().writes().len()), (10, 10));
+    for answer in refused {
+        assert!(
+            answer.starts_with("LIMIT_EXCEEDED") && answer.contains("try again in"),
+            "{answer}"
+        );
+    }
+
+    let explained = toolrack.output(&["--json", "explain", "bank__pay"]).await;
+    let budget = &explained["budgets"][0];
+    assert_eq!((&budget["calls"], &budget["left"]), (&json!(10), &json!(0)));
+    assert!((1..=3_600_001).contains(&budget["wait_ms"].as_u64().unwrap()));
+    let words = ["--json", "explain", "--caller", "other", "bank__pay"];
+    assert_eq!(toolrack.output(&words).await["budgets"][0]["left"], 10);
 }
 
 async fn connect(url: &str) -> Connection {

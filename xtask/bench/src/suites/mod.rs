@@ -5,6 +5,7 @@ mod footprint;
 mod lazy;
 mod overload;
 pub(crate) mod recall;
+mod sandbox;
 mod scaling;
 mod search;
 mod throughput;
@@ -32,6 +33,8 @@ pub(crate) enum Suite {
     Footprint,
     /// The first list of 20 lazy servers.
     Lazy,
+    /// A server's start, with and without a sandbox.
+    Sandbox,
     /// Ten times the tools, the servers and the result.
     Scaling,
     /// Indexing and searching 10,000 tools.
@@ -69,6 +72,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Suite::CallPath => call_path::run(options),
             Suite::Footprint => footprint::run(options),
             Suite::Lazy => lazy::run(options),
+            Suite::Sandbox => sandbox::run(options),
             Suite::Scaling => scaling::run(options),
             Suite::Search => search::run(options),
             Suite::Recall => recall::run(&options.recall),

@@ -32,3 +32,9 @@ async fn an_approval_in_postgres_outlives_a_kill_and_runs_once_across_replicas()
     let postgres = Postgres::start().await;
     replicas::an_approval_runs_once::<Toolrack>(&postgres.url()).await;
 }
+
+#[tokio::test]
+async fn fifty_racing_calls_on_two_replicas_run_as_many_as_a_budget_in_postgres_allows() {
+    let postgres = Postgres::start().await;
+    replicas::a_budget_holds_for_all_replicas::<Toolrack>(&postgres.url()).await;
+}

@@ -20,6 +20,8 @@ mod approvals;
 mod client_conformance;
 mod credentials_end_to_end;
 mod editor;
+#[cfg(target_os = "linux")]
+mod escapes;
 mod everything;
 mod gateway;
 mod https;
@@ -29,6 +31,8 @@ mod login;
 mod oauth2;
 mod official_servers;
 mod questions;
+#[cfg(target_os = "linux")]
+mod sandboxed_servers;
 mod sdk_servers;
 mod search;
 mod server_conformance;

@@ -59,6 +59,30 @@ pub(crate) fn memory() -> CommandLine {
     node().arg(official("server-memory"))
 }
 
+/// `npx` finds it among the packages of its working folder.
+pub(crate) fn memory_by_npx() -> CommandLine {
+    let npx = CommandLine::new(program("node", "npx")).cwd(&installed("npm"));
+    npx.arg("mcp-server-memory")
+}
+
+pub(crate) fn git() -> CommandLine {
+    CommandLine::new(installed("python/bin/mcp-server-git"))
+}
+
+pub(crate) fn uvx() -> CommandLine {
+    CommandLine::new(installed("python/bin/uvx"))
+}
+
+/// Our server that tries what it is told to.
+pub(crate) fn escape_server() -> CommandLine {
+    CommandLine::new(installed("python/bin/python")).arg(installed("python/escape_server.py"))
+}
+
+/// Has the same as the Python package `escape-server`.
+pub(crate) fn package_index() -> CommandLine {
+    CommandLine::new(installed("python/bin/python")).arg(installed("python/package_index.py"))
+}
+
 pub(crate) fn sequential_thinking() -> CommandLine {
     node().arg(official("server-sequential-thinking"))
 }

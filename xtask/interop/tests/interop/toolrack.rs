@@ -23,6 +23,23 @@ pub(crate) fn with_config(file: &Path) -> CommandLine {
     command().arg("-c").arg(file)
 }
 
+/// `command`, on what seems to it a system that allows no user namespaces.
+pub(crate) fn without_namespaces(command: &CommandLine) -> CommandLine {
+    let script = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$@""#;
+    let mut wrapped = command.clone();
+    let words = [
+        "--map-root-user",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        &command.command,
+    ];
+    wrapped.args.splice(..0, words.map(String::from));
+    "unshare".clone_into(&mut wrapped.command);
+    wrapped
+}
+
 pub(crate) struct Toolrack {
     folder: TempDir,
 }
@@ -40,6 +57,7 @@ impl Toolrack {
         let command = with_config(&self.path("toolrack.toml")).args(arguments);
         command
             .env("XDG_STATE_HOME", self.path("state"))
+            .env("XDG_CACHE_HOME", self.path("cache"))
             .env("TOOLRACK_RUNTIME_DIR", self.folder.path())
     }
 

@@ -38,7 +38,8 @@ struct Options {
     wrapped: bool,
 }
 
-/// The `main` of `toolrack-mock-server`, for an example or binary of your own.
+/// The `main` of `toolrack-mock-server`, for an example or binary of your own. On stdio it exits
+/// when stdin closes, after giving calls in flight half a second.
 ///
 /// ```no_run
 /// toolrack_testkit::mcp::mock_server_main()

@@ -22,7 +22,7 @@ fn server() -> MockProgram {
 }
 
 fn config(server: &MockProgram, rest: &str) -> String {
-    table("mail", server) + "offer = ['tools', 'resources']\n" + rest
+    table("mail", server) + rest
 }
 
 fn is_asked(outcome: &str) -> bool {
@@ -200,7 +200,7 @@ async fn a_mistake_in_a_flow_or_a_budget_fails_the_check_with_its_place() {
         ),
         (
             FLOW.replace("['mail__read']", "[]"),
-            "toolrack.toml:5:1: permissions.flows[0]",
+            "toolrack.toml:4:1: permissions.flows[0]",
         ),
         (FLOW.replace("'ask'", "'allow'"), "can only tighten"),
         (

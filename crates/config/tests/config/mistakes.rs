@@ -29,7 +29,7 @@ fn an_unknown_key_gives_file_line_and_the_nearest_key() {
         ),
         (
             "[permissions]\nblock = []",
-            "2:1: permissions: unknown key `block`; expected `allow`, `ask`, `deny`, `rules`",
+            "2:1: permissions: unknown key `block`; expected `allow`, `ask`, `deny`, `rules`, `flows`, `budgets`",
         ),
         (
             "[agents.a]\npermissions = { alow = [] }",

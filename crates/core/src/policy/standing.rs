@@ -179,9 +179,9 @@ impl Policy {
 }
 
 impl Standing {
-    /// Whether every call runs at once.
+    /// Whether every call runs at once, flows and budgets aside.
     pub(crate) fn is_open(&self) -> bool {
-        self.decision.verdict == Verdict::Allow && self.rules.is_empty() && self.flows.is_empty()
+        self.decision.verdict == Verdict::Allow && self.rules.is_empty()
     }
 
     /// The decision for one call.

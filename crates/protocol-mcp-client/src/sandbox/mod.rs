@@ -1,14 +1,23 @@
 //! What a server's process may reach.
 
-#[cfg(target_os = "linux")]
-mod linux;
+// These are the machines that we can write a seccomp filter for.
+cfg_select! {
+    all(target_os = "linux", target_pointer_width = "64", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+        mod linux;
+        use linux as system;
+    }
+    _ => {
+        mod elsewhere;
+        use elsewhere as system;
+    }
+}
 
 use std::path::PathBuf;
 
-#[cfg(target_os = "linux")]
-pub(crate) use linux::{is_launcher, spawn};
 use toolrack_core::{Result, file};
 
+use self::system::is_launcher;
+pub(crate) use self::system::{Confined, spawn};
 use crate::Server;
 use crate::command_line::split_command;
 use crate::server::Source;
@@ -52,14 +61,6 @@ enum IfMissing {
     Refuse,
     MakeFolder,
     MakeFile(&'static str),
-}
-
-/// What lasts as long as a sandboxed process.
-pub(crate) struct Confined {
-    /// Follows the news of its failure.
-    pub(crate) advice: String,
-    #[cfg(target_os = "linux")]
-    _temporary_folder: tempfile::TempDir,
 }
 
 impl Sandbox {
@@ -178,19 +179,4 @@ impl Server {
         }
         Ok(())
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_launcher(_program: &std::path::Path) -> bool {
-    false
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn spawn<T>(
-    _sandbox: &Sandbox,
-    _server: &str,
-    _command: impl Fn() -> tokio::process::Command,
-    _start: impl Fn(tokio::process::Command) -> std::io::Result<T>,
-) -> std::io::Result<(T, Confined)> {
-    Err(std::io::Error::other("its `sandbox` needs Linux"))
 }

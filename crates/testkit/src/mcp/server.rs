@@ -72,16 +72,6 @@ pub enum HttpMode {
 /// // This is the file that `toolrack-mock-server --spec` reads.
 /// let json = serde_json::to_string(&server)?;
 /// assert_eq!(serde_json::from_str::<MockServer>(&json)?, server);
-///
-/// // Every key of it is optional.
-/// let slow = r#"{
-///   "tools": [{
-///     "definition": "{\"name\":\"slow\",\"inputSchema\":{\"type\":\"object\"}}",
-///     "steps": [{ "sleep": "20ms" }, "write", { "text": "done" }]
-///   }],
-///   "faults": [{ "greeting": "ready v1" }]
-/// }"#;
-/// serde_json::from_str::<MockServer>(slow)?;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

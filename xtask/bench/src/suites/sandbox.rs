@@ -28,5 +28,9 @@ pub(super) fn run(options: &Options) -> Result<String> {
         vec![name, Spread::from_iter(millis).to_string()]
     });
     let title = "From launch to the first list, one server in a sandbox";
-    Ok(report::table(title, &["Sandbox", "ms"], &Vec::from_iter(rows)))
+    Ok(report::table(
+        title,
+        &["Sandbox", "ms"],
+        &Vec::from_iter(rows),
+    ))
 }

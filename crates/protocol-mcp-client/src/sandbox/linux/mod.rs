@@ -27,7 +27,7 @@ use self::grants::Grants;
 use self::launchers::Launcher;
 pub(crate) use self::launchers::is_launcher;
 use self::namespaces::Namespaces;
-use super::{Confined, Sandbox};
+use super::Sandbox;
 
 const HOW_TO_FIND: &str = "; it is sandboxed, and may lack a path or the network: `strace -f -Z -e \
     trace=file,network toolrack check` shows each refusal as EACCES or EROFS";
@@ -36,6 +36,13 @@ const HOW_TO_DOWNLOAD: &str =
 const NO_MODES: &str = "; without user namespaces, it can change no file's mode, owner or times";
 const HOW_TO_ALLOW: &str = "or allow user namespaces, which Ubuntu's AppArmor and Docker's seccomp \
     profile withhold";
+
+/// What lasts as long as a sandboxed process.
+pub(crate) struct Confined {
+    /// Follows the news of its failure.
+    pub(crate) advice: String,
+    _temporary_folder: tempfile::TempDir,
+}
 
 /// What is about to be run.
 struct Launch<'a> {

@@ -85,3 +85,4 @@ mod tests {
         assert_eq!(follow(&root.join("circle")).end, root.join("circle"));
     }
 }
+

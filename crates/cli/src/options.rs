@@ -421,7 +421,7 @@ pub(crate) struct Call {
 
 #[derive(Debug, Args)]
 pub(crate) struct Check {
-    /// First fetch afresh the packages of sandboxed servers that npx or uvx runs
+    /// Fetch the package of each sandboxed npx or uvx server that does not start
     #[arg(long)]
     pub(crate) download: bool,
 

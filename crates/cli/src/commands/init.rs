@@ -38,7 +38,7 @@ file = ".toolrack/audit.jsonl"  # `toolrack audit` shows it.
 # deny = ["*__delete_*"]  # By the names that `toolrack list` prints.
 
 # [[permissions.flows]]  # Once a conversation has read private data and the web, sending needs a yes.
-# after = ["mail__read_*", "web__fetch"]
+# after = ["mail__read_*", "web__fetch"]  # Put your own tools here.
 # tool = "*__send_*"
 # effect = "ask"
 
@@ -46,8 +46,8 @@ file = ".toolrack/audit.jsonl"  # `toolrack audit` shows it.
 # With `start = "lazy"`, it runs from its first call until it has been idle for `idle_timeout`.
 "#;
 
-const SANDBOX: &str = r#"# On Linux, keep it from your other files and the network.
-# write = ["."]
+const SANDBOX: &str = r#"# On Linux, keep it from your other files and the network. Then reload.
+# write = ["."]  # Without user namespaces, as on Ubuntu, name subfolders.
 "#;
 
 /// Past this many tokens of definitions, search is worth its extra step.

@@ -11,11 +11,15 @@ pub(crate) fn explanation(explanation: &Explanation, screen: Screen) -> String {
     let flows = flows.map(|flow| format!("later: {}\n", escape_line(flow)));
     let budgets = explanation.budgets().iter();
     let budgets = budgets.map(|it| format!("{it}: {}\n", escape_line(it.rule())));
+    let more = String::from_iter(flows.chain(budgets));
+    let no_rule = match more.is_empty() {
+        true => "nothing restricts this call",
+        false => "no rule restricts this call now",
+    };
     format!(
-        "{}  {}\n{}",
+        "{}  {}\n{more}",
         screen.paint(style(verdict), &verdict.to_string()),
-        escape_line(explanation.rule().unwrap_or("nothing restricts this call")),
-        String::from_iter(flows.chain(budgets)),
+        escape_line(explanation.rule().unwrap_or(no_rule)),
     )
 }
 

@@ -133,6 +133,19 @@ async fn a_read_of_a_resource_counts_for_its_pattern_and_for_its_servers_tools()
 }
 
 #[tokio::test]
+async fn a_flow_on_all_of_a_servers_tools_holds_for_its_resources() {
+    let server = server();
+    for (tool, status) in [("mail__*", 7), ("*__*", 7), ("mail__write", 0)] {
+        let project = Project::new(config(&server, &FLOW.replace("*__write", tool)));
+        project.run(&["call", "mail__read"]).await.exits(0);
+        project
+            .run(&["resources", "read", "mail://sent/1"])
+            .await
+            .exits(status);
+    }
+}
+
+#[tokio::test]
 async fn over_http_another_replica_knows_what_the_caller_has_read() {
     let server = server();
     let project = Project::new(config(&server, FLOW));
@@ -168,11 +181,14 @@ async fn commands_count_against_one_budget_and_explain_shows_what_is_left() {
         "[[permissions.budgets]]\ntool = 'mail__write'\ncalls = 2\nper = '1h'\n",
     );
     let project = Project::new(config(&server, budget) + FLOW);
+    // As a sandbox leaves it.
+    std::fs::create_dir(project.folder().join(".toolrack")).unwrap();
     project.run(&["call", "mail__write"]).await.exits(0);
+    assert_eq!(project.read(".toolrack/.gitignore"), "*\n");
     assert_eq!(
         project.run(&["explain", "mail__write"]).await.stdout,
         format!(
-            "allow  nothing restricts this call\nlater: {RULE}\n1 of 2 left: permissions.budgets[0]: 2 per 1h of mail__write\n"
+            "allow  no rule restricts this call now\nlater: {RULE}\n1 of 2 left: permissions.budgets[0]: 2 per 1h of mail__write\n"
         )
     );
     project.run(&["call", "mail__write"]).await.exits(0);

@@ -28,6 +28,7 @@ async fn check_shows_each_confinement_and_a_failure_says_how_to_find_the_path() 
          [servers.b]\ncommand = '/bin/false'",
     );
     project.write("private", "text");
+    project.write("docs/page", "");
     project.write("out/kept", "");
     let (report, folder) = (
         project.run(&["check"]).await.stdout,
@@ -74,7 +75,9 @@ async fn a_sandbox_that_is_written_wrongly_is_refused() {
 
 #[tokio::test]
 async fn the_stand_in_for_a_lock_locks_nothing() {
-    let project = Project::new("[servers.a]\ncommand = '/bin/false'\nsandbox.write = ['.']");
+    let project = Project::new(
+        "[servers.a]\ncommand = '/bin/false'\nsandbox.write = ['.']  # ${file:missing}",
+    );
     project.run(&["check"]).await;
     assert!(
         project

@@ -104,12 +104,20 @@ impl Source {
     }
 
     /// What each `${file:…}` names, wherever it stands.
-    pub(crate) fn referenced_files(&self) -> impl Iterator<Item = PathBuf> {
-        let references = self.text.expose().split("${file:").skip(1);
-        let paths = references.filter_map(|rest| Some(rest.split_once('}')?.0));
-        paths
-            .filter(|path| !path.is_empty())
-            .map(|path| self.resolve(path))
+    pub(crate) fn referenced_files(&self) -> Vec<PathBuf> {
+        let (mut values, mut files) = (Vec::from_iter(self.written(&[])), Vec::new());
+        while let Some(value) = values.pop() {
+            values.extend(value.as_array().into_iter().flatten());
+            values.extend(value.as_table().into_iter().flat_map(|it| it.values()));
+            let text = value.as_str().unwrap_or_default().replace("$${", "");
+            let paths = text
+                .split("${file:")
+                .skip(1)
+                .filter_map(|it| it.split_once('}'));
+            let paths = paths.filter(|(path, _)| !path.is_empty());
+            files.extend(paths.map(|(path, _)| self.resolve(path)));
+        }
+        files
     }
 
     /// Where a path in the file points.

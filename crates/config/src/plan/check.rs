@@ -149,10 +149,11 @@ async fn attempt(
 ) -> (ServerCheck, Option<Connection>) {
     let connecting = async {
         let server = planned.server.clone()?.reconnect(false);
-        let download = match planned.downloads {
-            true => server.clone().download().await,
-            false => Ok(()),
-        };
+        let connection = server.clone().connect().await;
+        if connection.is_ok() || !planned.downloads {
+            return connection;
+        }
+        let download = server.clone().download().await;
         // A server that has come may still have failed, for want of its paths.
         server.connect().await.inspect_err(|_| {
             if let Err(error) = download {

@@ -128,8 +128,8 @@ impl Plan {
         self
     }
 
-    /// Makes [`check`](Self::check) first [download](Server::download) the packages of sandboxed
-    /// servers.
+    /// Makes [`check`](Self::check) [download](Server::download) the package of each sandboxed server
+    /// that fails, and try it again.
     pub fn download(mut self, download: bool) -> Self {
         self.servers
             .iter_mut()

@@ -8,6 +8,7 @@ use toolrack_protocol_mcp_client::Sandbox;
 use crate::Config;
 use crate::imports::Imported;
 use crate::lock_file::{self, LockFile};
+use crate::text::Text;
 
 #[derive(Default)]
 pub(super) struct OwnFiles {
@@ -16,8 +17,8 @@ pub(super) struct OwnFiles {
     lock: Option<PathBuf>,
     /// What `${file:…}` names.
     secrets: Vec<PathBuf>,
-    /// Variables can make a program run any code.
-    env_files: Vec<PathBuf>,
+    /// Files such as a server's `env_file`, which can make it run any code. People edit them too.
+    server_secrets: Vec<PathBuf>,
     /// Our own, and that of the log-ins.
     folders: Vec<PathBuf>,
     /// It is here even for a job that does not open it.
@@ -38,11 +39,17 @@ impl OwnFiles {
             files.folders.push(source.resolve(OWN_FOLDER));
             files.secrets.extend(source.referenced_files());
         }
-        let servers = config.document.servers.values();
-        let env_files = servers.filter_map(|it| it.value.env_file.as_ref()?.as_literal());
-        files
-            .env_files
-            .extend(env_files.map(|it| source.resolve(it)));
+        for text in secret_paths(config) {
+            let path = expand.text(text).await;
+            files
+                .server_secrets
+                .extend(path.map(|it| source.resolve(&it)));
+        }
+        for entry in imported.entries.values() {
+            files
+                .server_secrets
+                .extend(entry.files_with(|name| expand.lookup(name)));
+        }
         #[cfg(feature = "login")]
         files.folders.extend(super::logins::folder());
         if let Some(audit) = &config.document.audit {
@@ -71,14 +78,17 @@ impl OwnFiles {
                 .iter()
                 .fold(sandbox, |it, path| it.reserve_file(path, text));
         }
-        let secrets = self.secrets.iter().chain(&self.env_files);
+        let secrets = [&self.secrets[..], &self.server_secrets, &self.store].concat();
         sandbox
-            .deny_write(
-                self.policy
-                    .iter()
-                    .filter(|it| it.exists())
-                    .chain(&self.store),
-            )
-            .deny_read(secrets.chain(&self.audit).chain(&self.store))
+            .deny_write(self.policy.iter().filter(|it| it.exists()).chain(&secrets))
+            .deny_read(secrets.iter().chain(&self.audit))
     }
+}
+
+fn secret_paths(config: &Config) -> Vec<&Text> {
+    let document = &config.document;
+    let env_files = document.servers.values().map(|it| &it.value.env_file);
+    let token_file = document.vault.iter().map(|it| &it.value.token_file);
+    let paths = env_files.chain(token_file).flatten();
+    paths.filter(|it| !it.reads_vault()).collect()
 }

@@ -24,7 +24,7 @@ pub(crate) struct VaultSection {
     /// A token, renewed for as long as Vault allows. Default: the variable `VAULT_TOKEN`.
     token: Option<Text>,
     /// A file with a token, read again when that is refused or runs out.
-    token_file: Option<Text>,
+    pub(crate) token_file: Option<Text>,
     /// Log in with AppRole, in place of a token.
     approle: Option<AppRole>,
     /// Where AppRole is mounted under `auth/`. Default: `"approle"`.

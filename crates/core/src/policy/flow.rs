@@ -10,7 +10,8 @@ use super::{Decision, Layer, Selector, uri};
 use crate::{Error, ErrorKind, Result, Verdict};
 
 /// Tightens the verdict for some tools once certain others have been called in the same
-/// [`Conversation`](crate::Conversation).
+/// [`Conversation`](crate::Conversation). One for all of a server's tools holds for its prompts and
+/// resources too.
 ///
 /// ```
 /// use toolrack_core::{Flow, Permissions};

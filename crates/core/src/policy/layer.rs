@@ -126,8 +126,14 @@ impl Layer {
                 let decision = Decision::new(flow.verdict, source);
                 entries.push(Entry::new(after.selector.clone(), decision, Role::After));
             }
+            let flow = Arc::new(flow);
+            // A URI or a prompt's arguments can carry data out too.
+            for rest in selector.rest_of_servers() {
+                let decision = Decision::new(flow.verdict, format!("{place}: {rest}"));
+                entries.push(Entry::new(rest, decision, Role::Flow(Arc::clone(&flow))));
+            }
             let decision = Decision::new(flow.verdict, &*flow.source);
-            entries.push(Entry::new(selector, decision, Role::Flow(flow.into())));
+            entries.push(Entry::new(selector, decision, Role::Flow(flow)));
         }
         for (index, budget) in permissions.budgets.iter().enumerate() {
             let (selector, budget) = BudgetRule::compile(budget, place, index)?;

@@ -82,6 +82,22 @@ impl Selector {
         (self.kind() == RunKind::Tool && self.is_for_servers()).then_some(servers)
     }
 
+    /// If it selects all the tools of some servers, the selectors for their prompts and resources.
+    pub(super) fn rest_of_servers(&self) -> Vec<Self> {
+        let is_whole =
+            |servers: &&str| self.name() == "*" || self.name().strip_prefix(servers) == Some("__*");
+        let servers = self.servers_of_tools().filter(is_whole).into_iter();
+        let patterns =
+            servers.flat_map(|it| [format!("prompt:{it}__*"), format!("{RESOURCES}{it}/*")]);
+        let is_optional = true;
+        patterns
+            .map(|pattern| Self {
+                pattern,
+                is_optional,
+            })
+            .collect()
+    }
+
     /// Its pattern for ids, or for the [likenesses](uri::likenesses) of a resource's.
     pub(super) fn restricting_pattern(&self) -> String {
         match self.is_for_resources() {

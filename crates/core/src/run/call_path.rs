@@ -212,11 +212,12 @@ async fn checked_call(
             // A yes can take minutes, and does not lift a denial that came meanwhile.
             Box::pin(judge_again(run, latest()?, arguments.clone())).await?;
         }
-        if !budgets.is_empty() {
-            counted = Box::pin(account().spend(budgets, name)).await?;
-        }
+        // Before any wait, so that the call which came next already finds it.
         if let Some(noting) = history.note(tool) {
             noting.await?;
+        }
+        if !budgets.is_empty() {
+            counted = Box::pin(account().spend(budgets, name)).await?;
         }
         if let Some((auditor, trail)) = auditor.zip(trail)
             && !tool.definition().is_read_only()

@@ -162,7 +162,7 @@ impl Draft {
         let names = self
             .entries
             .iter()
-            .map(|it| it.variables_by(Template::needed_variables));
+            .map(|it| it.references(Template::needed_variables));
         names.flatten().collect()
     }
 

@@ -80,7 +80,7 @@ impl Entry {
 
     /// The names of the variables that it refers to or hands on.
     pub fn variables(&self) -> Vec<String> {
-        let mut names = self.variables_by(Template::variables);
+        let mut names = self.references(Template::variables);
         if let Ok(Target::Program(program)) = self.recipe.as_ref().map(|it| &it.target) {
             names.extend_from_slice(&program.pass_env);
         }
@@ -93,7 +93,20 @@ impl Entry {
         matches!(target, Ok(Target::Program(program)) if program.inherit_env)
     }
 
-    pub(super) fn variables_by(&self, find: fn(&Template) -> Vec<String>) -> Vec<String> {
+    /// The files that it takes variables or values from, with variables taken from `lookup`.
+    pub fn files_with(&self, lookup: impl Fn(&str) -> Option<String>) -> Vec<PathBuf> {
+        let mut files = self.references(Template::files);
+        if let Ok(Target::Program(program)) = self.recipe.as_ref().map(|it| &it.target) {
+            let paths = program
+                .env_file
+                .iter()
+                .flat_map(|it| Expander::new(&lookup).text(it));
+            files.extend(paths.map(|path| self.location.project.join(path)));
+        }
+        files
+    }
+
+    pub(super) fn references<T>(&self, find: fn(&Template) -> Vec<T>) -> Vec<T> {
         let mut recipe = self.recipe.clone();
         let settings = recipe.iter_mut().flat_map(|it| it.target.settings());
         settings.flat_map(|(_, _, value)| find(value)).collect()

@@ -281,6 +281,18 @@ impl Template {
         }
     }
 
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let files = self.parts.iter().flat_map(|part| match part {
+            Part::File(path) => vec![path.clone()],
+            Part::Variable {
+                fallback: Some(fallback),
+                ..
+            } => fallback.files(),
+            _ => Vec::new(),
+        });
+        files.collect()
+    }
+
     pub(super) fn variables(&self) -> Vec<String> {
         let names = self.parts.iter().map(|part| match part {
             Part::Variable { name, fallback, .. } => {

@@ -163,20 +163,32 @@ impl Server {
         self.process.sandbox.as_ref()
     }
 
-    /// Fetches afresh the package of a sandboxed server that `npx` or `uvx` runs, and does nothing
-    /// for any other. The server is started once, with the network and without its paths. So it may
-    /// fail though its package has come.
+    /// Fetches the package of a sandboxed server that `npx` or `uvx` runs, and does nothing for any
+    /// other. The server is started once, with the network and without its paths and variables. So it
+    /// may fail though its package has come. An earlier package is set aside, with any data in it.
     pub async fn download(mut self) -> Result<()> {
-        let (Source::Command(command), Some(sandbox)) = (&self.source, &mut self.process.sandbox)
-        else {
+        let process = &mut self.process;
+        let (Source::Command(command), Some(sandbox)) = (&self.source, &mut process.sandbox) else {
             return Ok(());
         };
         let words = split_command(&command.to_string_lossy()).unwrap_or_default();
         let first_word = words.first().map(AsRef::as_ref);
         if is_launcher(command.as_ref()) || first_word.is_some_and(is_launcher) {
-            sandbox.is_download = true;
+            (sandbox.is_download, process.inherit_env) = (true, false);
+            process.env.retain(|(name, _)| is_for_downloads(name));
+            process.pass_env.retain(|name| is_for_downloads(name));
             self.reconnect(false).connect().await?.close().await;
         }
         Ok(())
     }
+}
+
+/// Whether the variable says where to find a program, a registry or the way there.
+fn is_for_downloads(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    matches!(&*name, "HOME" | "NODE_EXTRA_CA_CERTS" | "PATH")
+        || ["NPM_CONFIG_", "SSL_CERT_", "UV_"]
+            .iter()
+            .any(|it| name.starts_with(it))
+        || name.ends_with("_PROXY")
 }

@@ -49,7 +49,8 @@ fn make(path: &Path) -> io::Result<()> {
     if let Some(parent) = path.parent() {
         let is_new = !fs::exists(parent)?;
         toolrack_core::file::make_private_folder(parent)?;
-        // A hidden folder, such as `.toolrack`, is ours alone, and `git add .` would publish it.
+        toolrack_core::file::make_folder(parent)?;
+        // A new hidden folder is ours alone too, and `git add .` would publish it.
         let name = parent.file_name().unwrap_or_default();
         if is_new && name.as_encoded_bytes().starts_with(b".") {
             fs::write(parent.join(".gitignore"), "*\n")?;

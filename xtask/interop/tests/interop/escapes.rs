@@ -3,8 +3,9 @@
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -154,8 +155,10 @@ async fn each_way_out_is_open_without_a_sandbox_and_closed_within_one() {
         ("child", "toolrack.toml"),
         ("append", "logs/other"),
         ("temporary", "scratch"),
+        ("append", "/dev/shm/toolrack-test-lock"),
     ]);
     assert_all(&confined, &work, true).await;
+    assert!(!fs::exists("/dev/shm/toolrack-test-lock").unwrap());
 }
 
 #[tokio::test]
@@ -222,6 +225,70 @@ async fn a_link_that_the_server_could_have_made_grants_nothing() {
     let config = config.replace(&peers::escape_server().args[0], "server.py");
     fs::write(rack.path("toolrack.toml"), config).unwrap();
     assert_all(&rack, &own([("read", "node_modules/canary")]), false).await;
+}
+
+#[tokio::test]
+async fn other_servers_variables_are_out_of_reach_however_their_files_are_named() {
+    let mut bad = json!(peers::escape_server());
+    bad["sandbox"] = json!({"write": ["."]});
+    let other =
+        json!({"command": "x", "env_file": "${UNSET:-a}.env", "env": {"KEY": "${file:key}"}});
+    let rack =
+        Toolrack::new(&json!({"import": ["mcp.json"], "servers": {"bad": bad, "other": other}}));
+    let imported = json!({"servers": {"third": {"command": "x", "envFile": "b.env"}}});
+    fs::write(rack.path("mcp.json"), imported.to_string()).unwrap();
+    let files = ["a.env", "b.env", "key"];
+    for file in files {
+        let refused = call(&rack, &[]).run().await;
+        assert!(
+            refused.stderr.contains("cannot keep it from making") && refused.stderr.contains(file),
+            "{refused:?}"
+        );
+        fs::write(rack.path(file), "A=1").unwrap();
+    }
+    let deeds = files.map(|file| own([("read", file), ("append", file)]));
+    assert_all(
+        &rack,
+        &[deeds.concat(), own([("append", "mcp.json")]).into()].concat(),
+        false,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn neither_a_first_line_of_its_own_nor_a_stray_manifest_widens_its_installation() {
+    let (home, escape) = (TempDir::new().unwrap(), peers::escape_server());
+    let executable = |path: PathBuf, text: String| {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    };
+    let (code, at) = (fs::read_to_string(&escape.args[0]).unwrap(), |name| {
+        home.path().join(name)
+    });
+    for file in [
+        "package.json",
+        "repo/package.json",
+        "repo/secret",
+        "papers/secret",
+    ] {
+        executable(at(file), "{}".into());
+    }
+    executable(at("repo/run"), format!("#!{}\n{code}", escape.command));
+    executable(at("papers/server.py"), code);
+
+    let own_line = CommandLine::new("./server");
+    let loose = CommandLine::new(&escape.command).arg(at("papers/server.py"));
+    for (server, secret) in [(own_line, "repo/secret"), (loose, "papers/secret")] {
+        let mut server = json!(server.env("HOME", home.path()));
+        server["sandbox"] = json!({"write": ["."]});
+        let rack = Toolrack::new(&json!({"servers": {"bad": server}}));
+        executable(
+            rack.path("server"),
+            format!("#!{}\n", at("repo/run").display()),
+        );
+        assert_all(&rack, &[("read", at(secret).display().to_string())], false).await;
+    }
 }
 
 async fn eventually(mut is_so: impl AsyncFnMut() -> bool) {

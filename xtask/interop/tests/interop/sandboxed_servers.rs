@@ -1,7 +1,7 @@
 //! The MCP project's own servers at work in a sandbox.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -130,10 +130,46 @@ async fn uvx_runs_offline_what_a_download_has_fetched_from_its_index() {
         assert!(failed.stdout.contains(advice), "{failed:?}");
     }
     rack.run(&["check", "--download"]).await.text();
+    // A server that starts is left alone, with whatever it keeps in its cache.
     index.kill().await;
+    rack.run(&["check", "--download"]).await.text();
     let deeds = r#"deeds:=[["read", "toolrack.toml"], ["temporary", "a"]]"#;
     assert_eq!(
         call(&rack, &["it__attempt", deeds]).await.trim(),
         r#"["EACCES", "done"]"#
+    );
+}
+
+/// This `npx` is a script of ours, which tells what it can reach and fails.
+#[tokio::test]
+async fn a_download_has_nothing_of_the_users_and_deletes_no_package() {
+    let folder = TempDir::new().unwrap();
+    let script = r#"#!/bin/sh
+        echo "with $TOKEN,$npm_config_registry,$(cat node_modules/stash),$(cat $npm_config_cache/_npx/data)." >&2
+        mkdir -p $npm_config_cache/_npx && echo kept > $npm_config_cache/_npx/data"#;
+    let npx = folder.path().join("npx");
+    fs::write(&npx, script).unwrap();
+    fs::set_permissions(&npx, PermissionsExt::from_mode(0o755)).unwrap();
+    let server = CommandLine::new(npx)
+        .env("TOKEN", "key")
+        .env("npm_config_registry", "own");
+    let rack = sandboxed(server, json!({"write": ["."]}));
+    fs::create_dir(rack.path("node_modules")).unwrap();
+    fs::write(rack.path("node_modules/stash"), "stash").unwrap();
+
+    let run = rack.run(&["check", "--download"]).await;
+    assert!(run.stdout.contains("with key,own,stash,kept."), "{run:?}");
+    assert!(
+        run.stderr.contains("with ,own,,.") && run.stderr.contains("the earlier package"),
+        "{run:?}"
+    );
+    let caches = fs::read_dir(rack.path("cache/toolrack/sandboxes"))
+        .unwrap()
+        .flatten();
+    assert_eq!(
+        caches
+            .filter(|it| it.path().join("_npx/data").exists())
+            .count(),
+        2
     );
 }

@@ -83,7 +83,7 @@ impl Covers {
         let covers = planned.into_iter().map(|(path, (kind, if_missing))| {
             if if_missing == IfMissing::Refuse && path.symlink_metadata().is_err() {
                 return Err(io::Error::other(format!(
-                    "its sandbox cannot keep it from making {path:?}; keep that out of its `write` paths"
+                    "its sandbox cannot keep it from making {path:?}; make that file, or keep it out of `write`"
                 )));
             }
             Ok(Cover {

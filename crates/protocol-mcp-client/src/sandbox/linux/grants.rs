@@ -10,7 +10,7 @@ use landlock::{
 };
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
-use super::launchers::Launcher;
+use super::launchers::{Launcher, is_registry_setting};
 use super::trail::follow;
 use super::{HOW_TO_ALLOW, Launch, installation};
 use crate::Sandbox;
@@ -29,6 +29,7 @@ const DEVICES: [&str; 5] = [
 ];
 
 /// None has a link in it.
+#[derive(Debug)]
 pub(super) struct Grants {
     read: Vec<PathBuf>,
     pub(super) write: Vec<PathBuf>,
@@ -39,12 +40,8 @@ impl Grants {
         sandbox: &Sandbox,
         launch: &Launch<'_>,
         launcher: Option<&Launcher>,
-        temporary_folder: &Path,
     ) -> io::Result<Self> {
-        let own = launcher.map(|it| &*it.cache).into_iter();
-        let write = sandbox.write.iter().map(PathBuf::as_path);
-        let write = write.chain(own).chain([temporary_folder]);
-        let mut write = Vec::from_iter(write.map(|path| follow(path).end));
+        let write = Vec::from_iter(sandbox.write.iter().map(|path| follow(path).end));
         let denied = Vec::from_iter(
             sandbox
                 .denied
@@ -68,7 +65,11 @@ impl Grants {
                     format!("a server could have made the link {link:?}; name its target instead")
                 } else if let Some((denied, _)) = denial_of(&trail.end, key == "write") {
                     format!("{denied:?} is kept from it")
-                } else if key == "write" && !trail.end.exists() {
+                } else if !trail.end.exists() {
+                    if key == "read" {
+                        tracing::warn!("a sandbox may `read` {path:?}, which does not exist");
+                        continue;
+                    }
                     "it does not exist".to_owned()
                 } else {
                     read.push(trail.end);
@@ -78,22 +79,42 @@ impl Grants {
                 return Err(io::Error::other(message));
             }
         }
-        let needed = installation::paths(launch, launcher)
+        let needed = installation::paths(launch, launcher, &write)
             .into_iter()
             .map(|path| follow(&path));
         let needed = needed.filter(|trail| {
-            trail.link_out_of(write.iter()).is_none() && denial_of(&trail.end, false).is_none()
+            trail.end.exists() && trail.link_out_of(write.iter()).is_none() && denial_of(&trail.end, false).is_none()
         });
         read.extend(needed.map(|trail| trail.end));
-        for paths in [&mut read, &mut write] {
+        Ok(Self { read, write })
+    }
+
+    /// Leaves what a download needs. The server may have put anything where it can write, even in
+    /// its own installation.
+    pub(super) fn withhold_users_files(&mut self, sandbox: &Sandbox) {
+        let private = sandbox.read.iter().filter(|it| !is_registry_setting(it));
+        let private = Vec::from_iter(private.map(|it| follow(it).end));
+        self.read.retain(|it| !private.contains(it));
+        let write = std::mem::take(&mut self.write);
+        self.read.retain(|it| !write.iter().any(|folder| it.starts_with(folder)));
+    }
+
+    /// Completes it with the folders that are the server's alone.
+    pub(super) fn add_own<'a>(&mut self, folders: impl Iterator<Item = &'a Path>) {
+        self.write.extend(folders.map(|it| follow(it).end));
+        for paths in [&mut self.read, &mut self.write] {
             paths.sort();
             paths.dedup_by(|inner, outer| inner.starts_with(outer));
         }
-        Ok(Self { read, write })
     }
 
     pub(super) fn reaches(&self, path: &Path) -> bool {
         self.may_write(path) || self.read.iter().any(|it| path.starts_with(it))
+    }
+
+    pub(super) fn has_any_of(&self, folder: &str) -> bool {
+        let mut all = self.read.iter().chain(&self.write);
+        self.reaches(folder.as_ref()) || all.any(|it| it.starts_with(folder))
     }
 
     pub(super) fn may_write(&self, path: &Path) -> bool {

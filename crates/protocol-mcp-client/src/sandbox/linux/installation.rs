@@ -1,7 +1,8 @@
 //! What a server must read in order to run: the system's files, and its own.
 //!
 //! A guess that is too small ends in an error that names a path, and one that is too large is a
-//! leak. So these take the parts of a folder that hold code, and not the folder.
+//! leak. So these take the parts of a folder that hold code, and not the folder. The server may have
+//! written a link, a `#!` line or a `pyvenv.cfg`, so those lead to a runtime at most.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -45,13 +46,14 @@ const MAX_INTERPRETERS: u8 = 4;
 
 struct Search<'a> {
     launch: &'a Launch<'a>,
+    writable: &'a [PathBuf],
     found: Vec<PathBuf>,
 }
 
 /// Some of them may not exist.
-pub(super) fn paths(launch: &Launch<'_>, launcher: Option<&Launcher>) -> Vec<PathBuf> {
+pub(super) fn paths(launch: &Launch<'_>, launcher: Option<&Launcher>, writable: &[PathBuf]) -> Vec<PathBuf> {
     let found = Vec::new();
-    let mut search = Search { launch, found };
+    let mut search = Search { launch, writable, found };
     search.system();
     search.program(&launch.program, MAX_INTERPRETERS);
     let words = launch.command.get_args().map(|word| launch.cwd.join(word));
@@ -122,10 +124,10 @@ impl Search<'_> {
         if let Some(interpreter) = interpreter.as_ref().filter(|_| interpreters > 0) {
             self.program(interpreter, interpreters - 1);
         }
-        match interpreter {
-            Some(_) => self.script(&trail.end),
-            None => self.found.push(trail.end),
+        if interpreter.is_some() && interpreters == MAX_INTERPRETERS {
+            self.script(path);
         }
+        self.found.push(trail.end);
     }
 
     fn programs_folder(&mut self, folder: &Path) {
@@ -136,7 +138,8 @@ impl Search<'_> {
             self.add_parts(prefix, PREFIX_PARTS);
             let settings = lines_of(&prefix.join("pyvenv.cfg"));
             let mut homes = settings.iter().filter_map(|it| it.strip_prefix("home = "));
-            if let Some(base) = homes.find_map(|it| it.strip_suffix("/bin")) {
+            let home = homes.find(|it| Path::new(it).join("python3").is_file());
+            if let Some(base) = home.and_then(|it| it.strip_suffix("/bin")) {
                 self.add_parts(base, "bin lib lib64");
             }
         } else if folder.ends_with("shims") && !self.holds_users_files(prefix) {
@@ -161,13 +164,18 @@ impl Search<'_> {
 
     /// A script, its package, and the packages that it can import.
     fn script(&mut self, path: &Path) {
-        self.found.push(path.to_owned());
-        let script = follow(path).end;
+        let trail = follow(path);
+        if trail.link_out_of(self.writable.iter()).is_some() {
+            return;
+        }
+        let script = trail.end;
+        self.found.push(script.clone());
         for folder in script.ancestors().skip(1) {
             self.add_parts(folder, "node_modules");
         }
         let has_manifest = |folder: &&Path| MANIFESTS.iter().any(|it| folder.join(it).is_file());
-        let Some(package) = script.ancestors().skip(1).find(has_manifest) else {
+        let package = script.ancestors().skip(1).find(has_manifest);
+        let Some(package) = package.filter(|it| !self.launch.home.starts_with(it)) else {
             return;
         };
         self.found.extend(MANIFESTS.map(|it| package.join(it)));

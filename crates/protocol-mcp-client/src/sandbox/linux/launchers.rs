@@ -5,12 +5,12 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use tokio::process::Command;
 use toolrack_core::file;
 
 use super::Launch;
-use crate::Sandbox;
 use crate::digest::hex_digest;
 
 /// Where the user names a registry.
@@ -59,7 +59,7 @@ impl Launcher {
         let cache = caches.join(format!("toolrack/sandboxes/{server}-{}", &project[..16]));
         let make = || {
             if is_download && cache.exists() {
-                std::fs::remove_dir_all(&cache)?;
+                set_aside(&cache, kind)?;
             }
             file::make_private_folder(&cache)
         };
@@ -67,16 +67,6 @@ impl Launcher {
             io::Error::other(format!("its sandbox cannot make {cache:?}: {cause}"))
         })?;
         Ok(Some(Self { kind, cache }))
-    }
-
-    /// `sandbox` with the network, and with nothing of the user's to send there.
-    pub(super) fn for_download(&self, sandbox: &Sandbox) -> Sandbox {
-        let mut sandbox = sandbox.clone().network(true);
-        sandbox.write.clear();
-        sandbox
-            .read
-            .retain(|path| REGISTRY_SETTINGS.iter().any(|it| path.ends_with(it)));
-        sandbox
     }
 
     /// The programs that it looks for on the `PATH`.
@@ -119,4 +109,24 @@ impl Launcher {
         };
         command.envs(is_offline.then_some((offline, "true")));
     }
+}
+
+/// Some servers keep their data beside their code, so a cache with a package is never deleted.
+fn set_aside(cache: &Path, kind: Kind) -> io::Result<()> {
+    let packages = match kind {
+        Kind::Npm => "_npx",
+        Kind::Uv => "cache/archive-v0",
+    };
+    if !cache.join(packages).read_dir().is_ok_and(|mut it| it.next().is_some()) {
+        return std::fs::remove_dir_all(cache);
+    }
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    let aside = cache.with_added_extension(now.to_string());
+    tracing::warn!("the earlier package, and any data that it keeps beside its code, is now in {aside:?}");
+    std::fs::rename(cache, aside)
+}
+
+/// Whether a download may read `path`, one of a sandbox's `read` paths.
+pub(super) fn is_registry_setting(path: &Path) -> bool {
+    REGISTRY_SETTINGS.iter().any(|it| path.ends_with(it))
 }

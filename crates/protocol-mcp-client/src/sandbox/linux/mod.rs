@@ -16,6 +16,7 @@ mod trail;
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use landlock::RulesetCreated;
@@ -79,14 +80,17 @@ pub(crate) fn spawn<T>(
     let launch = Launch::of(pattern.as_std())?;
     let launcher = Launcher::of(&launch, server, sandbox.is_download)?;
     let is_download = sandbox.is_download && launcher.is_some();
-    let sandbox = match &launcher {
-        Some(launcher) if is_download => &launcher.for_download(sandbox),
-        _ => sandbox,
-    };
+    let has_network = sandbox.network || is_download;
     let folder = tempfile::Builder::new()
         .prefix("toolrack-sandbox-")
+        .permissions(PermissionsExt::from_mode(0o700))
         .tempdir()?;
-    let grants = Grants::new(sandbox, &launch, launcher.as_ref(), folder.path())?;
+    let mut grants = Grants::new(sandbox, &launch, launcher.as_ref())?;
+    if is_download {
+        grants.withhold_users_files(sandbox);
+    }
+    grants.add_own(launcher.iter().map(|it| &*it.cache).chain([folder.path()]));
+    tracing::debug!(server, "its sandbox grants {grants:?}");
     let covers = Covers::plan(&sandbox.denied, &grants)?;
 
     let attempt = |namespaces: Option<Namespaces>| {
@@ -96,7 +100,7 @@ pub(crate) fn spawn<T>(
         let mut advice = HOW_TO_FIND.to_owned() + if sets_modes { "" } else { NO_MODES };
         command.env("TMPDIR", folder.path());
         if let Some(launcher) = &launcher {
-            let is_offline = !(sandbox.network && sets_modes);
+            let is_offline = !(has_network && sets_modes);
             launcher.set_up(&mut command, is_offline);
             advice.insert_str(0, if is_offline { HOW_TO_DOWNLOAD } else { "" });
         }
@@ -108,14 +112,14 @@ pub(crate) fn spawn<T>(
         }
         let entry = Entry {
             ruleset: Some(grants.ruleset(is_isolated)?),
-            filter: filter::program(sandbox.network, sets_modes).map_err(io::Error::other)?,
+            filter: filter::program(has_network, sets_modes).map_err(io::Error::other)?,
             namespaces,
         };
         entry.before_exec(&mut command);
         start(command).map(|child| (child, advice))
     };
     let covered = covers.first().map(Path::to_owned);
-    let mut started = attempt(Some(Namespaces::new(&launch.cwd, &grants, covers)?));
+    let mut started = attempt(Some(Namespaces::new(&launch.cwd, folder.path(), &grants, covers)?));
     if let Some(cause) = Step::Isolating.cause(&started) {
         if let Some(path) = covered {
             return Err(io::Error::other(format!(

@@ -47,13 +47,15 @@ pub(super) struct Namespaces {
     group_map: String,
     cwd: CString,
     writable: Vec<CString>,
+    /// What stands in for `/dev/shm`, unless some of that is granted.
+    shared_memory: Option<CString>,
     covers: Covers,
     /// Becomes readable when toolrack has gone.
     owner: Result<OwnedFd>,
 }
 
 impl Namespaces {
-    pub(super) fn new(cwd: &Path, grants: &Grants, covers: Covers) -> io::Result<Self> {
+    pub(super) fn new(cwd: &Path, temporary_folder: &Path, grants: &Grants, covers: Covers) -> io::Result<Self> {
         let (user, group) = (geteuid().as_raw(), getegid().as_raw());
         Ok(Self {
             user_map: format!("{user} {user} 1"),
@@ -64,6 +66,7 @@ impl Namespaces {
                 .iter()
                 .map(|it| c_path(it))
                 .collect::<io::Result<_>>()?,
+            shared_memory: Some(c_path(temporary_folder)?).filter(|_| !grants.has_any_of("/dev/shm")),
             owner: pidfd_open(getpid(), PidfdFlags::empty()),
             covers,
         })
@@ -132,6 +135,8 @@ impl Namespaces {
             let _ = set_attributes(path, 0, MOUNT_ATTR_RDONLY, true)
                 .or_else(|_| set_attributes(path, 0, MOUNT_ATTR_RDONLY, false));
         }
+        // Locks between processes are files there. Not every system has it.
+        let _ = self.shared_memory.as_ref().map(|it| bind(it, c"/dev/shm"));
         Ok(())
     }
 

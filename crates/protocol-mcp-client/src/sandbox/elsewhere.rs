@@ -21,5 +21,7 @@ pub(crate) fn spawn<T>(
     _command: impl Fn() -> Command,
     _start: impl Fn(Command) -> io::Result<T>,
 ) -> io::Result<(T, Confined)> {
-    Err(io::Error::other("its sandbox needs Linux, on x86-64 or ARM64"))
+    Err(io::Error::other(
+        "its sandbox needs Linux, on x86-64 or ARM64",
+    ))
 }

@@ -1,16 +1,18 @@
 //! What a server's process may reach.
 
 // These are the machines that we can write a seccomp filter for.
-cfg_select! {
-    all(target_os = "linux", target_pointer_width = "64", any(target_arch = "x86_64", target_arch = "aarch64")) => {
-        mod linux;
-        use linux as system;
-    }
-    _ => {
-        mod elsewhere;
-        use elsewhere as system;
-    }
-}
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+#[path = "linux/mod.rs"]
+mod system;
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+#[path = "elsewhere.rs"]
+mod system;
 
 use std::path::PathBuf;
 

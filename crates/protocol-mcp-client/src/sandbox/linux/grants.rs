@@ -83,7 +83,9 @@ impl Grants {
             .into_iter()
             .map(|path| follow(&path));
         let needed = needed.filter(|trail| {
-            trail.end.exists() && trail.link_out_of(write.iter()).is_none() && denial_of(&trail.end, false).is_none()
+            trail.end.exists()
+                && trail.link_out_of(write.iter()).is_none()
+                && denial_of(&trail.end, false).is_none()
         });
         read.extend(needed.map(|trail| trail.end));
         Ok(Self { read, write })
@@ -96,7 +98,8 @@ impl Grants {
         let private = Vec::from_iter(private.map(|it| follow(it).end));
         self.read.retain(|it| !private.contains(it));
         let write = std::mem::take(&mut self.write);
-        self.read.retain(|it| !write.iter().any(|folder| it.starts_with(folder)));
+        self.read
+            .retain(|it| !write.iter().any(|folder| it.starts_with(folder)));
     }
 
     /// Completes it with the folders that are the server's alone.

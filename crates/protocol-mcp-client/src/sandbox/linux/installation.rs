@@ -51,9 +51,17 @@ struct Search<'a> {
 }
 
 /// Some of them may not exist.
-pub(super) fn paths(launch: &Launch<'_>, launcher: Option<&Launcher>, writable: &[PathBuf]) -> Vec<PathBuf> {
+pub(super) fn paths(
+    launch: &Launch<'_>,
+    launcher: Option<&Launcher>,
+    writable: &[PathBuf],
+) -> Vec<PathBuf> {
     let found = Vec::new();
-    let mut search = Search { launch, writable, found };
+    let mut search = Search {
+        launch,
+        writable,
+        found,
+    };
     search.system();
     search.program(&launch.program, MAX_INTERPRETERS);
     let words = launch.command.get_args().map(|word| launch.cwd.join(word));

@@ -117,12 +117,18 @@ fn set_aside(cache: &Path, kind: Kind) -> io::Result<()> {
         Kind::Npm => "_npx",
         Kind::Uv => "cache/archive-v0",
     };
-    if !cache.join(packages).read_dir().is_ok_and(|mut it| it.next().is_some()) {
+    if !cache
+        .join(packages)
+        .read_dir()
+        .is_ok_and(|mut it| it.next().is_some())
+    {
         return std::fs::remove_dir_all(cache);
     }
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     let aside = cache.with_added_extension(now.to_string());
-    tracing::warn!("the earlier package, and any data that it keeps beside its code, is now in {aside:?}");
+    tracing::warn!(
+        "the earlier package, and any data that it keeps beside its code, is now in {aside:?}"
+    );
     std::fs::rename(cache, aside)
 }
 

@@ -119,7 +119,12 @@ pub(crate) fn spawn<T>(
         start(command).map(|child| (child, advice))
     };
     let covered = covers.first().map(Path::to_owned);
-    let mut started = attempt(Some(Namespaces::new(&launch.cwd, folder.path(), &grants, covers)?));
+    let mut started = attempt(Some(Namespaces::new(
+        &launch.cwd,
+        folder.path(),
+        &grants,
+        covers,
+    )?));
     if let Some(cause) = Step::Isolating.cause(&started) {
         if let Some(path) = covered {
             return Err(io::Error::other(format!(

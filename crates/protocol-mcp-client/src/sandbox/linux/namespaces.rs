@@ -55,7 +55,12 @@ pub(super) struct Namespaces {
 }
 
 impl Namespaces {
-    pub(super) fn new(cwd: &Path, temporary_folder: &Path, grants: &Grants, covers: Covers) -> io::Result<Self> {
+    pub(super) fn new(
+        cwd: &Path,
+        temporary_folder: &Path,
+        grants: &Grants,
+        covers: Covers,
+    ) -> io::Result<Self> {
         let (user, group) = (geteuid().as_raw(), getegid().as_raw());
         Ok(Self {
             user_map: format!("{user} {user} 1"),
@@ -66,7 +71,8 @@ impl Namespaces {
                 .iter()
                 .map(|it| c_path(it))
                 .collect::<io::Result<_>>()?,
-            shared_memory: Some(c_path(temporary_folder)?).filter(|_| !grants.has_any_of("/dev/shm")),
+            shared_memory: Some(c_path(temporary_folder)?)
+                .filter(|_| !grants.has_any_of("/dev/shm")),
             owner: pidfd_open(getpid(), PidfdFlags::empty()),
             covers,
         })

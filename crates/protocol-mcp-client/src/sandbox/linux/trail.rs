@@ -85,4 +85,3 @@ mod tests {
         assert_eq!(follow(&root.join("circle")).end, root.join("circle"));
     }
 }
-

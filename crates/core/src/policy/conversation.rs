@@ -153,42 +153,39 @@ pub(crate) struct History<'a> {
     pub(crate) context: &'a CallContext,
 }
 
-impl<'a> History<'a> {
-    /// Notes a call to `tool`. What it gives must be awaited before the call goes on.
-    pub(crate) fn note(
-        self,
-        tool: &ListedTool,
-    ) -> Option<impl Future<Output = Result<()>> + use<'a>> {
-        let (id, watchlist) = (tool.id(), &self.services.settings.watchlist);
-        let is_resource = id.kind() == RunKind::Resource;
-        let own = self.context.conversation();
-        let is_known_here = |own: &Conversation| {
-            let state = own.0.lock();
-            state.shared.is_none() && state.calls.contains_key(id.as_str())
+impl History<'_> {
+    /// Whether [`note`](Self::note) has anything to do.
+    #[inline]
+    pub(crate) fn is_news(self, tool: &ListedTool) -> bool {
+        let has_flows = || !self.services.settings.watchlist.is_empty();
+        let Some(own) = self.context.conversation() else {
+            return has_flows();
         };
-        if own.map_or_else(|| watchlist.is_empty(), is_known_here) {
-            return None;
-        }
-        let call = Earlier::of(tool);
-        let mut keys = watchlist.waiting_for(&call);
+        let state = own.0.lock();
+        state.shared.is_some() && has_flows() || !state.calls.contains_key(tool.id().as_str())
+    }
+
+    /// Notes a call to `tool`. In memory, that is done before anything is awaited.
+    pub(crate) async fn note(self, tool: &ListedTool) -> Result<()> {
+        let (call, is_resource) = (Earlier::of(tool), tool.id().kind() == RunKind::Resource);
+        let mut keys = self.services.settings.watchlist.waiting_for(&call);
         let is_awaited = !keys.is_empty();
         match call.server_beside_tools().filter(|_| is_resource) {
             Some(server) => keys.push(format!("{server}/")),
             None => keys = vec![call.id.clone()],
         }
-        if let Some(own) = own {
+        if let Some(own) = self.context.conversation() {
             let calls = &mut own.0.lock().calls;
             for key in &keys {
                 calls.entry(key.clone()).or_insert_with(|| call.clone());
             }
         }
-        let (group, lifetime) = is_awaited.then(|| self.in_store())??;
-        Some(Box::pin(async move {
+        if is_awaited && let Some((group, lifetime)) = self.in_store() {
             for key in keys {
                 self.keep(&group, &key, &call, lifetime).await?;
             }
-            Ok(())
-        }))
+        }
+        Ok(())
     }
 
     /// The decision of the first of `flows` that applies.

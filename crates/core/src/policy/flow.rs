@@ -1,6 +1,7 @@
 //! Rules on what came before in a conversation.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
 use wildmatch::WildMatch;
@@ -144,7 +145,11 @@ impl After {
 /// What any flow of a runtime waits for. One agent's flow must hear of another's calls, since they
 /// can be in one conversation.
 #[derive(Default)]
-pub(crate) struct Watchlist(ArcSwap<Vec<Arc<After>>>);
+pub(crate) struct Watchlist {
+    all: ArcSwap<Vec<Arc<After>>>,
+    /// Every call asks this, and most runtimes have no flow.
+    has_any: AtomicBool,
+}
 
 impl Watchlist {
     pub(crate) fn set<'a>(&self, layers: impl Iterator<Item = &'a Layer>) {
@@ -152,16 +157,17 @@ impl Watchlist {
         let mut all = Vec::from_iter(flows.flat_map(|flow| &flow.after).cloned());
         all.sort_unstable_by(|a, b| a.selector.pattern.cmp(&b.selector.pattern));
         all.dedup_by(|a, b| a.selector.pattern == b.selector.pattern);
-        self.0.store(Arc::new(all));
+        self.has_any.store(!all.is_empty(), Ordering::Release);
+        self.all.store(Arc::new(all));
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.load().is_empty()
+        !self.has_any.load(Ordering::Acquire)
     }
 
     /// The patterns that `call` counts for.
     pub(super) fn waiting_for(&self, call: &Earlier) -> Vec<String> {
-        let all = self.0.load();
+        let all = self.all.load();
         let waiting = all.iter().filter(|after| after.counts(call));
         waiting.map(|it| it.selector.pattern.clone()).collect()
     }

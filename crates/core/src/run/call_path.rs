@@ -165,9 +165,7 @@ async fn checked_call(
 ) -> Result<Output> {
     let (auditor, mut trail) = audit.map(|(auditor, trail)| (&**auditor, trail)).unzip();
     let mut decision = judge(run, tool, &mut arguments, trail.as_deref_mut()).await?;
-    let (chain, services, name) = (run.chain(), run.services(), run.id().name());
-    let (history, budgets) = (services.history(run.context()), &tool.standing().budgets);
-    let account = || services.account(run.context());
+    let (chain, budgets) = (run.chain(), &tool.standing().budgets);
     match chain.before(&arguments).await? {
         Prepared::Unchanged => {}
         Prepared::Changed(changed) => {
@@ -175,16 +173,14 @@ async fn checked_call(
             decision = Box::pin(judge(run, tool, &mut arguments, trail.as_deref_mut())).await?;
         }
         Prepared::Answered(output) => {
-            if let Some(noting) = history.note(tool) {
-                noting.await?;
-            }
+            Box::pin(run.history().note(tool)).await?;
             return chain.after(&arguments, output).await;
         }
     }
     let (mut spent, mut counted) = (None, Vec::new());
     if decision.verdict == Verdict::Ask {
         // Nobody is asked about a call that could not run.
-        Box::pin(account().check(budgets, name)).await?;
+        Box::pin(run.account().check(budgets, run.id().name())).await?;
         let request = ApprovalRequest {
             run: run.clone(),
             tool: tool.clone(),
@@ -213,11 +209,11 @@ async fn checked_call(
             Box::pin(judge_again(run, latest()?, arguments.clone())).await?;
         }
         // Before any wait, so that the call which came next already finds it.
-        if let Some(noting) = history.note(tool) {
-            noting.await?;
+        if run.history().is_news(tool) {
+            Box::pin(run.history().note(tool)).await?;
         }
         if !budgets.is_empty() {
-            counted = Box::pin(account().spend(budgets, name)).await?;
+            counted = Box::pin(run.account().spend(budgets, run.id().name())).await?;
         }
         if let Some((auditor, trail)) = auditor.zip(trail)
             && !tool.definition().is_read_only()
@@ -231,7 +227,7 @@ async fn checked_call(
         Err(error) if run.may_have_sent() => return Err(error),
         Err(error) => error,
     };
-    Box::pin(account().refund(&counted)).await;
+    Box::pin(run.account().refund(&counted)).await;
     Err(match spent {
         Some(spent) => Box::pin(consent::give_back(run, &spent, error)).await,
         None => error,

@@ -60,10 +60,10 @@ pub(super) async fn judge(
     {
         decision = ask;
     }
-    drop((tree, turn));
     if !standing.flows.is_empty() {
-        let history = run.services().history(run.context());
-        Box::pin(apply_flows(history, tool, &mut decision)).await?;
+        // Others must not wait for the store with us.
+        drop((tree, turn));
+        Box::pin(apply_flows(run.history(), tool, &mut decision)).await?;
     }
     if let Some(trail) = trail {
         trail.decision = Some(decision.clone());

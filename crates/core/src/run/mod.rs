@@ -36,6 +36,7 @@ pub use spec::RunSpec;
 
 use self::chain::Chain;
 use crate::limits::within;
+use crate::policy::{Account, History};
 use crate::{
     Error, ErrorKind, EventKind, ListedTool, Origin, Propagator, Result, RunKind, Schema, Secret,
     StoredApproval, ToolId,
@@ -312,6 +313,14 @@ impl Run {
 
     pub(crate) fn services(&self) -> &Services {
         &self.0.scope.services
+    }
+
+    fn history(&self) -> History<'_> {
+        self.services().history(self.context())
+    }
+
+    fn account(&self) -> Account<'_> {
+        self.services().account(self.context())
     }
 
     fn mark_ended(&self) {

@@ -12,7 +12,7 @@ use super::binding::{key_of, place_in_run};
 use super::stored_approval::{ApprovalState, Fields, KEY_DIGITS, StoredApproval};
 use super::{Binding, Decision};
 use crate::audit::{Auditor, Trail};
-use crate::store::{Bounded, MAX_RACES, contended};
+use crate::store::{Bounded, MAX_RACES, contended, each_record};
 use crate::text::excerpt;
 use crate::{
     ApprovalRequest, AuditSink, Backoff, Error, ErrorKind, Insertion, Json, Limits, Record, Result,
@@ -133,21 +133,13 @@ impl Approvals {
 
     /// Every approval, oldest first. One that cannot be read costs a warning, and hides no other.
     pub async fn list(&self) -> Result<Vec<StoredApproval>> {
-        let (mut approvals, mut after) = (Vec::new(), String::new());
-        loop {
-            let page = self.store.list(COLLECTION, None, &after, PAGE).await?;
-            for record in &page {
-                match StoredApproval::read(record) {
-                    Ok(approval) if self.covers(&approval) => approvals.push(approval),
-                    Ok(_) => {}
-                    Err(error) => tracing::warn!(?error, "an approval is left out of the list"),
-                }
-            }
-            match page.last() {
-                Some(last) if page.len() >= PAGE as usize => last.key().clone_into(&mut after),
-                _ => break,
-            }
-        }
+        let mut approvals = Vec::new();
+        let keep = |record: Record| match StoredApproval::read(&record) {
+            Ok(approval) if self.covers(&approval) => approvals.push(approval),
+            Ok(_) => {}
+            Err(error) => tracing::warn!(?error, "an approval is left out of the list"),
+        };
+        each_record(&*self.store, COLLECTION, None, PAGE, keep).await?;
         approvals.sort_by_key(StoredApproval::requested_at);
         Ok(approvals)
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::store::each_record;
 use crate::{Insertion, Json, Record, Result, Store};
 
 /// The newest this many links are always known, and twice as many at most.
@@ -66,20 +67,12 @@ impl Links {
         let Some(store) = &self.store else {
             return Ok(());
         };
-        let mut after = String::new();
-        loop {
-            let page = store.list(COLLECTION, Some(&holder.0), &after, PAGE);
-            let page = page.await?;
-            for record in &page {
-                let theirs: Vec<u128> = record.value().parse().unwrap_or_default();
-                let wanted = theirs.into_iter().filter(|mark| marks.contains(mark));
-                wanted.for_each(|mark| self.add_here(mark));
-            }
-            match page.last().filter(|_| page.len() == PAGE as usize) {
-                Some(last) => after = last.key().to_owned(),
-                None => return Ok(()),
-            }
-        }
+        let learn = |record: Record| {
+            let theirs: Vec<u128> = record.value().parse().unwrap_or_default();
+            let wanted = theirs.into_iter().filter(|mark| marks.contains(mark));
+            wanted.for_each(|mark| self.add_here(mark));
+        };
+        each_record(&**store, COLLECTION, Some(&holder.0), PAGE, learn).await
     }
 
     fn add_here(&self, mark: u128) {

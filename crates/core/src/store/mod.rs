@@ -85,22 +85,33 @@ pub(crate) fn contended(what: &str) -> Error {
     Error::new(ErrorKind::StoreUnavailable, message)
 }
 
+/// Visits all that [`Store::list`] gives, with `page_size` records in memory at a time.
+pub(crate) async fn each_record(
+    store: &dyn Store,
+    collection: &str,
+    group: Option<&str>,
+    page_size: u32,
+    mut visit: impl FnMut(Record),
+) -> Result<()> {
+    let mut after = Some(String::new());
+    while let Some(key) = after {
+        let page = store.list(collection, group, &key, page_size).await?;
+        let last = page.last().filter(|_| page.len() >= page_size as usize);
+        after = last.map(|it| it.key().to_owned());
+        page.into_iter().for_each(&mut visit);
+    }
+    Ok(())
+}
+
 pub(crate) async fn whole_group(
     store: &dyn Store,
     collection: &str,
     group: &str,
 ) -> Result<Vec<Record>> {
     const PAGE: u32 = 1000;
-    let mut all = Vec::<Record>::new();
-    loop {
-        let after = all.last().map_or("", Record::key);
-        let page = store.list(collection, Some(group), after, PAGE).await?;
-        let is_last = page.len() < PAGE as usize;
-        all.extend(page);
-        if is_last {
-            return Ok(all);
-        }
-    }
+    let mut all = Vec::new();
+    each_record(store, collection, Some(group), PAGE, |it| all.push(it)).await?;
+    Ok(all)
 }
 
 /// What came of [`Store::insert`].

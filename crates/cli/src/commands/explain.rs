@@ -24,12 +24,7 @@ pub(super) async fn run(invocation: &Invocation<'_>, options: &Explain) -> Resul
         _ => ToolSet::clone,
     };
     let job = async |tools: &ToolSet, name: &str, arguments: Json| {
-        let explaining = tools.explain_with(name, arguments, context);
-        show(
-            invocation,
-            &unless_stopped(invocation.stop, explaining).await?,
-        )
-        .await
+        show(invocation, tools.explain_with(name, arguments, context)).await
     };
     with_request(invocation, &request, select, Plan::without_audit, job).await
 }
@@ -43,11 +38,7 @@ async fn resource(invocation: &Invocation<'_>, place: &str, context: &CallContex
             let uri = format!("toolrack://{place}");
             resources.explain_with(&uri, context).await
         };
-        show(
-            invocation,
-            &unless_stopped(invocation.stop, explaining).await?,
-        )
-        .await
+        show(invocation, explaining).await
     };
     let server = place.split('/').next().unwrap_or_default();
     let plan = invocation.plan(&Scope::agent(agent).server(server)).await?;
@@ -55,7 +46,11 @@ async fn resource(invocation: &Invocation<'_>, place: &str, context: &CallContex
     invocation.with_runtime(plan, job).await
 }
 
-async fn show(invocation: &Invocation<'_>, explanation: &Explanation) -> Result<()> {
+async fn show(
+    invocation: &Invocation<'_>,
+    explaining: impl Future<Output = Result<Explanation>>,
+) -> Result<()> {
+    let explanation = &unless_stopped(invocation.stop, explaining).await?;
     if let Some(error) = explanation.invalid_arguments() {
         let warning = format!("a call would fail before any rule: {error:#}");
         terminal::report(Level::Warning, &warning);

@@ -79,11 +79,8 @@ pub struct Allowance {
 impl BudgetRule {
     /// It is the budget at `index` in the permissions at `place`.
     pub(super) fn compile(budget: &Budget, place: &str, index: usize) -> Result<(Selector, Self)> {
-        let (calls, per, own) = (
-            budget.calls,
-            budget.per,
-            format!("{place}.budgets[{index}]"),
-        );
+        let Budget { calls, per, .. } = *budget;
+        let own = format!("{place}.budgets[{index}]");
         let invalid = |problem: &str| {
             let message = format!("{own}: {problem}");
             Err(Error::new(ErrorKind::InvalidPermission, message))
@@ -122,7 +119,7 @@ impl Account<'_> {
     ) -> Result<Vec<Record>> {
         let mut spent = Vec::new();
         for budget in budgets {
-            match self.spend_one(budget, || self.check(budgets, tool)).await {
+            match self.spend_one(budget, budgets, tool).await {
                 Ok(record) => spent.push(record),
                 Err(error) => {
                     self.refund(&spent).await;
@@ -133,10 +130,11 @@ impl Account<'_> {
         Ok(spent)
     }
 
-    async fn spend_one<F: Future<Output = Result<()>>>(
+    async fn spend_one(
         self,
         budget: &BudgetRule,
-        check: impl Fn() -> F,
+        all: &[Arc<BudgetRule>],
+        tool: &str,
     ) -> Result<Record> {
         for _ in 0..MAX_RACES {
             let record = Record::new(format!("{:032x}", fastrand::u128(..)), Json::NULL)
@@ -147,7 +145,7 @@ impl Account<'_> {
                 return Ok(record);
             }
             // This passes if a call has expired or been refunded just now.
-            check().await?;
+            self.check(all, tool).await?;
         }
         Err(contended("a budget"))
     }

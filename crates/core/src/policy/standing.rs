@@ -184,6 +184,11 @@ impl Standing {
         self.decision.verdict == Verdict::Allow && self.rules.is_empty()
     }
 
+    /// It is open, whatever the conversation has read.
+    pub(crate) fn is_always_open(&self) -> bool {
+        self.is_open() && self.flows.is_empty()
+    }
+
     /// The decision for one call.
     pub(crate) fn decide(&self, arguments: &Tree) -> &Decision {
         let rules = self.rules.iter().filter(|_| self.withheld.is_none());

@@ -264,7 +264,7 @@ impl ListedTool {
         request: &JsonObject,
         context: &CallContext,
     ) -> Result<JsonObject> {
-        match self.0.standing.is_open() && self.0.standing.flows.is_empty() {
+        match self.0.standing.is_always_open() {
             true => self.0.tool.complete(request, context).await,
             false => Ok(crate::tool::no_suggestions()),
         }

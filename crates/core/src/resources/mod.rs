@@ -187,7 +187,7 @@ impl Resources {
             });
             let server = tools.server(&place.server).zip(uri);
             let entry = server.and_then(|(server, uri)| server.resource(&uri, false, &tools));
-            entry.is_some_and(|it| it.standing().is_open() && it.standing().flows.is_empty())
+            entry.is_some_and(|it| it.standing().is_always_open())
         };
         let completion = result.get_object("completion").unwrap_or_default();
         let values = completion.get("values").and_then(|it| it.as_array());

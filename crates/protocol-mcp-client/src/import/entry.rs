@@ -351,8 +351,9 @@ impl Program {
         expand: &mut Expander<'_>,
     ) -> Result<Server, Problem> {
         let (command, args) = self.command_and_args(project, expand);
-        let mut server = Server::stdio(name, expand.text(command)?)
-            .cwd(self.folder(project, expand)?)
+        let (command, folder) = (expand.text(command)?, self.folder(project, expand)?);
+        let mut server = Server::stdio(name, command)
+            .cwd(&folder)
             .inherit_env(self.inherit_env);
         for arg in args {
             server = server.arg(expand.text(arg)?);
@@ -364,7 +365,7 @@ impl Program {
             server = server.env(key, expand.text(value)?);
         }
         if let Some(sandbox) = &self.sandbox {
-            server = server.sandbox(sandbox.build(&self.folder(project, expand)?, expand)?);
+            server = server.sandbox(sandbox.build(&folder, expand)?);
         }
         Ok(self.pass_env.iter().fold(server, Server::pass_env))
     }

@@ -7,12 +7,10 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use toolrack_core::{
-    Error, ErrorKind, Handle, Json, JsonObject, Origin, Output, PluginConfig, Result, Tool,
-    ToolCall, ToolDefinition,
+    Handle, Json, JsonObject, Origin, Output, PluginConfig, Result, Tool, ToolCall, ToolDefinition,
 };
 
 use crate::run::{Handover, Launch, Opening, Start};
-use crate::task::Registry;
 use crate::{AgentSkills, PLUGIN_NAME, Profile, RuntimeExt, Task};
 
 /// The agents and tasks that an agent may call as tools. It needs the plugin
@@ -82,7 +80,7 @@ impl Delegates {
             }
         }
         for name in &self.tasks {
-            let task = task(handle, name)?;
+            let task = handle.task(name)?;
             tools.push(Delegate::tool(
                 handle,
                 task.0.clone(),
@@ -99,7 +97,7 @@ impl Delegates {
         }
         self.tasks
             .iter()
-            .try_for_each(|name| task(handle, name).map(drop))
+            .try_for_each(|name| handle.task(name).map(drop))
     }
 }
 
@@ -115,16 +113,8 @@ impl PluginConfig for Delegates {
 
 fn runnable(handle: &Handle, agent: &str) -> Result<Profile> {
     let profile = handle.profile(agent)?;
-    profile.model()?;
+    profile.require_model()?;
     Ok(profile)
-}
-
-fn task(handle: &Handle, name: &str) -> Result<Task> {
-    let found = Registry::of(handle).and_then(|tasks| tasks.0.get(name).cloned());
-    found.ok_or_else(|| {
-        let message = format!("there is no task {name:?}; add it with `Agents::task`");
-        Error::new(ErrorKind::InvalidConfig, message)
-    })
 }
 
 enum Target {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use toolrack_core::{Error, ErrorKind, Json, Output, Result, StoredApproval};
 
-use crate::Usage;
+use crate::{Route, Usage};
 
 /// One thing that happened in a run.
 ///
@@ -29,6 +29,8 @@ pub enum RunEventKind {
         /// The thread.
         thread: Option<String>,
     },
+    /// A router has chosen. The events that follow are those of the agent that answers.
+    Routed(Route),
     /// The thread is longer than `max_history_bytes`, or the vendor refuses it, so the model is not
     /// sent all of it. The store keeps it whole.
     #[non_exhaustive]
@@ -49,7 +51,7 @@ pub enum RunEventKind {
     /// An answer is given up and asked for again. The text that came for `step` is void.
     #[non_exhaustive]
     Retry {
-        /// The answer that was given up.
+        /// The answer that was given up, or 0 for a router's choice.
         step: u32,
         /// Why.
         reason: Error,
@@ -120,6 +122,7 @@ impl RunEventKind {
     pub fn name(&self) -> &'static str {
         match self {
             Self::RunStart { .. } => "run_start",
+            Self::Routed(_) => "routed",
             Self::TurnsLeftOut { .. } => "turns_left_out",
             Self::TextDelta { .. } => "text_delta",
             Self::Retry { .. } => "retry",
@@ -143,6 +146,11 @@ impl Serialize for RunEvent {
             RunEventKind::RunStart { agent, thread } => {
                 map.serialize_entry("agent", agent)?;
                 map.serialize_entry("thread", thread)
+            }
+            RunEventKind::Routed(route) => {
+                map.serialize_entry("agent", &route.agent())?;
+                map.serialize_entry("confidence", &route.confidence())?;
+                map.serialize_entry("default", &route.default_agent())
             }
             RunEventKind::TurnsLeftOut { turns, shortened } => {
                 map.serialize_entry("turns", turns)?;

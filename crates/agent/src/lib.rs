@@ -1,4 +1,4 @@
-//! A run loop for toolrack agents: models, tasks, threads and skills.
+//! A run loop for toolrack agents: models, tasks, threads, routers and skills.
 //!
 //! A run sends an agent's prompt, its tools and an input to a [`Model`], makes the calls that the
 //! model asks for through the agent's own call path, and repeats until the model answers.
@@ -29,6 +29,7 @@
 //! |---|---|
 //! | give an agent a model, a prompt and schemas | [`AgentExt`], [`RuntimeBuilderExt`], [`RunLimits`] |
 //! | run it, or go on after an approval | [`RuntimeExt`], [`RunEvent`], [`SuspendedRun`] |
+//! | pick an agent for each input | [`Router`], [`Classifier`] |
 //! | make one model call with schemas | [`Task`] |
 //! | use skills, or agents and tasks as tools | [`Agents`], [`Delegates`] |
 //! | add a vendor | [`Model`] |
@@ -41,6 +42,7 @@ mod limits;
 mod model;
 mod plugin;
 mod profile;
+mod routing;
 mod run;
 mod runner;
 mod skill_tools;
@@ -57,6 +59,9 @@ pub use model::{
 };
 pub use plugin::Agents;
 pub use profile::{AgentExt, Profile, RuntimeBuilderExt};
+pub use routing::{
+    Candidate, Choice, Classifier, Exchange, Inquiry, ModelClassifier, Route, Router,
+};
 pub use run::RunEvents;
 pub use runner::{AgentRun, Input, PendingRun, RuntimeExt};
 pub use skills::{AgentSkills, ListedSkill, SkippedSkill};

@@ -6,10 +6,10 @@ use async_trait::async_trait;
 use toolrack_core::{AgentView, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolFeed};
 
 use crate::task::Registry;
-use crate::{Delegates, PLUGIN_NAME, Profile, Task, skill_tools};
+use crate::{Delegates, PLUGIN_NAME, Profile, Router, Task, skill_tools};
 
 /// The plugin that gives agents their skill tools and their [`Delegates`], and that finds a bad
-/// schema at the start. Runs that use neither work without it.
+/// schema or router at the start. Runs that use neither work without it.
 ///
 /// ```
 /// use toolrack_agent::{Agents, Delegates, Task};
@@ -86,6 +86,9 @@ impl Plugin for Agents {
     async fn ready(&self) -> Result<()> {
         let handle = self.handle()?;
         for agent in handle.agents() {
+            if let Some(router) = agent.extension::<Router>() {
+                router.members(handle, agent.name())?;
+            }
             if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {
                 let place = format!("the delegates of agent `{}`", agent.name());
                 delegates

@@ -10,7 +10,7 @@ use toolrack_core::{
 };
 use toolrack_search::Search;
 
-use crate::{Model, RunLimits};
+use crate::{Model, Router, RunLimits};
 
 struct ChosenModel(Arc<dyn Model>);
 struct Prompt(String);
@@ -90,6 +90,10 @@ pub trait AgentExt: sealed::Sealed + Sized {
     /// Offers the model `search_tools` and `call_tool` in place of the tools that are not pinned.
     fn search(self, search: Search) -> Self;
 
+    /// Makes the agent a router, which hands each input to one of some other agents. Its model and
+    /// prompt are then for choosing.
+    fn router(self, router: Router) -> Self;
+
     /// Sets the agent's deadlines and caps, in place of the runtime's.
     fn run_limits(self, limits: RunLimits) -> Self;
 
@@ -125,6 +129,10 @@ impl AgentExt for Agent {
 
     fn search(self, search: Search) -> Self {
         self.extension(search)
+    }
+
+    fn router(self, router: Router) -> Self {
+        self.extension(router)
     }
 
     fn run_limits(self, limits: RunLimits) -> Self {
@@ -172,6 +180,7 @@ pub struct Profile {
     pub(crate) model: Option<Arc<dyn Model>>,
     pub(crate) hook: Option<Arc<dyn Hook>>,
     pub(crate) search: Option<Search>,
+    pub(crate) router: Option<Arc<Router>>,
     pub(crate) limits: RunLimits,
 }
 
@@ -197,6 +206,7 @@ impl Profile {
             model: model.map(|set| Arc::clone(&set.0)),
             hook: agent.extension::<OwnHook>().map(|set| Arc::clone(&set.0)),
             search: agent.extension().map(Arc::unwrap_or_clone),
+            router: agent.extension(),
             limits,
         }
     }
@@ -216,13 +226,17 @@ impl Profile {
         self.output.as_ref().map(|shape| &shape.json)
     }
 
-    /// Fails unless it has a model, its own or the runtime's. Without one it cannot run.
+    /// Fails unless it has a model, its own or the runtime's, or is a router with a classifier.
+    /// Otherwise it cannot run.
     pub fn require_model(&self) -> Result<()> {
-        self.model().map(drop)
+        match &self.router {
+            Some(router) if router.classifier.is_some() => Ok(()),
+            _ => self.model().map(drop),
+        }
     }
 
-    pub(crate) fn model(&self) -> Result<&dyn Model> {
-        self.model.as_deref().ok_or_else(|| {
+    pub(crate) fn model(&self) -> Result<&Arc<dyn Model>> {
+        self.model.as_ref().ok_or_else(|| {
             let message = format!(
                 "{} has no model; set one on it or on the runtime",
                 self.title()
@@ -244,7 +258,11 @@ impl Profile {
 
     /// What to call it in a message.
     pub(crate) fn title(&self) -> String {
-        let kind = if self.is_task { "task" } else { "agent" };
+        let kind = match self.router {
+            Some(_) => "router",
+            None if self.is_task => "task",
+            None => "agent",
+        };
         format!("{kind} `{}`", self.name)
     }
 }

@@ -4,10 +4,11 @@ use std::fmt;
 
 use futures_core::future::BoxFuture;
 use serde_json::Value;
-use toolrack_core::{CallContext, Handle, Json, Output, Result, Runtime};
+use toolrack_core::{CallContext, Error, ErrorKind, Handle, Json, Output, Result, Runtime};
 
 use crate::run::{Launch, Opening, Start};
-use crate::{AgentSkills, Profile, RunEvents, Task};
+use crate::task::Registry;
+use crate::{AgentSkills, ModelTool, Profile, Route, RunEventKind, RunEvents, Task};
 
 mod sealed {
     use super::{Handle, Runtime};
@@ -63,6 +64,7 @@ pub trait RuntimeExt: sealed::Sealed {
             handle: self.to_handle(),
             opening: Opening::new(agent, input.into().0),
             context: CallContext::new(),
+            callers_tools: Vec::new(),
         }
     }
 
@@ -87,6 +89,11 @@ pub trait RuntimeExt: sealed::Sealed {
     fn profile(&self, agent: &str) -> Result<Profile> {
         let handle = self.to_handle();
         Ok(Profile::of_agent(&handle, &handle.agent(agent)?))
+    }
+
+    /// The task `name` of the plugin [`Agents`](crate::Agents).
+    fn task(&self, name: &str) -> Result<Task> {
+        Registry::find(&self.to_handle(), name)
     }
 
     /// The skills of `agent`, each with its source, and the entries that were left out. It fails
@@ -137,6 +144,7 @@ pub struct AgentRun {
     handle: Handle,
     opening: Opening,
     context: CallContext,
+    callers_tools: Vec<ModelTool>,
 }
 
 impl AgentRun {
@@ -165,17 +173,50 @@ impl AgentRun {
         self
     }
 
+    /// Says that the input answers something that one agent put into the thread, such as a form
+    /// with the id `mark`. A router hands it to that agent without asking its classifier.
+    pub fn about(mut self, mark: impl Into<String>) -> Self {
+        self.opening.about = Some(mark.into());
+        self
+    }
+
+    /// Offers the model tools that the caller runs itself. It needs a store.
+    ///
+    /// A call of one has a `ToolCall` event and no result. It ends the run with an empty output,
+    /// and leaves a [`SuspendedRun`](crate::SuspendedRun) to give the result to.
+    pub fn callers_tools(mut self, tools: impl IntoIterator<Item = ModelTool>) -> Self {
+        self.callers_tools = tools.into_iter().collect();
+        self
+    }
+
     /// Gives the run's events. It goes only as fast as they are read.
     pub fn stream(self) -> RunEvents {
         self.pending().stream()
     }
 
+    /// Runs a [router](crate::Router) only as far as its choice. No agent runs, and the thread
+    /// stays as it is.
+    pub async fn route(self) -> Result<Route> {
+        let profile = self.handle.profile(&self.opening.agent)?;
+        if profile.router.is_none() {
+            let message = format!("{} is no router", profile.title());
+            return Err(Error::new(ErrorKind::InvalidArguments, message));
+        }
+        let mut events = self.stream();
+        while let Some(event) = events.recv().await {
+            match event.into_kind() {
+                RunEventKind::Routed(route) => return Ok(route),
+                RunEventKind::RunEnd { result, .. } => drop(result?),
+                _ => {}
+            }
+        }
+        let message = "a hook has answered in the router's place";
+        Err(Error::new(ErrorKind::NoAgentFits, message))
+    }
+
     fn pending(self) -> PendingRun {
-        PendingRun(Launch::new(
-            self.handle,
-            Start::Agent(self.opening),
-            self.context,
-        ))
+        let launch = Launch::new(self.handle, Start::Agent(self.opening), self.context);
+        PendingRun(launch).callers_tools(self.callers_tools)
     }
 }
 
@@ -199,13 +240,19 @@ impl fmt::Debug for AgentRun {
 /// A task, or the rest of a suspended run, that has not begun. Await it for the output, or
 /// [`stream`](Self::stream) it. Dropping the future or the stream cancels the run.
 #[must_use = "nothing runs until this is awaited or streamed"]
-pub struct PendingRun(Launch);
+pub struct PendingRun(pub(crate) Launch);
 
 impl PendingRun {
     /// Sets what the run passes on to its hooks and tools, and the signal that cancels it. A
     /// resumed run keeps the caller and the values that it began with.
     pub fn context(mut self, context: CallContext) -> Self {
         self.0.context = context;
+        self
+    }
+
+    /// As [`AgentRun::callers_tools`]. A resumed run has only those that it is given again.
+    pub fn callers_tools(mut self, tools: impl IntoIterator<Item = ModelTool>) -> Self {
+        self.0.callers_tools = tools.into_iter().collect();
         self
     }
 

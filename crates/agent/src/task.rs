@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use toolrack_core::{Handle, Hook, Json};
+use toolrack_core::{Error, ErrorKind, Handle, Hook, Json, Result};
 
 use crate::profile::{Shape, schema_of};
 use crate::{Model, Profile, RunLimits};
@@ -39,6 +39,7 @@ impl Task {
             model: None,
             hook: None,
             search: None,
+            router: None,
             limits: RunLimits::new(),
         })
     }
@@ -98,5 +99,13 @@ pub(crate) struct Registry(pub(crate) BTreeMap<String, Task>);
 impl Registry {
     pub(crate) fn of(handle: &Handle) -> Option<Arc<Self>> {
         handle.contributions().pop()
+    }
+
+    pub(crate) fn find(handle: &Handle, name: &str) -> Result<Task> {
+        let found = Self::of(handle).and_then(|tasks| tasks.0.get(name).cloned());
+        found.ok_or_else(|| {
+            let message = format!("there is no task {name:?}; add it with `Agents::task`");
+            Error::new(ErrorKind::InvalidConfig, message)
+        })
     }
 }

@@ -61,7 +61,7 @@ fn status(kind: ErrorKind) -> u8 {
     use ErrorKind::*;
     match kind {
         InvalidConfig | InvalidName | InvalidPermission | InvalidArguments | AgentNotFound
-        | ToolNotFound | ToolNameCollision | ApprovalNotFound | SkillNotFound => 2,
+        | NoAgentFits | ToolNotFound | ToolNameCollision | ApprovalNotFound | SkillNotFound => 2,
         AuthFailed | LoginRequired | CredentialNotFound | CredentialNotDeclared => 3,
         ServerUnavailable => 4,
         ToolError => 5,

@@ -120,6 +120,14 @@ pub struct ToolResult {
 }
 
 impl Message {
+    pub(crate) fn call_ids(&self) -> impl Iterator<Item = String> {
+        let calls = match self {
+            Self::Assistant(answer) => answer.tool_uses(),
+            _ => &[],
+        };
+        calls.iter().map(|call| call.id.clone())
+    }
+
     pub(crate) fn has_images(&self) -> bool {
         let Self::ToolResults(results) = self else {
             return false;

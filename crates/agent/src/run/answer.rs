@@ -1,7 +1,5 @@
 //! Gets one whole answer out of a model.
 
-use std::collections::HashSet;
-
 use futures_util::StreamExt;
 use humantime::format_duration;
 use tokio::time::timeout;
@@ -10,27 +8,29 @@ use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::reporter::Reporter;
-use super::state::random_id;
 use crate::{
-    AssistantMessage, Message, Model, ModelEvent, ModelFailure, ModelRequest, RunEventKind,
-    RunLimits, StopReason, Usage,
+    AssistantMessage, Model, ModelEvent, ModelFailure, ModelRequest, RunEventKind, RunLimits,
+    StopReason, Usage,
 };
 
-pub(super) struct Question<'a> {
-    pub(super) model: &'a dyn Model,
-    pub(super) request: &'a ModelRequest,
-    pub(super) step: u32,
-    pub(super) limits: &'a RunLimits,
-    pub(super) reporter: &'a Reporter,
+/// The step of a router's question, whose answer is not for the caller.
+pub(crate) const ROUTING_STEP: u32 = 0;
+
+pub(crate) struct Question<'a> {
+    pub(crate) model: &'a dyn Model,
+    pub(crate) request: &'a ModelRequest,
+    pub(crate) step: u32,
+    pub(crate) limits: &'a RunLimits,
+    pub(crate) reporter: &'a Reporter,
 }
 
 impl Question<'_> {
     /// Retries what may pass. No call is made before an answer is whole, so none is repeated.
-    pub(super) async fn ask(&self) -> Result<AssistantMessage, ModelFailure> {
+    pub(crate) async fn ask(&self) -> Result<AssistantMessage, ModelFailure> {
         let mut retries = 0;
         loop {
             let failure = match self.attempt(retries + 1).await {
-                Ok(answer) => return Ok(self.with_distinct_ids(answer)),
+                Ok(answer) => return Ok(answer),
                 Err(failure) => failure,
             };
             let (model, reason) = (self.model.name(), failure.error().clone());
@@ -115,9 +115,10 @@ impl Question<'_> {
                 ModelEvent::Text(text) if !text.is_empty() => {
                     answer.text.push_str(&text);
                     let step = self.step;
-                    self.reporter
-                        .tell(RunEventKind::TextDelta { step, text })
-                        .await;
+                    if step != ROUTING_STEP {
+                        let delta = RunEventKind::TextDelta { step, text };
+                        self.reporter.tell(delta).await;
+                    }
                 }
                 ModelEvent::Text(_) | ModelEvent::Alive => {}
                 ModelEvent::ToolUse(call) => answer.tool_uses.push(call),
@@ -141,26 +142,6 @@ impl Question<'_> {
             let limit = format_duration(limit);
             ModelFailure::transient(format!("it was silent for the `idle_timeout` of {limit}"))
         })
-    }
-
-    /// Some models give no ids, and some give the same ones in every answer. Results, events and
-    /// approvals all go by them.
-    fn with_distinct_ids(&self, mut answer: AssistantMessage) -> AssistantMessage {
-        let earlier = self
-            .request
-            .messages()
-            .iter()
-            .flat_map(|message| match message {
-                Message::Assistant(earlier) => earlier.tool_uses(),
-                _ => &[],
-            });
-        let mut taken: HashSet<_> = earlier.map(|call| call.id.clone()).collect();
-        for call in &mut answer.tool_uses {
-            if call.id.is_empty() || !taken.insert(call.id.clone()) {
-                call.id = format!("call_{}", random_id());
-            }
-        }
-        answer
     }
 }
 

@@ -8,13 +8,15 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use toolrack_core::{
     Approval, ApprovalRequest, ApprovalState, Approvals, CallContext, Error, ErrorKind, Handle,
-    Output, Result, StoredApproval, ToolSet, Verdict,
+    Json, Output, Result, RunSpec, StoredApproval, ToolSet, Verdict,
 };
 
 use super::reporter::Reporter;
 use super::toolbox::{Routed, Toolbox};
 use super::{Handover, Slot, State};
 use crate::{RunEventKind, ToolUse};
+
+const UNANSWERED: &str = "The application has given no result; the call may have run.";
 
 pub(super) struct Calls<'a> {
     pub(super) handle: &'a Handle,
@@ -39,19 +41,53 @@ impl Calls<'_> {
         while running.next().await.is_some() {}
     }
 
+    /// Hands the caller its own calls. That comes last, so that a run never waits both for the
+    /// caller and for an approval.
+    pub(super) async fn hand_over(&self, calls: &mut [(ToolUse, Slot)]) {
+        for (call, slot) in calls.iter_mut().filter(|it| matches!(it.1, Slot::Due)) {
+            let Routed { tool, arguments } = self.toolbox.route(call).await;
+            self.announce(call, &tool, &arguments).await;
+            let checked = async { self.toolbox.check_for_caller(&tool, arguments?).await };
+            *slot = match checked.await {
+                Ok(arguments) => Slot::Callers {
+                    tool,
+                    arguments,
+                    result: None,
+                },
+                Err(misfit) => self.end(call, tool, Err(misfit)).await,
+            };
+        }
+    }
+
+    async fn announce(&self, call: &ToolUse, tool: &str, arguments: &Result<Json>) {
+        let as_written = |_| Value::from(call.arguments()).into();
+        let event = RunEventKind::ToolCall {
+            call_id: call.id().to_owned(),
+            tool: tool.to_owned(),
+            arguments: arguments.clone().unwrap_or_else(as_written),
+        };
+        self.reporter.tell(event).await;
+    }
+
     async fn advance(&self, call: &ToolUse, slot: Slot) -> Slot {
         let Routed { tool, arguments } = self.toolbox.route(call).await;
         let mut resumed = None;
         match slot {
             Slot::Done(_) => return slot,
-            Slot::Due => {
-                let as_written = |_| Value::from(call.arguments()).into();
-                let event = RunEventKind::ToolCall {
-                    call_id: call.id().to_owned(),
-                    tool: tool.clone(),
-                    arguments: arguments.clone().unwrap_or_else(as_written),
-                };
-                self.reporter.tell(event).await;
+            Slot::Due if self.toolbox.is_callers(&tool) => return slot,
+            Slot::Due => self.announce(call, &tool, &arguments).await,
+            Slot::Callers {
+                tool,
+                arguments,
+                result,
+            } => {
+                let result = result.unwrap_or_else(|| Output::error(UNANSWERED));
+                let context = self.context.clone().with_call_id(call.id());
+                let spec = RunSpec::callers_tool(&tool).context(context);
+                let given = |_, _| std::future::ready(Ok(result.clone()));
+                let result = self.tools.run(spec, arguments, given).await;
+                let result = self.for_reader(result);
+                return Slot::Done(self.toolbox.show(call, &tool, &result, self.context).await);
             }
             Slot::Waiting { approval: None, .. } => {
                 let message =
@@ -160,12 +196,16 @@ impl Calls<'_> {
         is_ours.then_some(approval)
     }
 
-    async fn end(&self, call: &ToolUse, tool: String, result: Result<Output>) -> Slot {
-        // What the model reads, it may repeat to the caller.
-        let result = match self.context.caller() {
+    /// What the model reads, it may repeat to the caller.
+    fn for_reader(&self, result: Result<Output>) -> Result<Output> {
+        match self.context.caller() {
             Some(_) => result.map_err(Error::for_remote_caller),
             None => result,
-        };
+        }
+    }
+
+    async fn end(&self, call: &ToolUse, tool: String, result: Result<Output>) -> Slot {
+        let result = self.for_reader(result);
         let seen = self.toolbox.show(call, &tool, &result, self.context).await;
         let call_id = call.id().to_owned();
         self.reporter

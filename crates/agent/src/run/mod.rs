@@ -1,10 +1,13 @@
 //! One run, from its launch to its last event.
 
 mod answer;
+mod callers_tools;
 mod calls;
 mod events;
 mod frame;
+mod job;
 mod reporter;
+mod routed;
 mod schemas;
 mod state;
 mod steps;
@@ -12,20 +15,19 @@ mod toolbox;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use toolrack_core::{
-    ApprovalState, BeforeRun, CallContext, Conversation, Error, ErrorKind, Handle, Hook, Json,
-    OnError, Output, Result, Run, RunSpec,
-};
+use toolrack_core::{ApprovalState, CallContext, Conversation, Handle, Json, Output, Result};
 use tracing::Instrument;
 use tracing::field::Empty;
 
+pub(crate) use self::answer::{Question, ROUTING_STEP};
 pub use self::events::RunEvents;
 pub(crate) use self::frame::{Frame, Handover};
-use self::reporter::{Queue, Reporter};
+use self::job::Job;
+use self::reporter::Queue;
+pub(crate) use self::reporter::Reporter;
+pub(crate) use self::schemas::unfenced;
 pub(crate) use self::state::{Opening, Slot, State};
-use self::steps::Job;
-use crate::{Profile, SuspendedRun, Task};
+use crate::{ModelTool, Profile, SuspendedRun, Task};
 
 /// Where a run begins.
 pub(crate) enum Start {
@@ -33,15 +35,33 @@ pub(crate) enum Start {
     Task(Opening, Box<Task>),
     /// The suspended run that waits for this approval.
     Resume(String),
+    Found(Box<SuspendedRun>),
     /// A nested run, which was suspended inside its parent.
     Continue(State),
 }
+
+impl Start {
+    async fn load(self, handle: &Handle, context: &CallContext) -> Result<Loaded> {
+        let suspended = match self {
+            Self::Agent(opening) => return Ok((State::new(opening), None, None)),
+            Self::Task(opening, task) => return Ok((State::new(opening), Some(task), None)),
+            Self::Continue(state) => return Ok((state, None, None)),
+            Self::Resume(id) => SuspendedRun::in_runtime(handle, &id).await?,
+            Self::Found(suspended) => *suspended,
+        };
+        let suspended = suspended.for_context(context)?;
+        Ok((suspended.state().clone(), None, Some(suspended)))
+    }
+}
+
+type Loaded = (State, Option<Box<Task>>, Option<SuspendedRun>);
 
 /// A run that has not begun.
 pub(crate) struct Launch {
     handle: Handle,
     start: Start,
     pub(crate) context: CallContext,
+    pub(crate) callers_tools: Vec<ModelTool>,
     /// Where the run leaves itself if it must wait, in place of the store.
     pub(crate) parent: Option<Arc<Handover>>,
 }
@@ -52,6 +72,7 @@ impl Launch {
             handle,
             start,
             context,
+            callers_tools: Vec::new(),
             parent: None,
         }
     }
@@ -61,23 +82,19 @@ impl Launch {
             handle,
             start,
             mut context,
+            callers_tools,
             parent,
         } = self;
-        let (state, task, suspended) = match start {
-            Start::Agent(opening) => (State::new(opening), None, None),
-            Start::Task(opening, task) => (State::new(opening), Some(task), None),
-            Start::Continue(state) => (state, None, None),
-            Start::Resume(id) => match SuspendedRun::for_context(&handle, &id, &context).await {
-                Ok(suspended) => {
-                    context = suspended.restore(context);
-                    (suspended.state().clone(), None, Some(suspended))
-                }
-                Err(error) => {
-                    let unknown = Opening::new("", Json::NULL);
-                    return Reporter::new(handle, &unknown, &context, queue).end(Err(error));
-                }
-            },
+        let (state, task, suspended) = match start.load(&handle, &context).await {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                let unknown = Opening::new("", Json::NULL);
+                return Reporter::new(handle, &unknown, &context, queue).end(Err(error));
+            }
         };
+        if let Some(suspended) = &suspended {
+            context = suspended.restore(context);
+        }
         if context.conversation().is_none() {
             context = context.with_conversation(Conversation::new());
         }
@@ -100,8 +117,8 @@ impl Launch {
         );
 
         let work = async {
-            let agent = &state.opening.agent;
-            let mut profile = Profile::of_agent(&handle, &handle.agent(agent)?);
+            let agent = handle.agent(&state.opening.agent)?;
+            let mut profile = Profile::of_agent(&handle, &agent);
             if let Some(task) = task {
                 profile = task.on_behalf_of(profile);
             }
@@ -111,39 +128,18 @@ impl Launch {
             if let Some(waiting) = reporter.announce(&profile, &Vec::from_iter(pending)) {
                 return Err(waiting);
             }
-            profile.check()?;
-            profile.model()?;
-            let depth = outer.as_ref().map_or(0, |outer| outer.depth + 1);
-            check_depth(&profile, depth)?;
-            let input = match state.has_begun() {
-                true => state.opening.input.clone(),
-                false => schemas::checked_input(&profile, state.opening.input.clone())?,
-            };
-            let tools = handle.tools(agent).await?;
-            if let Some(suspended) = &suspended {
-                check_approved_tools(&handle, suspended).await?;
-            }
-
-            let spec = match profile.is_task {
-                true => RunSpec::task(&profile.name),
-                false => RunSpec::agent(&profile.name),
-            };
-            let spec = spec.context(context.with_run_id(&*state.opening.run_id));
-            let spec = spec.hook(FirstHook {
-                reporter: Arc::clone(&reporter),
-                own: profile.hook.clone(),
-            });
             let job = Job {
                 handle: &handle,
                 profile: &profile,
-                tools: &tools,
+                router: None,
+                tools: handle.tools(agent.name()).await?,
+                callers_tools: &callers_tools,
                 reporter: &reporter,
                 parent: parent.as_deref(),
                 suspended: suspended.as_ref(),
-                depth,
+                depth: outer.as_ref().map_or(0, |outer| outer.depth + 1),
             };
-            let attempt = |run, input| Box::pin(job.attempt(run, input, state.clone()));
-            tools.run(spec, input, attempt).await
+            job.run(context, &state).await
         };
         let result = Box::pin(work).instrument(span.clone()).await;
 
@@ -157,83 +153,5 @@ impl Launch {
             *outer.usage.lock() += usage;
         }
         reporter.end(result)
-    }
-}
-
-/// A server that has not connected yet has no tools. Going on would use up the run, and drop a call
-/// that someone has approved.
-async fn check_approved_tools(handle: &Handle, run: &SuspendedRun) -> Result<()> {
-    for approval in run.approvals() {
-        if approval.state() != ApprovalState::Approved {
-            continue;
-        }
-        let (agent, tool, id) = (approval.agent(), approval.tool(), approval.id());
-        let verdict = handle
-            .tools(agent)
-            .await?
-            .explain(tool, approval.arguments().clone());
-        if verdict.is_err_and(|error| error.kind() == ErrorKind::ToolNotFound) {
-            let message = format!(
-                "`{tool}` is approved, but agent `{agent}` does not have it now, so the run is \
-                 kept; resume it once the tool's server is back, or deny {id} to go on without it"
-            );
-            return Err(Error::new(ErrorKind::ServerUnavailable, message));
-        }
-    }
-    Ok(())
-}
-
-fn check_depth(profile: &Profile, depth: u32) -> Result<()> {
-    let limit = profile.limits.max_depth;
-    if depth <= limit {
-        return Ok(());
-    }
-    let message = format!(
-        "{} was not run: runs are nested past the `max_depth` of {limit}; do the work without it",
-        profile.title()
-    );
-    Err(Error::new(ErrorKind::LimitExceeded, message))
-}
-
-/// The run's own hook. Going first, it is also the earliest to learn core's [`Run`], under which
-/// events reach the runtime's stream.
-struct FirstHook {
-    reporter: Arc<Reporter>,
-    own: Option<Arc<dyn Hook>>,
-}
-
-#[async_trait]
-impl Hook for FirstHook {
-    async fn before_run(&self, run: &Run, input: &Json) -> Result<BeforeRun> {
-        self.reporter.start(Some(run));
-        match &self.own {
-            Some(own) => own.before_run(run, input).await,
-            None => Ok(BeforeRun::Continue),
-        }
-    }
-
-    async fn after_run(&self, run: &Run, input: &Json, output: Output) -> Result<Output> {
-        match &self.own {
-            Some(own) => own.after_run(run, input, output).await,
-            None => Ok(output),
-        }
-    }
-
-    async fn on_error(&self, run: &Run, input: &Json, error: &Error) -> OnError {
-        match &self.own {
-            Some(own) => own.on_error(run, input, error).await,
-            None => OnError::Continue,
-        }
-    }
-
-    async fn on_suspend(&self, run: &Run, input: &Json, reason: &Error) {
-        if let Some(own) = &self.own {
-            own.on_suspend(run, input, reason).await;
-        }
-    }
-
-    fn after_error(&self, run: &Run, error: Error) -> Error {
-        let own = self.own.iter();
-        own.fold(error, |error, own| own.after_error(run, error))
     }
 }

@@ -16,7 +16,7 @@ use crate::{Profile, RunEvent, RunEventKind, Usage};
 
 pub(crate) type Queue = Arc<Mutex<VecDeque<RunEvent>>>;
 
-pub(super) struct Reporter {
+pub(crate) struct Reporter {
     handle: Handle,
     run_id: Arc<str>,
     caller: Option<String>,
@@ -75,7 +75,7 @@ impl Reporter {
         .await;
     }
 
-    pub(super) async fn retry(&self, step: u32, reason: Error, delay: Duration) {
+    pub(crate) async fn retry(&self, step: u32, reason: Error, delay: Duration) {
         self.tell(RunEventKind::Retry {
             step,
             reason,

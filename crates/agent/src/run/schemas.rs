@@ -30,6 +30,14 @@ pub(super) fn checked_input(profile: &Profile, input: Json) -> Result<Json> {
     checked.map_err(|error| error.context(format_args!("invalid input for {}", profile.title())))
 }
 
+/// An input as a model reads it.
+pub(super) fn as_text(input: &Json) -> String {
+    input
+        .as_string()
+        .unwrap_or(input.as_str().into())
+        .into_owned()
+}
+
 pub(super) fn instruction(shape: &Shape) -> String {
     format!(
         "Your final answer must be one JSON value that fits this JSON Schema, with nothing around \
@@ -50,7 +58,7 @@ pub(super) fn output(profile: &Profile, answer: &str) -> Result<Output> {
 }
 
 /// Models put JSON in a Markdown fence, whatever they are told.
-fn unfenced(answer: &str) -> &str {
+pub(crate) fn unfenced(answer: &str) -> &str {
     let fenced = answer.trim().strip_prefix("```");
     let inner = fenced.and_then(|rest| rest.strip_suffix("```"));
     inner.map_or(answer, |inner| {

@@ -7,9 +7,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use toolrack_core::{Json, StoredApproval};
+use toolrack_core::{Json, Output, StoredApproval};
 
-use crate::{Message, Part, ToolResult, ToolUse};
+use crate::{Message, Part, Route, ToolResult, ToolUse};
 
 /// What a run was started with.
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,10 +17,17 @@ pub(crate) struct Opening {
     pub(crate) run_id: String,
     /// Names the run in the store and in its thread. Unlike its id, no caller chooses it.
     pub(crate) key: String,
+    /// What the caller ran, which may be a router.
     pub(crate) agent: String,
     pub(crate) input: Json,
     pub(crate) thread: Option<String>,
     pub(crate) skill: Option<String>,
+    /// What the router chose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) route: Option<Route>,
+    /// See [`AgentRun::about`](crate::AgentRun::about).
+    #[serde(skip)]
+    pub(crate) about: Option<String>,
 }
 
 impl Opening {
@@ -33,6 +40,8 @@ impl Opening {
             input,
             thread: None,
             skill: None,
+            route: None,
+            about: None,
         }
     }
 }
@@ -50,6 +59,9 @@ pub(crate) struct State {
     pub(crate) repairs: u32,
     /// The calls of the last message, until all have ended.
     pub(crate) calls: Vec<(ToolUse, Slot)>,
+    /// Whether the run ends with those calls, so that the model is not asked again.
+    #[serde(skip)]
+    pub(crate) is_closing: bool,
 }
 
 /// Where one call stands.
@@ -68,6 +80,13 @@ pub(crate) enum Slot {
         tool_id: String,
         run: Box<State>,
     },
+    /// The caller was told to make the call, with a tool of its own.
+    Callers {
+        tool: String,
+        arguments: Json,
+        #[serde(skip)]
+        result: Option<Output>,
+    },
     Done(ToolResult),
 }
 
@@ -79,6 +98,7 @@ impl State {
             steps: 0,
             repairs: 0,
             calls: Vec::new(),
+            is_closing: false,
         }
     }
 
@@ -94,9 +114,16 @@ impl State {
                 approval,
             } => vec![(&**approval_id, approval.as_deref())],
             Slot::Nested { run, .. } => run.waits(),
-            Slot::Due | Slot::Done(_) => Vec::new(),
+            Slot::Due | Slot::Callers { .. } | Slot::Done(_) => Vec::new(),
         });
         waits.collect()
+    }
+
+    /// The ids of the calls whose results the caller has yet to give.
+    pub(crate) fn awaited_calls(&self) -> impl Iterator<Item = &str> {
+        let calls = self.calls.iter();
+        let awaited = calls.filter(|(_, slot)| matches!(slot, Slot::Callers { result: None, .. }));
+        awaited.map(|(call, _)| call.id())
     }
 
     pub(crate) fn approval_ids(&self) -> Vec<String> {
@@ -118,7 +145,7 @@ impl State {
                     *approval = current.cloned().map(Box::new);
                 }
                 Slot::Nested { run, .. } => run.observe(found),
-                Slot::Due | Slot::Done(_) => {}
+                Slot::Due | Slot::Callers { .. } | Slot::Done(_) => {}
             }
         }
     }

@@ -1,35 +1,24 @@
 //! The loop: ask the model, make its calls, and ask again.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolrack_core::{CallContext, Error, ErrorKind, Handle, Json, Output, Result, Run, ToolSet};
+use toolrack_core::{CallContext, Error, ErrorKind, Json, Output, Result, Run};
 use toolrack_formats::ViewOptions;
 
 use super::answer::Question;
 use super::calls::Calls;
-use super::reporter::Reporter;
+use super::job::Job;
+use super::state::random_id;
 use super::toolbox::Toolbox;
-use super::{Frame, Handover, Slot, State, schemas};
+use super::{Frame, Slot, State, schemas};
 use crate::stored::{Thread, Window};
-use crate::{
-    AgentSkills, AssistantMessage, Message, ModelRequest, Profile, RunEventKind, SuspendedRun,
-};
+use crate::{AgentSkills, AssistantMessage, Message, ModelRequest, RunEventKind, SuspendedRun};
 
 const UNFINISHED: &str = "OUTCOME_UNKNOWN: the call has given no result; it may have run";
 const WAITING: &str = "APPROVAL_REQUIRED: the call waits for approval";
-
-/// What stays the same through a run, and through a hook's retries of it.
-pub(super) struct Job<'a> {
-    pub(super) handle: &'a Handle,
-    pub(super) profile: &'a Profile,
-    pub(super) tools: &'a ToolSet,
-    pub(super) reporter: &'a Reporter,
-    pub(super) parent: Option<&'a Handover>,
-    /// The record to claim before going on.
-    pub(super) suspended: Option<&'a SuspendedRun>,
-    pub(super) depth: u32,
-}
+const HANDED_OVER: &str = "The call is the application's to make, and it has given no result.";
 
 /// One attempt at a job.
 struct Attempt<'a> {
@@ -40,6 +29,8 @@ struct Attempt<'a> {
     thread: Option<Thread>,
     /// The thread's other turns, as they were when the attempt began.
     history: Window,
+    /// The ids of all calls so far, in any turn of the thread.
+    call_ids: HashSet<String>,
     /// Which of the results' images the model is sent.
     view: ViewOptions,
 }
@@ -69,22 +60,22 @@ impl Job<'_> {
         if !state.has_begun() {
             // A hook may have changed it.
             let input = schemas::checked_input(self.profile, input)?;
-            let text = input.as_string().unwrap_or(input.as_str().into());
-            state.messages.push(Message::User(text.into_owned()));
+            state.messages.push(Message::User(schemas::as_text(&input)));
         }
+        let toolbox = Toolbox::new(&self.tools, self.callers_tools, self.profile)?;
         let mut attempt = self.prepare(run, state).await?;
         // Last, so that a run which cannot go on here stays in the store.
         if let Some(suspended) = self.suspended {
             suspended.claim().await?;
         }
-        if !state.calls.is_empty() {
-            let approval_ids = state.approval_ids();
+        let approval_ids = state.approval_ids();
+        if !approval_ids.is_empty() {
             self.reporter
                 .tell(RunEventKind::Resumed { approval_ids })
                 .await;
         }
         attempt.tell_what_is_left_out().await;
-        attempt.steps(state).await
+        attempt.steps(state, toolbox).await
     }
 
     async fn prepare(&self, run: &Run, state: &State) -> Result<Attempt<'_>> {
@@ -92,7 +83,7 @@ impl Job<'_> {
         let skills = match profile.is_task {
             true => AgentSkills::default(),
             false => {
-                AgentSkills::for_run(self.handle, self.tools, opening.skill.as_deref()).await?
+                AgentSkills::for_run(self.handle, &self.tools, opening.skill.as_deref()).await?
             }
         };
         let sections = [
@@ -109,19 +100,20 @@ impl Job<'_> {
         let mut thread = opening
             .thread
             .as_deref()
-            .map(|id| Thread::new(self.handle, profile, caller, id))
+            .map(|id| Thread::new(self.handle, self.router.unwrap_or(profile), caller, id))
             .transpose()?;
         let conversation = run.context().conversation().cloned().unwrap_or_default();
-        let history = match &mut thread {
-            Some(thread) => thread.open(&opening.key, conversation).await?,
-            None => Window::default(),
+        let (history, mut call_ids) = match &mut thread {
+            Some(thread) => thread.open(profile, &opening.key, conversation).await?,
+            None => Default::default(),
         };
+        call_ids.extend(state.messages.iter().flat_map(Message::call_ids));
         // A run that waited goes on even in a full thread, since its calls have been decided.
         if state.calls.is_empty() {
             thread.iter().try_for_each(Thread::check_room)?;
         }
         let context = run.nested_context().with_extension(Frame {
-            agent: opening.agent.clone(),
+            agent: self.tools.agent().to_owned(),
             depth: self.depth,
             skills,
             usage: Arc::clone(&self.reporter.usage),
@@ -132,20 +124,17 @@ impl Job<'_> {
             system,
             thread,
             history,
+            call_ids,
             view: profile.limits.view.clone(),
         })
     }
 }
 
 impl Attempt<'_> {
-    async fn steps(&mut self, state: &mut State) -> Result<Output> {
+    async fn steps(&mut self, state: &mut State, mut toolbox: Toolbox) -> Result<Output> {
         let Job {
-            profile,
-            tools,
-            reporter,
-            ..
+            profile, reporter, ..
         } = *self.job;
-        let mut toolbox = Toolbox::new(tools, profile)?;
         toolbox.refresh(self.history.messages().chain(&state.messages));
         loop {
             if !state.calls.is_empty() {
@@ -153,23 +142,29 @@ impl Attempt<'_> {
                 self.record(state, UNFINISHED).await?;
                 let calls = Calls {
                     handle: self.job.handle,
-                    tools,
+                    tools: &self.job.tools,
                     reporter,
                     toolbox: &toolbox,
                     context: &self.context,
                 };
                 let max_concurrent = profile.limits.max_concurrent_calls;
                 calls.make(&mut state.calls, max_concurrent).await;
-                if !state
-                    .calls
-                    .iter()
-                    .all(|(_, slot)| matches!(slot, Slot::Done(_)))
-                {
+                if !state.waits().is_empty() {
                     return Err(self.suspend(state).await?);
+                }
+                calls.hand_over(&mut state.calls).await;
+                if state.awaited_calls().next().is_some() {
+                    self.record(state, HANDED_OVER).await?;
+                    SuspendedRun::save(self.job.handle, state, &self.context, &profile.limits)
+                        .await?;
+                    return Ok(Output::empty());
                 }
                 state.messages.push(state.results(UNFINISHED));
                 state.calls.clear();
                 self.record(state, UNFINISHED).await?;
+                if state.is_closing {
+                    return Ok(Output::empty());
+                }
                 toolbox.refresh(&state.messages);
             }
 
@@ -217,7 +212,7 @@ impl Attempt<'_> {
         let Job {
             profile, reporter, ..
         } = *self.job;
-        let (model, step) = (profile.model()?, state.steps + 1);
+        let (model, step) = (&**profile.model()?, state.steps + 1);
         toolbox.check_fits(model)?;
         loop {
             let request = self.request(state, toolbox);
@@ -229,7 +224,7 @@ impl Attempt<'_> {
                 reporter,
             };
             let failure = match question.ask().await {
-                Ok(answer) => return Ok(answer),
+                Ok(answer) => return Ok(self.with_distinct_ids(answer)),
                 Err(failure) => failure,
             };
             let reason = failure.error().clone();
@@ -239,6 +234,17 @@ impl Attempt<'_> {
             reporter.retry(step, reason, Duration::ZERO).await;
             self.tell_what_is_left_out().await;
         }
+    }
+
+    /// Some models give no ids, and some give the same ones in every answer. Results, events,
+    /// approvals and front ends all go by them.
+    fn with_distinct_ids(&mut self, mut answer: AssistantMessage) -> AssistantMessage {
+        for call in &mut answer.tool_uses {
+            if call.id.is_empty() || !self.call_ids.insert(call.id.clone()) {
+                call.id = format!("call_{}", random_id());
+            }
+        }
+        answer
     }
 
     fn request(&self, state: &State, toolbox: &Toolbox) -> ModelRequest {

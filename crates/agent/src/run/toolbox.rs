@@ -6,6 +6,7 @@ use toolrack_core::{CallContext, Json, Output, Result, Selector, ToolSet};
 use toolrack_formats::{ModelView, ToolTable, ViewOptions, ViewPart};
 use toolrack_search::{Menu, Paging};
 
+use super::callers_tools;
 use crate::{Message, Model, ModelTool, Part, Profile, ToolResult, ToolUse};
 
 /// Long enough for a run that waits overnight for an approval.
@@ -13,6 +14,8 @@ const RESULT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Toolbox {
     tools: ToolSet,
+    /// Stand-ins for the tools that the caller runs itself.
+    callers: ToolSet,
     pub(super) menu: Menu,
     table: ToolTable,
     is_portable: bool,
@@ -30,7 +33,7 @@ pub(super) struct Routed {
 
 impl Toolbox {
     /// It is empty until it is [refreshed](Self::refresh).
-    pub(super) fn new(tools: &ToolSet, profile: &Profile) -> Result<Self> {
+    pub(super) fn new(tools: &ToolSet, callers: &[ModelTool], profile: &Profile) -> Result<Self> {
         let tools = match profile.is_task {
             true => tools.only(None::<String>),
             false => tools.clone(),
@@ -43,9 +46,13 @@ impl Toolbox {
             .map(|search| search.pinned([skill_tools]));
         let view = profile.limits.view.clone();
         let paging = Paging::new(view.text_limit()).result_lifetime(RESULT_LIFETIME);
+        let offers_reader = search.is_some();
+        let menu = Menu::new(&tools, search, Some(paging.shared("runs")));
+        let is_taken = |name: &str| menu.is_own(name) || tools.list().get(name).is_some();
         Ok(Self {
-            offers_reader: search.is_some(),
-            menu: Menu::new(&tools, search, Some(paging.shared("runs"))),
+            offers_reader,
+            callers: callers_tools::stand_ins(callers, is_taken)?,
+            menu,
             tools,
             table: ToolTable::new(None),
             is_portable: profile.limits.portable_schemas,
@@ -56,7 +63,13 @@ impl Toolbox {
 
     /// Takes the tools as they are now, for a model that is sent `messages`.
     pub(super) fn refresh<'a>(&mut self, messages: impl IntoIterator<Item = &'a Message>) {
-        let mut tools = self.menu.list();
+        let (mut tools, callers) = (self.menu.list(), self.callers.list());
+        tools.extend(
+            callers
+                .iter()
+                .filter(|it| self.is_callers(it.name()))
+                .cloned(),
+        );
         self.offers_reader = self.offers_reader || messages.into_iter().any(has_pages);
         if !self.offers_reader || self.max_tools.is_some_and(|max| tools.len() > max) {
             tools.retain(|tool| !self.menu.is_reader(tool.name()));
@@ -65,6 +78,21 @@ impl Toolbox {
             true => ToolTable::portable(&tools),
             false => ToolTable::new(&tools),
         };
+    }
+
+    /// Should a server add a tool of the same name in mid-run, that one is meant.
+    pub(super) fn is_callers(&self, tool: &str) -> bool {
+        self.callers
+            .list()
+            .get(tool)
+            .is_some_and(|it| it.name() == tool)
+            && self.tools.list().get(tool).is_none()
+    }
+
+    /// Fails unless `arguments` fit the caller's `tool`.
+    pub(super) async fn check_for_caller(&self, tool: &str, arguments: Json) -> Result<Json> {
+        self.callers.call(tool, arguments.clone()).await?;
+        Ok(arguments)
     }
 
     pub(super) fn check_fits(&self, model: &dyn Model) -> Result<()> {

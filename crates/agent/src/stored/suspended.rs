@@ -1,4 +1,4 @@
-//! Runs that wait in the store for approvals.
+//! Runs that wait in the store: for approvals, or for the results of their caller's own tools.
 //!
 //! A run is one record, and each approval that it waits for has a pointer to it, which outlives
 //! the approval. Whoever removes the record owns the run. It is removed before any tool is called,
@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toolrack_core::{
-    Approvals, CallContext, Conversation, Error, ErrorKind, Handle, Insertion, Json, Record,
-    Result, Store, StoredApproval,
+    Approvals, CallContext, Conversation, Error, ErrorKind, Handle, Insertion, Json, Output,
+    Record, Result, Store, StoredApproval,
 };
 
 use super::{Thread, VERSION, expiring, key_of, read};
-use crate::run::State;
-use crate::{Profile, RunLimits};
+use crate::run::{Launch, Slot, Start, State};
+use crate::{PendingRun, Profile, RunLimits};
 
 const RUNS: &str = "runs";
 const POINTERS: &str = "run_approvals";
@@ -24,7 +24,8 @@ const POINTERS: &str = "run_approvals";
 /// A run that waits in the store, as it was when it was found.
 ///
 /// [`resume`](crate::RuntimeExt::resume) needs none of this. It is for a program that wants to know
-/// whose run an approval stopped, or to end the run for good.
+/// whose run an approval stopped, to end the run for good, or to give it the results of the
+/// [caller's tools](crate::AgentRun::callers_tools).
 pub struct SuspendedRun {
     store: Arc<dyn Store>,
     approvals: Approvals,
@@ -36,6 +37,8 @@ pub struct SuspendedRun {
 struct Stored {
     version: u32,
     caller: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    may_run: Option<Vec<String>>,
     values: BTreeMap<String, Json>,
     #[serde(default, skip_serializing_if = "Conversation::is_empty")]
     conversation: Conversation,
@@ -126,7 +129,7 @@ impl SuspendedRun {
         &self.state().opening.run_id
     }
 
-    /// The agent. For an approval inside a nested agent, this is the outermost.
+    /// The agent or router. For an approval inside a nested agent, this is the outermost.
     pub fn agent(&self) -> &str {
         &self.state().opening.agent
     }
@@ -186,6 +189,36 @@ impl SuspendedRun {
             .filter_map(|(_, approval)| approval)
     }
 
+    /// The ids of the calls of the caller's tools that have no result yet. A run that waits for
+    /// approvals has none.
+    pub fn awaited_calls(&self) -> impl Iterator<Item = &str> {
+        self.state().awaited_calls()
+    }
+
+    /// Gives the result of one of the [awaited calls](Self::awaited_calls). Any other id is ignored.
+    pub fn give_result(&mut self, call_id: &str, output: Output) {
+        for (call, slot) in &mut self.stored.state.calls {
+            if let Slot::Callers { result, .. } = slot
+                && call.id() == call_id
+            {
+                *result = Some(output.clone());
+            }
+        }
+    }
+
+    /// The rest of the run, as with [`RuntimeExt::resume`](crate::RuntimeExt::resume). The model is
+    /// told of each awaited call that has got no result.
+    pub fn resume(self, runtime: &Handle) -> PendingRun {
+        let start = Start::Found(Box::new(self));
+        PendingRun(Launch::new(runtime.clone(), start, CallContext::new()))
+    }
+
+    /// As [`resume`](Self::resume), but the run ends once its step's results are in the thread.
+    pub fn close(mut self, runtime: &Handle) -> PendingRun {
+        self.stored.state.is_closing = true;
+        self.resume(runtime)
+    }
+
     /// Ends the run for good, and denies its approvals. It fails with
     /// [`ErrorKind::ApprovalNotFound`] if someone has resumed it meanwhile.
     pub async fn abandon(self) -> Result<()> {
@@ -201,14 +234,9 @@ impl SuspendedRun {
     }
 
     /// To another caller, a run looks like one that does not exist.
-    pub(crate) async fn for_context(
-        handle: &Handle,
-        approval_id: &str,
-        context: &CallContext,
-    ) -> Result<Self> {
-        let run = Self::in_runtime(handle, approval_id).await?;
-        let may_resume = context.caller().is_none() || context.caller() == run.caller();
-        may_resume.then_some(run).ok_or_else(not_found)
+    pub(crate) fn for_context(self, context: &CallContext) -> Result<Self> {
+        let may_resume = context.caller().is_none() || context.caller() == self.caller();
+        may_resume.then_some(self).ok_or_else(not_found)
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -219,6 +247,10 @@ impl SuspendedRun {
     pub(crate) fn restore(&self, mut context: CallContext) -> CallContext {
         if let Some(caller) = self.caller() {
             context = context.with_caller(caller);
+        }
+        // An operator's resume must not let a router pick what the caller may not run.
+        if let (None, Some(agents)) = (context.may_run(), &self.stored.may_run) {
+            context = context.with_may_run(agents.clone());
         }
         let conversation = context.conversation().cloned().unwrap_or_default();
         conversation.continue_from(&self.stored.conversation);
@@ -258,6 +290,7 @@ impl SuspendedRun {
         let value = Json::new(&Stored {
             version: VERSION,
             caller: context.caller().map(str::to_owned),
+            may_run: context.may_run().map(Vec::from),
             values: values
                 .map(|(key, value)| (key.to_owned(), value.clone()))
                 .collect(),
@@ -267,7 +300,7 @@ impl SuspendedRun {
         let (size, limit) = (value.as_str().len(), limits.max_suspended_bytes);
         if size > limit {
             let message = format!(
-                "the run needs approval, but at {size} bytes it is past the \
+                "the run must wait, but at {size} bytes it is past the \
                  `max_suspended_bytes` of {limit}"
             );
             return Err(Error::new(ErrorKind::LimitExceeded, message));

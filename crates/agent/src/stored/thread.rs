@@ -3,7 +3,10 @@
 //! A thread is a list of turns, one for each run. A run writes only its own turn, by compare and
 //! swap, so two runs at once neither lose nor interleave their messages. No turn is ever dropped:
 //! a full thread refuses more work.
+//!
+//! A router has one thread for all its agents. Each turn names its agent, which sees only its own.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +15,7 @@ use toolrack_core::{
 };
 
 use super::{VERSION, Window, expiring, key_of, read, unreadable};
-use crate::{Message, Profile, RunLimits};
+use crate::{Exchange, Message, Profile, RunLimits};
 
 const COLLECTION: &str = "threads";
 
@@ -25,6 +28,10 @@ pub(crate) struct Thread {
     store: Arc<dyn Store>,
     key: String,
     owner: String,
+    /// The agent or router whose thread this is.
+    name: String,
+    /// The agent that a router has picked for this run.
+    routed_to: Option<String>,
     limits: RunLimits,
     /// Its stored size, when it was last read or written.
     bytes: usize,
@@ -43,8 +50,17 @@ struct Stored {
 #[derive(Clone, Serialize, Deserialize)]
 struct Turn {
     run: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    routed_to: Option<String>,
     /// A list of [`Message`], left as text so that saving one turn need not parse the others.
     messages: Json,
+}
+
+impl Turn {
+    fn messages(&self) -> Result<Vec<Message>> {
+        let messages = self.messages.parse();
+        messages.map_err(|error| unreadable("thread", error))
+    }
 }
 
 impl Thread {
@@ -69,24 +85,58 @@ impl Thread {
             store,
             key: key_of(&[Some(&agent.name), caller, Some(id)]),
             owner: key_of(&[Some(&agent.name), caller]),
+            name: agent.name.clone(),
+            routed_to: None,
             limits: agent.limits.clone(),
             bytes: 0,
             conversation: Conversation::new(),
         })
     }
 
-    /// What the model is sent of every turn but that of `run`. A new thread is made here, so that
-    /// a caller who has too many hears it before any work is done.
-    pub(crate) async fn open(&mut self, run: &str, conversation: Conversation) -> Result<Window> {
+    /// What the model of `agent` is sent of its turns but that of `run`, and the ids of all the
+    /// thread's calls. A new thread is made here, so that a caller who has too many hears it before
+    /// any work is done.
+    pub(crate) async fn open(
+        &mut self,
+        agent: &Profile,
+        run: &str,
+        conversation: Conversation,
+    ) -> Result<(Window, HashSet<String>)> {
         self.conversation = conversation;
+        self.routed_to = Some(agent.name.clone()).filter(|name| *name != self.name);
         let (turns, revision) = self.load().await?;
         if revision.is_none() {
             self.save(Vec::new(), None).await?;
         }
-        let others = turns.iter().filter(|turn| turn.run != run);
-        let others = Vec::from_iter(others.map(|turn| &turn.messages));
-        Window::of(&others, self.limits.max_history_bytes)
-            .map_err(|error| unreadable("thread", error))
+        let (mut own, mut call_ids) = (Vec::new(), HashSet::new());
+        for turn in turns.iter().filter(|turn| turn.run != run) {
+            call_ids.extend(turn.messages()?.iter().flat_map(Message::call_ids));
+            if self.routed_to.is_none() || turn.routed_to == self.routed_to {
+                own.push(&turn.messages);
+            }
+        }
+        let window = Window::of(&own, agent.limits.max_history_bytes)?;
+        Ok((window, call_ids))
+    }
+
+    /// What a router sees: the inputs and answers of all turns but that of `run`. It also gives the
+    /// agent whose turn is the first to hold `mark`.
+    pub(crate) async fn overview(
+        &mut self,
+        run: &str,
+        mark: Option<&str>,
+    ) -> Result<(Vec<Exchange>, Option<String>)> {
+        let (mut turns, _) = self.load().await?;
+        self.check_room()?;
+        turns.retain(|turn| turn.run != run);
+        let holds_mark = |turn: &&Turn| mark.is_some_and(|it| turn.messages.as_str().contains(it));
+        let author = turns.iter().find(holds_mark);
+        let exchanges = turns.iter().map(|turn| {
+            let agent = turn.routed_to.as_ref().unwrap_or(&self.name);
+            Ok(Exchange::new(agent, turn.messages()?))
+        });
+        let author = author.and_then(|turn| turn.routed_to.clone());
+        Ok((exchanges.collect::<Result<_>>()?, author))
     }
 
     /// Asked before work begins. What has happened is always recorded, so a thread can end up one
@@ -121,6 +171,7 @@ impl Thread {
     pub(crate) async fn record(&mut self, run: &str, messages: &[Message]) -> Result<()> {
         let turn = Turn {
             run: run.to_owned(),
+            routed_to: self.routed_to.clone(),
             messages: Json::new(messages)?,
         };
         for _ in 0..MAX_RACES {

@@ -43,6 +43,8 @@ kinds! {
     InvalidOutput = "INVALID_OUTPUT",
     /// No agent has that name.
     AgentNotFound = "AGENT_NOT_FOUND",
+    /// None of a router's agents fits the input, and it has no default. Nothing ran.
+    NoAgentFits = "NO_AGENT_FITS",
     /// No tool has that name.
     ToolNotFound = "TOOL_NOT_FOUND",
     /// No skill, or no document of a skill, has that name.

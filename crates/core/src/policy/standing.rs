@@ -62,6 +62,17 @@ impl Policy {
         self.levels().map(|(layer, _)| layer)
     }
 
+    /// Where a restriction is written that matches `id` and not `other`.
+    pub(crate) fn singling_out(&self, id: &ToolId, other: &ToolId) -> Option<String> {
+        self.layers().find_map(|layer| {
+            let (mut places, shared) = (layer.matching(id, None), layer.matching(other, None));
+            places.retain(|place| !shared.contains(place));
+            let mut entries = places.into_iter().map(|place| &layer.entries[place]);
+            let entry = entries.find(|entry| entry.decision.verdict != Verdict::Allow)?;
+            Some(entry.source().to_owned())
+        })
+    }
+
     /// Each layer, and whether it is the agent's own.
     fn levels(&self) -> impl Iterator<Item = (&Layer, bool)> {
         let top_level = self.top_level.iter().map(|layer| (&**layer, false));

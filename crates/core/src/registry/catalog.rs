@@ -98,6 +98,10 @@ impl Catalog {
         self.changes.announce();
     }
 
+    pub(super) fn policy(&self) -> Policy {
+        self.state.lock().policy.clone()
+    }
+
     /// Empties the catalog for good, and lets go of its feeds.
     pub(crate) fn close(&self) {
         self.is_closed.store(true, Ordering::Release);

@@ -55,7 +55,7 @@ impl Filter {
         let is_for_reader = match &self.agents {
             None => !entry.0.is_offered,
             Some(may_run) if entry.0.is_offered => may_run(entry.name()),
-            Some(_) => !entry.id().is_agent(),
+            Some(_) => !entry.id().is_agent() && !entry.id().is_task(),
         };
         let is_named = |names: &HashSet<String>| entry.names().any(|it| names.contains(it));
         is_for_reader && entry.id().kind() == self.kind && self.names.as_ref().is_none_or(is_named)

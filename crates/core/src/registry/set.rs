@@ -10,8 +10,8 @@ use super::selection::Selection;
 use crate::resources::Links;
 use crate::run::{self, Scope, Services, Target};
 use crate::{
-    CallContext, Events, Explanation, Json, JsonObject, Output, Propagator, Resources, Result, Run,
-    RunKind, RunSpec, Store, ToolList, Verdict,
+    CallContext, Events, Explanation, Json, JsonObject, Origin, Output, Propagator, Resources,
+    Result, Run, RunKind, RunSpec, Store, ToolId, ToolList, Verdict,
 };
 
 /// One agent's tools, under its policy. Clones share the set.
@@ -198,6 +198,13 @@ impl ToolSet {
         run::explain_with(self, Target::Listed(name), arguments.into(), context).await
     }
 
+    /// The `deny`, `ask`, rule, flow or budget that is on `agent:NAME` for this `agent`, and not for
+    /// the set's own. To hand work on to that agent without a call would get around it.
+    pub fn restriction_on(&self, agent: &str) -> Option<String> {
+        let [other, own] = [agent, self.agent()].map(|name| ToolId::new(&Origin::Agent, name));
+        self.catalog.policy().singling_out(&other, &own)
+    }
+
     /// Runs `body` as a task or an agent, inside the same hooks as this set's calls.
     ///
     /// This is for crates that define such runs. `body` gets the input as the hooks left it, and
@@ -278,8 +285,8 @@ impl ToolSet {
 
     /// The set as one remote caller sees it. Where the runtime
     /// [offers agents](crate::Setup::offer_agents), those for which `may_run` holds take the place
-    /// of the agents that this agent's model may call. It knows none of the links that this set's
-    /// calls have returned.
+    /// of the agents and tasks that this agent's model may call. It knows none of the links that
+    /// this set's calls have returned.
     #[must_use]
     pub fn for_caller(&self, may_run: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         let set = Self {

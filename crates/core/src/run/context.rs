@@ -35,6 +35,7 @@ type NoticeSink = dyn Fn(Notice) + Send + Sync;
 #[derive(Clone, Default)]
 struct Fields {
     caller: Option<Arc<str>>,
+    may_run: Option<Arc<[String]>>,
     client: Option<Arc<str>>,
     client_name: Option<Arc<str>>,
     run_id: Option<Arc<str>>,
@@ -64,6 +65,12 @@ impl CallContext {
     #[must_use]
     pub fn with_caller(self, caller: impl Into<Arc<str>>) -> Self {
         self.edit(|fields| fields.caller = Some(caller.into()))
+    }
+
+    /// Sets the only agents that a router may pick for this caller. By default it may pick any.
+    #[must_use]
+    pub fn with_may_run(self, agents: impl Into<Arc<[String]>>) -> Self {
+        self.edit(|fields| fields.may_run = Some(agents.into()))
     }
 
     /// Sets the id of the connection or session that the call came on. See
@@ -199,6 +206,11 @@ impl CallContext {
     /// Who is calling.
     pub fn caller(&self) -> Option<&str> {
         self.0.as_ref()?.caller.as_deref()
+    }
+
+    /// The agents that the caller [is limited to](Self::with_may_run).
+    pub fn may_run(&self) -> Option<&[String]> {
+        self.0.as_ref()?.may_run.as_deref()
     }
 
     /// The id of the larger run that the call is part of.

@@ -113,6 +113,10 @@ impl ToolId {
         self.text.starts_with("agent:")
     }
 
+    pub(crate) fn is_task(&self) -> bool {
+        self.text.starts_with("task:")
+    }
+
     /// The whole id.
     pub fn as_str(&self) -> &str {
         &self.text

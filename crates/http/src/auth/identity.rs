@@ -27,7 +27,8 @@ pub struct Identity(Arc<Fields>);
 struct Fields {
     caller: Arc<str>,
     agent: Option<String>,
-    may_run: Vec<String>,
+    /// Its own agent, then the others. Each call's context shares this.
+    agents: Arc<[String]>,
     actions: Option<Vec<String>>,
     claims: Option<JsonObject>,
     expires_at: Option<SystemTime>,
@@ -53,7 +54,7 @@ impl Identity {
         Self(Arc::new(Fields {
             caller: caller.into(),
             agent: None,
-            may_run: Vec::new(),
+            agents: Arc::default(),
             actions: None,
             claims: None,
             expires_at: None,
@@ -63,12 +64,18 @@ impl Identity {
     /// Sets the agent whose tools the caller sees. Without one, it sees those that a route serves
     /// by default.
     pub fn with_agent(self, agent: impl Into<String>) -> Self {
-        self.edit(|fields| fields.agent = Some(agent.into()))
+        let agent = agent.into();
+        self.edit(|fields| {
+            let had_one = fields.agent.replace(agent.clone()).is_some();
+            let others = fields.agents.iter().skip(had_one.into()).cloned();
+            fields.agents = [agent].into_iter().chain(others).collect();
+        })
     }
 
     /// Adds agents that the caller may run, beside its own.
     pub fn with_may_run(self, agents: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.edit(|fields| fields.may_run.extend(agents.into_iter().map(Into::into)))
+        let more = agents.into_iter().map(Into::into);
+        self.edit(|fields| fields.agents = fields.agents.iter().cloned().chain(more).collect())
     }
 
     /// Limits the caller to routes with these [actions](crate::Route::action). By default it may
@@ -99,11 +106,7 @@ impl Identity {
 
     /// Every agent that the caller may run: its own, then the others.
     pub fn agents(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .agent
-            .iter()
-            .chain(&self.0.may_run)
-            .map(String::as_str)
+        self.0.agents.iter().map(String::as_str)
     }
 
     /// Whether the caller may run `agent`, where a route offers it.
@@ -134,6 +137,7 @@ impl Identity {
     pub fn call_context(&self) -> CallContext {
         CallContext::new()
             .with_caller(Arc::clone(&self.0.caller))
+            .with_may_run(Arc::clone(&self.0.agents))
             .with_extension(self.clone())
     }
 
@@ -161,7 +165,7 @@ impl fmt::Debug for Identity {
         f.debug_struct("Identity")
             .field("caller", &self.0.caller)
             .field("agent", &self.0.agent)
-            .field("may_run", &self.0.may_run)
+            .field("agents", &self.0.agents)
             .field("actions", &self.0.actions)
             .finish_non_exhaustive()
     }

@@ -180,7 +180,7 @@ impl AgentRun {
         self
     }
 
-    /// Offers the model tools that the caller runs itself. It needs a store.
+    /// Offers the model tools that the caller runs itself. It needs a [thread](Self::thread).
     ///
     /// A call of one has a `ToolCall` event and no result. It ends the run with an empty output,
     /// and leaves a [`SuspendedRun`](crate::SuspendedRun) to give the result to.

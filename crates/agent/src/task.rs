@@ -84,6 +84,11 @@ impl Task {
         self
     }
 
+    /// What it is for, takes and gives.
+    pub fn profile(&self) -> &Profile {
+        &self.0
+    }
+
     pub(crate) fn on_behalf_of(&self, agent: Profile) -> Profile {
         Profile {
             model: self.0.model.clone().or(agent.model),

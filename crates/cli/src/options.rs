@@ -206,6 +206,13 @@ Examples:
   toolrack run triage - --json < ticket.txt")]
     Run(Run),
 
+    /// Show which agent a router would hand an input to, and run none
+    #[command(after_help = "\
+Examples:
+  toolrack route front 'I paid twice.'
+  toolrack route front 'Yes, the second one.' --thread orders --json")]
+    Route(Route),
+
     /// Go on with a run that waits, once its approvals are decided
     #[command(after_help = "\
 Examples:
@@ -311,6 +318,7 @@ impl Command {
             Self::Lock(_)
                 | Self::Approvals(_)
                 | Self::Run(_)
+                | Self::Route(_)
                 | Self::Resume(_)
                 | Self::Install(_)
                 | Self::Reload
@@ -366,7 +374,7 @@ fn vendors() -> impl TypedValueParser<Value = Vendor> {
 
 #[derive(Debug, Args)]
 pub(crate) struct Run {
-    /// An agent of the config file that has a model
+    /// An agent of the config file that has a model, a router or a task
     #[arg(value_name = "AGENT")]
     pub(crate) name: String,
 
@@ -380,6 +388,19 @@ pub(crate) struct Run {
     /// Tell the model to use this skill, and offer it no other
     #[arg(long, value_name = "NAME")]
     pub(crate) skill: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Route {
+    /// A router of the config file
+    pub(crate) router: String,
+
+    /// Text, or - to read it from stdin
+    pub(crate) input: String,
+
+    /// Choose as the next turn of this conversation, which stays as it is
+    #[arg(long, value_name = "ID")]
+    pub(crate) thread: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -74,7 +74,8 @@ impl Config {
     }
 
     fn from_source(source: Source) -> Result<Self> {
-        let document: Document = source.parse()?;
+        let mut document: Document = source.parse()?;
+        document.adopt_routers(&source)?;
         document.validate(&source)?;
         let vault = document.vault.clone().map(|vault| vault.value);
         let vault = Arc::new(vault.unwrap_or_default());
@@ -138,6 +139,11 @@ impl Config {
     /// Whether `[serve]` asks callers for a credential. That holds over HTTP only.
     pub fn authenticates_callers(&self) -> bool {
         self.document.serve.has_auth()
+    }
+
+    /// Whether the file has a `[tasks.NAME]` of this name.
+    pub fn has_task(&self, name: &str) -> bool {
+        self.document.tasks.contains_key(name)
     }
 
     /// The file of `[audit]`, if there is that table.

@@ -37,7 +37,7 @@
 //! | log in to a server | `Plan::login` |
 //! | compare or write `toolrack.lock` | [`Config::review_lock`] |
 //! | decide the calls that wait for approval | `Config::approvals` |
-//! | run one agent | [`Scope::run`], then `toolrack_agent::RuntimeExt` |
+//! | run one agent, router or task | [`Scope::run`] or [`Scope::task`], then `toolrack_agent::RuntimeExt` |
 //! | serve HTTP as `[serve]` says | `Config::plan_http` |
 //!
 //! # Features

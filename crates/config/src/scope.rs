@@ -24,6 +24,9 @@ pub struct Scope {
     pub(crate) is_idle: bool,
     /// The agents that are to run, and so need their models.
     pub(crate) runs: Names,
+    /// The task that is to run, beside those that the agents may call.
+    #[cfg_attr(not(feature = "models"), allow(dead_code))]
+    pub(crate) task: Option<String>,
     /// For a gateway, those of them that its callers get as tools.
     pub(crate) offered: Option<Names>,
     /// For a gateway over HTTP.
@@ -38,6 +41,7 @@ enum Only {
     Tool(String),
     /// The servers with no prefix, for a name that has none.
     Unprefixed(Vec<String>),
+    Nothing,
 }
 
 impl Scope {
@@ -48,6 +52,7 @@ impl Scope {
             others: Vec::new(),
             is_idle: false,
             runs: Names::new(),
+            task: None,
             offered: None,
             has_remote_callers: false,
             only: None,
@@ -62,13 +67,30 @@ impl Scope {
         }
     }
 
-    /// One agent that is to run: its model and servers, and those of the agents that it may call.
+    /// One agent or router that is to run: its model and servers, and those of the agents that it may call.
     /// Their models' keys are read by the plan.
     pub fn run(name: impl Into<String>) -> Self {
         let name = name.into();
         Self {
             runs: Names::from([name.clone()]),
             ..Self::agent(name)
+        }
+    }
+
+    /// One router that is only to choose. It starts no server, and reads only its own model's key.
+    pub fn route(name: impl Into<String>) -> Self {
+        Self {
+            only: Some(Only::Nothing),
+            ..Self::run(name)
+        }
+    }
+
+    /// One task that is to run, on behalf of the agent `default`. It starts no server.
+    pub fn task(name: impl Into<String>) -> Self {
+        Self {
+            task: Some(name.into()),
+            only: Some(Only::Nothing),
+            ..Self::agent(crate::DEFAULT_AGENT)
         }
     }
 
@@ -82,6 +104,12 @@ impl Scope {
     pub fn tool(mut self, name: impl Into<String>) -> Self {
         self.only = Some(Only::Tool(name.into()));
         self
+    }
+
+    /// Whether the plan reads the keys of its models. Otherwise a run does, when it first needs one.
+    #[cfg(feature = "models")]
+    pub(crate) fn reads_keys(&self) -> bool {
+        self.agent.is_some() && !matches!(self.only, Some(Only::Nothing))
     }
 
     pub(crate) fn requires_server(&self) -> bool {
@@ -109,6 +137,7 @@ impl Scope {
     pub(crate) fn wants(&self, server: &str) -> bool {
         match &self.only {
             None => true,
+            Some(Only::Nothing) => false,
             Some(Only::Server(name)) => name == server,
             Some(Only::Tool(tool)) => tool.split_once("__").is_some_and(|cut| cut.0 == server),
             Some(Only::Unprefixed(servers)) => servers.iter().any(|it| it == server),
@@ -129,7 +158,7 @@ impl Scope {
             }
         };
         match &self.only {
-            None | Some(Only::Unprefixed(_)) => Ok(()),
+            None | Some(Only::Unprefixed(_) | Only::Nothing) => Ok(()),
             Some(Only::Server(name)) => Err(Error::new(ErrorKind::InvalidConfig, lacks(name))),
             Some(Only::Tool(tool)) => {
                 let cleaned = clean_name(tool);

@@ -11,7 +11,9 @@ use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use toolrack_agent::RuntimeExt;
 use toolrack_core::{Json, Result};
 use toolrack_http::{Auth, Body, respond};
+use toolrack_protocol_a2ui::A2ui;
 
+use crate::a2ui;
 use crate::server::Server;
 
 pub(crate) fn answer(server: &Server, request: &Request<Body>) -> Response<Body> {
@@ -73,7 +75,7 @@ fn card(server: &Server, url: String) -> Result<Json> {
         capabilities: AgentCapabilities {
             streaming: Some(true),
             push_notifications: Some(false),
-            extensions: None,
+            extensions: A2ui::is_used_in(&server.runtime).then(|| vec![a2ui::extension()]),
             extended_agent_card: Some(false),
         },
         default_output_modes: vec![profile.output_schema().map_or(&text, |_| &data).clone()],

@@ -35,6 +35,7 @@ struct Sent {
     changes: u32,
     draft: u32,
     bytes: usize,
+    surfaces: usize,
 }
 
 impl Follower {
@@ -140,6 +141,7 @@ impl Sent {
             changes: task.changes,
             draft: task.answer.draft,
             bytes: task.answer.text.len(),
+            surfaces: task.surfaces.len(),
         }
     }
 
@@ -152,7 +154,9 @@ impl Sent {
         };
         let has_changed = task.changes != self.changes;
         let has_more = task.answer.text.len() > from || task.state == State::Completed;
-        let mut updates = Vec::from_iter(has_more.then(|| wire::artifact_update(task, from)));
+        let surfaces = task.surfaces.iter().skip(self.surfaces);
+        let mut updates = Vec::from_iter(surfaces.map(|it| wire::surface_update(task, it)));
+        updates.extend(has_more.then(|| wire::answer_update(task, from)));
         match task.state {
             _ if !has_changed => {}
             State::Working => updates.insert(0, wire::status_update(task)),

@@ -28,8 +28,10 @@
 
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod a2ui;
 mod card;
 mod follow;
+mod list;
 mod message;
 mod operations;
 mod plugin;

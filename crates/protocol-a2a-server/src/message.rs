@@ -1,9 +1,12 @@
 //! A caller's message: the agent's input, or its word on approvals.
 
-use a2a::{A2AError, Message, PartContent, Role, error_code};
+use a2a::{A2AError, Message, Part, PartContent, Role, error_code};
 use serde::Deserialize;
 use serde_json::Value;
 use toolrack_core::Json;
+use toolrack_protocol_a2ui::Action;
+
+use crate::a2ui;
 
 const MAX_ID_BYTES: usize = 256;
 
@@ -12,12 +15,15 @@ pub(crate) struct Incoming {
     pub(crate) raw: Json,
     pub(crate) task_id: Option<String>,
     pub(crate) context_id: Option<String>,
+    /// Whether its sender can show A2UI's surfaces.
+    pub(crate) takes_a2ui: bool,
     parts: Vec<Piece>,
 }
 
 enum Piece {
     Text(String),
     Data(Json),
+    Action(Action),
 }
 
 /// Closed, so that a misspelt refusal is not taken for a plain "go on".
@@ -69,20 +75,16 @@ impl Incoming {
             }
         }
         let written = fields.get("parts").and_then(|parts| parts.as_array());
-        let parts = message.parts.into_iter().zip(written.unwrap_or_default());
-        let parts = parts.map(|(part, written)| match part.content {
-            PartContent::Text(text) => Ok(Piece::Text(text)),
-            PartContent::Data(value) => {
-                let written = written.as_object().and_then(|part| part.get("data"));
-                Ok(Piece::Data(written.unwrap_or_else(|| value.into())))
-            }
-            PartContent::Raw(_) | PartContent::Url(_) => Err(A2AError::new(
-                error_code::CONTENT_TYPE_NOT_SUPPORTED,
-                "this agent takes text and data parts, and no files",
-            )),
-        });
+        let metadata = message.metadata.unwrap_or_default();
+        let takes_a2ui = metadata.contains_key("a2uiClientCapabilities")
+            || message.parts.iter().any(a2ui::is_part);
+        let mut parts = Vec::new();
+        for (part, written) in message.parts.into_iter().zip(written.unwrap_or_default()) {
+            parts.extend(pieces(part, &written)?);
+        }
         Ok(Self {
-            parts: parts.collect::<Result<_, _>>()?,
+            parts,
+            takes_a2ui,
             raw,
             task_id,
             context_id,
@@ -95,21 +97,57 @@ impl Incoming {
             return data.clone();
         }
         let lines = self.parts.iter().map(|part| match part {
-            Piece::Text(text) => text,
-            Piece::Data(data) => data.as_str(),
+            Piece::Text(text) => text.clone(),
+            Piece::Data(data) => data.to_string(),
+            Piece::Action(action) => action.to_string(),
         });
         Value::from(lines.collect::<Vec<_>>().join("\n")).into()
     }
 
+    /// The surface that it is an action on.
+    pub(crate) fn surface_id(&self) -> Option<&str> {
+        self.parts.iter().find_map(|part| match part {
+            Piece::Action(action) => Some(action.surface_id()),
+            _ => None,
+        })
+    }
+
     pub(crate) fn decisions(&self) -> Result<Vec<Decision>, A2AError> {
         let data = self.parts.iter().filter_map(|part| match part {
-            Piece::Data(data) => Some(data.parse()),
+            Piece::Data(data) => Some(data.parse().ok()),
+            // Taken for a plain "go on", it would never reach the model.
+            Piece::Action(_) => Some(None),
             Piece::Text(_) => None,
         });
-        data.collect::<Result<_, _>>().map_err(|_| {
+        data.collect::<Option<_>>().ok_or_else(|| {
             A2AError::invalid_params(
                 r#"this task waits for approval, so a data part is {"approved": BOOLEAN}, with an optional "approvalId""#,
             )
         })
     }
+}
+
+fn pieces(part: Part, written: &Json) -> Result<Vec<Piece>, A2AError> {
+    let is_a2ui = a2ui::is_part(&part);
+    let data = match part.content {
+        PartContent::Text(text) => return Ok(vec![Piece::Text(text)]),
+        PartContent::Data(value) => {
+            let written = written.as_object().and_then(|part| part.get("data"));
+            written.unwrap_or_else(|| value.into())
+        }
+        PartContent::Raw(_) | PartContent::Url(_) => {
+            let message = "this agent takes text and data parts, and no files";
+            return Err(A2AError::new(
+                error_code::CONTENT_TYPE_NOT_SUPPORTED,
+                message,
+            ));
+        }
+    };
+    if !is_a2ui {
+        return Ok(vec![Piece::Data(data)]);
+    }
+    let messages = a2ui::messages(data)?.into_iter();
+    Ok(messages
+        .map(|it| it.map_or_else(Piece::Data, Piece::Action))
+        .collect())
 }

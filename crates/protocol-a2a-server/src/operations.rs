@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use a2a::{A2AError, error_code};
-use toolrack_agent::RuntimeExt;
+use toolrack_agent::{AgentRun, RunEvents, RuntimeExt};
 use toolrack_core::{CallContext, Error, ErrorKind, Json};
 use toolrack_http::{Identity, Share};
+use toolrack_protocol_a2ui::Screen;
 
 use crate::follow::Follower;
 use crate::message::{Incoming, canonical};
@@ -18,9 +19,9 @@ use crate::worker::Worker;
 pub(crate) type Answer<T> = Result<T, A2AError>;
 
 pub(crate) struct Caller {
-    server: Arc<Server>,
+    pub(crate) server: Arc<Server>,
     identity: Option<Identity>,
-    tasks: Tasks,
+    pub(crate) tasks: Tasks,
 }
 
 impl Caller {
@@ -73,17 +74,10 @@ impl Caller {
         if !self.tasks.insert(&task).await.map_err(internal)? {
             return self.follow(self.get(&id).await?);
         }
-        let live = Worker::new(&self.server, &self.tasks, task, self.may_approve(), slot).spawn(
-            |cancellation| {
-                let run = runtime
-                    .run(&settings.agent, message.input())
-                    .thread(thread)
-                    .id(id);
-                run.context(self.context().with_cancellation(cancellation))
-                    .stream()
-            },
-        );
-        Ok(Follower::live(&self.server, &self.tasks, live))
+        let run = runtime.run(&settings.agent, message.input());
+        let run = message.surface_id().into_iter().fold(run, AgentRun::about);
+        let run = run.thread(thread).id(id);
+        Ok(self.work(task, slot, message, |context| run.context(context).stream()))
     }
 
     async fn resume(&self, id: &str, message: &Incoming) -> Answer<Follower> {
@@ -137,14 +131,26 @@ impl Caller {
         if !is_ours {
             return self.follow(claimed);
         }
-        let live = Worker::new(&self.server, &self.tasks, claimed, self.may_approve(), slot).spawn(
-            |cancellation| {
-                let run = self.server.runtime.resume(approval_id);
-                run.context(self.context().with_cancellation(cancellation))
-                    .stream()
-            },
-        );
-        Ok(Follower::live(&self.server, &self.tasks, live))
+        let run = self.server.runtime.resume(approval_id);
+        Ok(self.work(claimed, slot, message, |context| {
+            run.context(context).stream()
+        }))
+    }
+
+    fn work(
+        &self,
+        task: Task,
+        slot: Slot,
+        message: &Incoming,
+        run: impl FnOnce(CallContext) -> RunEvents,
+    ) -> Follower {
+        let context = self.identity.as_ref().map(Identity::call_context);
+        let mut context = context.unwrap_or_default();
+        if message.takes_a2ui {
+            context = context.with_extension(Screen::new());
+        }
+        let worker = Worker::new(&self.server, &self.tasks, task, self.may_approve(), slot);
+        Follower::live(&self.server, &self.tasks, worker.spawn(context, run))
     }
 
     /// Anyone may refuse a call of their own. A consent counts only if the operator allows it.
@@ -227,7 +233,7 @@ impl Caller {
         workers.reserve(caller, self.hold(bytes)?).map_err(internal)
     }
 
-    fn hold(&self, bytes: usize) -> Answer<Share> {
+    pub(crate) fn hold(&self, bytes: usize) -> Answer<Share> {
         let share = self
             .server
             .task_bytes
@@ -238,13 +244,6 @@ impl Caller {
                  grows with `max_message_bytes`; send the same request again later",
             )
         })
-    }
-
-    fn context(&self) -> CallContext {
-        self.identity
-            .as_ref()
-            .map(Identity::call_context)
-            .unwrap_or_default()
     }
 
     fn may_approve(&self) -> bool {

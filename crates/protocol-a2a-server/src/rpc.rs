@@ -3,21 +3,23 @@
 use std::sync::Arc;
 
 use a2a::{
-    A2AError, CancelTaskRequest, GetTaskRequest, JsonRpcId, JsonRpcResponse, SendMessageRequest,
-    SendMessageResponse, StreamResponse, SubscribeToTaskRequest, error_code, methods,
+    A2AError, CancelTaskRequest, GetTaskRequest, JsonRpcId, JsonRpcResponse, ListTasksRequest,
+    SendMessageRequest, SendMessageResponse, StreamResponse, SubscribeToTaskRequest, error_code,
+    methods,
 };
 use futures_util::{Stream, StreamExt};
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{HeaderValue, Method, Request, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toolrack_core::{Json, JsonObject};
 use toolrack_http::{Body, LongLived, respond};
+use toolrack_protocol_a2ui::A2ui;
 
 use crate::message::Incoming;
 use crate::operations::{Answer, Caller, internal};
 use crate::server::Server;
-use crate::wire;
+use crate::{a2ui, wire};
 
 /// Leaves room for the levels that the store and our answers put around a message.
 const MAX_DEPTH: usize = 100;
@@ -46,9 +48,14 @@ pub(crate) async fn answer(server: Arc<Server>, request: Request<Body>) -> Respo
         let problem = "a request needs an `id`: an integer, or a string of at most 1 KiB";
         return failure(&JsonRpcId::Null, &A2AError::invalid_request(problem));
     };
-    dispatch(server, &head, &id, &request)
-        .await
-        .unwrap_or_else(|error| failure(&id, &error))
+    let active = a2ui::requested(&head.headers).filter(|_| A2ui::is_used_in(&server.runtime));
+    let answered = dispatch(server, &head, &id, &request).await;
+    let mut response = answered.unwrap_or_else(|error| failure(&id, &error));
+    if let Some(uri) = active {
+        let uri = HeaderValue::from_static(uri);
+        response.headers_mut().insert(a2ui::HEADER, uri);
+    }
+    response
 }
 
 async fn dispatch(
@@ -88,7 +95,8 @@ async fn dispatch(
             let history = history_length(options.and_then(|options| options.history_length))?;
             // A copy, since a part of the request would keep all of it for as long as the task runs.
             let raw = Json::new(&params.get("message")).map_err(internal)?;
-            let message = Incoming::new(message, raw, server.settings.max_message_bytes)?;
+            let mut message = Incoming::new(message, raw, server.settings.max_message_bytes)?;
+            message.takes_a2ui |= a2ui::requested(&head.headers).is_some();
             let mut task = caller.send(message).await?;
             if method == methods::SEND_STREAMING_MESSAGE {
                 return Ok(events(id, task.updates(history, false)));
@@ -108,6 +116,11 @@ async fn dispatch(
                 id,
                 wire::task(&caller.get(&request.id).await?, history),
             ))
+        }
+        methods::LIST_TASKS => {
+            let request: ListTasksRequest = parse(&params)?;
+            let history = history_length(request.history_length)?;
+            Ok(success(id, caller.list(&request, history).await?))
         }
         methods::CANCEL_TASK => {
             let request: CancelTaskRequest = parse(&params)?;
@@ -138,9 +151,9 @@ async fn dispatch(
         | methods::GET_PUSH_CONFIG
         | methods::LIST_PUSH_CONFIGS
         | methods::DELETE_PUSH_CONFIG => Err(no_push()),
-        methods::LIST_TASKS | methods::GET_EXTENDED_AGENT_CARD => Err(
-            A2AError::unsupported_operation(format!("this server has no `{method}`")),
-        ),
+        methods::GET_EXTENDED_AGENT_CARD => Err(A2AError::unsupported_operation(format!(
+            "this server has no `{method}`"
+        ))),
         other => Err(A2AError::method_not_found(
             &other[..other.floor_char_boundary(64)],
         )),

@@ -86,6 +86,27 @@ impl Tasks {
         Ok(self.change(id, |_| false).await?.map(|(task, _)| task))
     }
 
+    /// Visits every task, with a few in memory at a time.
+    pub(crate) async fn each(&self, mut visit: impl FnMut(Task)) -> Result<()> {
+        const PAGE: u32 = 32;
+        let mut after = String::new();
+        loop {
+            let page = self.store.list(COLLECTION, Some(&self.owner), &after, PAGE);
+            let page = page.await?;
+            for record in &page {
+                let task = read(record)?;
+                match self.loss_of(&task).await? {
+                    Some(_) => self.get(&task.id).await?.into_iter().for_each(&mut visit),
+                    None => visit(task),
+                }
+            }
+            match page.get(PAGE as usize - 1) {
+                Some(last) => last.key().clone_into(&mut after),
+                None => return Ok(()),
+            }
+        }
+    }
+
     /// Lets `edit` change the task, and stores it if `edit` says that it did. It gives the task as
     /// it then is, and what `edit` said.
     pub(crate) async fn change(

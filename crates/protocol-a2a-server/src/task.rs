@@ -7,6 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use toolrack_core::{Error, Json};
+use toolrack_protocol_a2ui::Surface;
 
 /// It goes up when an older release would misread a task.
 pub(crate) const VERSION: u32 = 1;
@@ -29,6 +30,9 @@ pub(crate) struct Task {
     /// The caller's messages, as they came.
     pub(crate) history: Vec<Json>,
     pub(crate) answer: Answer,
+    /// What it has shown. They are only ever added to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) surfaces: Vec<Surface>,
     /// What its run last waited for.
     pub(crate) approval_ids: Vec<String>,
     /// How many messages have come since it began to wait for those.
@@ -90,6 +94,7 @@ impl Task {
             notice: None,
             history: vec![message],
             answer: Answer::default(),
+            surfaces: Vec::new(),
             approval_ids: Vec::new(),
             heard_in_wait: 0,
             lease_until_ms: ms_from_now(lease),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt};
-use toolrack_core::{Cancellation, Error, ErrorKind, Output, Result, StoredApproval};
+use toolrack_core::{CallContext, Cancellation, Error, ErrorKind, Output, Result, StoredApproval};
+use toolrack_protocol_a2ui::Screen;
 
 use crate::running::{Running, Slot};
 use crate::server::Server;
@@ -53,10 +54,12 @@ impl Worker {
 
     pub(crate) fn spawn(
         self,
-        run: impl FnOnce(Cancellation) -> RunEvents,
+        context: CallContext,
+        run: impl FnOnce(CallContext) -> RunEvents,
     ) -> watch::Receiver<Task> {
         let (task, cancellation) = (self.task.subscribe(), self.cancellation.clone());
-        let run = run(cancellation.clone());
+        let screen = context.extension::<Screen>().unwrap_or_default();
+        let run = run(context.with_cancellation(cancellation.clone()));
         let running = Running {
             task: task.clone(),
             cancellation,
@@ -65,7 +68,7 @@ impl Worker {
         self.server.workers.insert(key, running);
         self.server.runtime.clone().spawn(async move {
             let ending = tokio::select! {
-                ending = self.drive(run) => ending,
+                ending = self.drive(run, &screen) => ending,
                 never = self.sync_forever() => match never {},
             };
             self.finish(ending).await;
@@ -73,16 +76,25 @@ impl Worker {
         task
     }
 
-    async fn drive(&self, mut run: RunEvents) -> Ending {
-        let profile = self.server.runtime.profile(&self.server.settings.agent);
-        let answers_in_text = profile.is_ok_and(|profile| profile.output_schema().is_none());
+    async fn drive(&self, mut run: RunEvents, screen: &Screen) -> Ending {
+        let gives_text = |agent: &str| {
+            let profile = self.server.runtime.profile(agent);
+            profile.is_ok_and(|profile| profile.output_schema().is_none())
+        };
+        let mut answers_in_text = gives_text(&self.server.settings.agent);
         let mut ending = Ending {
             result: Err(Error::new(ErrorKind::Cancelled, "the run was dropped")),
             approvals: Vec::new(),
             is_resumed: false,
         };
         while let Some(event) = run.recv().await {
+            for surface in screen.take() {
+                self.task.send_modify(|task| task.surfaces.push(surface));
+            }
             match event.into_kind() {
+                RunEventKind::Routed(route) => {
+                    answers_in_text = route.answering().is_some_and(gives_text);
+                }
                 RunEventKind::TextDelta { text, .. } if answers_in_text => {
                     self.task.send_modify(|task| task.answer.text += &text);
                 }
@@ -114,12 +126,16 @@ impl Worker {
     async fn sync(&self) {
         let lease = self.server.settings.lease;
         let synced = self.tasks.change(&self.id, |stored| {
-            let answer = &self.task.borrow().answer;
+            let Task {
+                answer, surfaces, ..
+            } = &*self.task.borrow();
             let is_stale = stored.answer.text != answer.text
+                || stored.surfaces.len() != surfaces.len()
                 || stored.lease_until_ms < ms_from_now(lease / 4 * 3);
             let is_due = stored.changes == self.tenure && is_stale;
             if is_due {
                 (stored.answer, stored.lease_until_ms) = (answer.clone(), ms_from_now(lease));
+                stored.surfaces.clone_from(surfaces);
             }
             is_due
         });
@@ -214,7 +230,7 @@ impl Worker {
                 let message = "the server stopped the run; some of its calls may have run";
                 task.end_with(State::Failed, &Error::new(ErrorKind::Cancelled, message));
             }
-            ErrorKind::InvalidArguments if !error.may_have_run() => {
+            ErrorKind::InvalidArguments | ErrorKind::NoAgentFits if !error.may_have_run() => {
                 task.end_with(State::Rejected, &error)
             }
             _ => task.end_with(State::Failed, &error),

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use http::{Method, Request, Response, StatusCode};
-use toolrack_agent::{RunEvents, RuntimeExt, SuspendedRun};
+use toolrack_agent::{AgentRun, RunEvents, RuntimeExt, SuspendedRun};
 use toolrack_core::{ApprovalState, CallContext, Error, ErrorKind, Handle, Json, Result};
 use toolrack_http::{Body, Identity, respond};
+use toolrack_protocol_a2ui::Screen;
 
 use crate::EventMapper;
 use crate::input::{Answer, Input};
@@ -15,6 +16,7 @@ pub(crate) struct Endpoint {
     pub(crate) runtime: Handle,
     pub(crate) agent: String,
     pub(crate) allow_self_approval: bool,
+    pub(crate) front_end_tools: bool,
 }
 
 impl Endpoint {
@@ -27,7 +29,7 @@ impl Endpoint {
         if head.method != Method::POST {
             return respond::only(Method::POST);
         }
-        let input = match Input::read(&body.bytes().await.unwrap_or_default()) {
+        let mut input = match Input::read(&body.bytes().await.unwrap_or_default()) {
             Ok(input) => input,
             Err(problem) => {
                 let problem = &problem[..problem.floor_char_boundary(512)];
@@ -35,11 +37,16 @@ impl Endpoint {
                 return respond::text(StatusCode::BAD_REQUEST, &message);
             }
         };
+        if !self.front_end_tools {
+            input.tools.clear();
+        }
         let may_approve =
             self.allow_self_approval && identity.is_none_or(|own| own.may_perform("approve"));
-        let context = identity.map(Identity::call_context).unwrap_or_default();
-        let mut mapper =
-            EventMapper::new(&input.thread_id, &input.run_id).allow_self_approval(may_approve);
+        let (context, screen) = (identity.map(Identity::call_context), Screen::new());
+        let context = context.unwrap_or_default().with_extension(screen.clone());
+        let mut mapper = EventMapper::new(&input.thread_id, &input.run_id)
+            .allow_self_approval(may_approve)
+            .screen(screen);
         // A client that leaves makes the host drop the stream, and that cancels the run.
         let events = match self.launch(&input, context, may_approve).await {
             Ok(run) => run
@@ -64,11 +71,15 @@ impl Endpoint {
                 Some(message) if gives_up && input.follows_an_answer => {
                     self.start(input, message, context)
                 }
+                None if input.answers.is_empty() => Err(no_call_waits()),
                 _ if gives_up => Err(Error::new(ErrorKind::Cancelled, "no run waits")),
                 _ => Err(unknown_interrupt()),
             };
         };
         check_answers(&waiting, &input.answers)?;
+        if waiting.awaited_calls().next().is_some() {
+            return self.give_results(waiting, input, context).await;
+        }
 
         // A resume repeats the messages, so the last may still be the one that began the run.
         let began_with = waiting.input().as_string().unwrap_or_default();
@@ -86,11 +97,8 @@ impl Endpoint {
                         waiting.answer(&answer.interrupt_id, consents).await?;
                     }
                 }
-                Ok(self
-                    .runtime
-                    .resume(&first.interrupt_id)
-                    .context(context)
-                    .stream())
+                let run = self.runtime.resume(&first.interrupt_id).context(context);
+                Ok(run.callers_tools(input.tools.clone()).stream())
             }
             _ => {
                 let message = "a new message can come only with interrupts that are all `cancelled`; \
@@ -98,6 +106,35 @@ impl Endpoint {
                 Err(Error::new(ErrorKind::InvalidArguments, message))
             }
         }
+    }
+
+    /// Goes on with a run that has called the front end's tools. After a new message it only keeps
+    /// the results, since many such tools need no answer.
+    async fn give_results(
+        &self,
+        mut waiting: SuspendedRun,
+        input: &Input,
+        context: CallContext,
+    ) -> Result<RunEvents> {
+        for id in Vec::from_iter(waiting.awaited_calls().map(String::from)) {
+            if let Some(result) = input.result_of(&id) {
+                waiting.give_result(&id, result);
+            }
+        }
+        if let Some(message) = &input.message {
+            // A turn that cannot be closed keeps its note that the calls have no result.
+            if let Err(error) = waiting.close(&self.runtime).context(context.clone()).await {
+                tracing::warn!(?error, "the results of a front end's tools were not kept");
+            }
+            return self.start(input, message, context);
+        }
+        let unanswered = Vec::from_iter(waiting.awaited_calls()).join(", ");
+        if !unanswered.is_empty() {
+            let message = format!("`messages` needs a `tool` message for each of {unanswered}");
+            return Err(Error::new(ErrorKind::InvalidArguments, message));
+        }
+        let run = waiting.resume(&self.runtime).context(context);
+        Ok(run.callers_tools(input.tools.clone()).stream())
     }
 
     /// To another caller, agent or thread, a run looks like one that does not exist.
@@ -132,7 +169,11 @@ impl Endpoint {
             ),
             false => message.to_owned(),
         };
-        let run = self.runtime.run(&self.agent, text);
+        let run = self
+            .runtime
+            .run(&self.agent, text)
+            .callers_tools(input.tools.clone());
+        let run = input.surface_id.iter().fold(run, AgentRun::about);
         let run = run.context(context.with_value("ag_ui", &input.for_hooks));
         Ok(run.thread(&input.thread_id).id(&input.run_id).stream())
     }
@@ -171,6 +212,12 @@ fn check_answers(run: &SuspendedRun, answers: &[Answer]) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+fn no_call_waits() -> Error {
+    let message = "no call of this thread waits for a result: it was answered already, has expired, \
+                   or never was; send a message of the user's";
+    Error::new(ErrorKind::InvalidArguments, message)
 }
 
 fn unknown_interrupt() -> Error {

@@ -1,10 +1,15 @@
 //! `RunAgentInput`, as far as we read it.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use toolrack_core::{Json, JsonObject};
+use toolrack_agent::ModelTool;
+use toolrack_core::{Json, JsonObject, Output};
+use toolrack_protocol_a2ui::Action;
+
+use crate::front_end_tools::{self, Advertised};
 
 const MAX_ID_BYTES: usize = 256;
 const MAX_DEPTH: usize = 128;
@@ -17,17 +22,21 @@ struct Wire<'a> {
     protocol_version: Option<String>,
     #[serde(borrow)]
     messages: Vec<Message<'a>>,
+    tools: Option<Vec<Advertised>>,
     context: Option<Vec<Context>>,
     resume: Option<Vec<Answer>>,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Message<'a> {
     #[serde(borrow)]
     role: Cow<'a, str>,
     /// Left as text: a tree of it could be a hundred times the size.
     #[serde(borrow)]
     content: Option<&'a RawValue>,
+    tool_call_id: Option<String>,
+    error: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -76,14 +85,20 @@ impl Answer {
 pub(crate) struct Input {
     pub(crate) thread_id: String,
     pub(crate) run_id: String,
-    /// The last message, if it is the user's. The thread has the earlier ones.
+    /// The user's action on a surface, or else the last message if it is the user's. The thread has
+    /// the earlier ones.
     pub(crate) message: Option<String>,
+    /// The surface of that action.
+    pub(crate) surface_id: Option<String>,
+    pub(crate) tools: Vec<ModelTool>,
+    /// The content and the error of each `tool` message, by the id of its call.
+    results: HashMap<String, (Json, Option<String>)>,
     /// Whether something other than the user has spoken before that message.
     pub(crate) follows_an_answer: bool,
     /// The page's `context`, as text for the model.
     pub(crate) context: String,
     pub(crate) answers: Vec<Answer>,
-    /// `state`, `context` and `forwardedProps`, as they came.
+    /// `state`, `tools`, `context` and `forwardedProps`, as they came.
     pub(crate) for_hooks: Json,
 }
 
@@ -107,34 +122,69 @@ impl Input {
         if !matches!(major, None | Some("0" | "1")) {
             return Err("`protocolVersion` is not supported; this server speaks 1.0".to_owned());
         }
-        let last = wire.messages.last().filter(|last| last.role == "user");
+        // What the front end keeps only to show it may come after what it has to say.
+        let is_said = |message: &&Message| !matches!(&*message.role, "activity" | "reasoning");
+        let (last, action) = (wire.messages.iter().rfind(is_said), action_in(&object)?);
+        let message = match (&action, last) {
+            (Some(action), _) => Some(action.to_string()),
+            (None, Some(last)) if last.role == "user" => Some(text_of(json_of(last.content))?),
+            _ => None,
+        };
         let answers = wire.resume.unwrap_or_default();
-        if last.is_none() && answers.is_empty() {
-            return Err(
-                "the last of `messages` must be the user's, unless there is a `resume`".to_owned(),
-            );
+        if message.is_none() && answers.is_empty() && last.is_none_or(|last| last.role != "tool") {
+            let problem =
+                "the last of `messages` must be the user's or a tool's, unless there is a `resume`";
+            return Err(problem.to_owned());
         }
+        let results = wire.messages.iter().filter_map(|message| {
+            let id = message.tool_call_id.clone()?;
+            Some((id, (json_of(message.content), message.error.clone())))
+        });
         let context = wire.context.iter().flatten();
         let context = context.map(|item| format!("{}: {}\n", item.description, item.value));
         Ok(Self {
-            message: last.map(|last| text_of(last.content)).transpose()?,
+            message,
+            surface_id: action.map(|action| action.surface_id().to_owned()),
+            tools: front_end_tools::read(wire.tools.unwrap_or_default())?,
+            results: results.collect(),
             follows_an_answer: wire
                 .messages
                 .iter()
                 .any(|message| message.role == "assistant"),
             context: context.collect(),
-            for_hooks: (object.filter(|key| matches!(key, "state" | "context" | "forwardedProps")))
-                .into(),
+            for_hooks: (object
+                .filter(|key| matches!(key, "state" | "tools" | "context" | "forwardedProps")))
+            .into(),
             thread_id: wire.thread_id,
             run_id: wire.run_id,
             answers,
         })
     }
+
+    pub(crate) fn result_of(&self, call_id: &str) -> Option<Output> {
+        let (content, error) = self.results.get(call_id)?;
+        Some(front_end_tools::output(content, error.as_deref()))
+    }
 }
 
-fn text_of(content: Option<&RawValue>) -> Result<String, String> {
+/// AG-UI's own A2UI middleware looks for it there too.
+fn action_in(input: &JsonObject) -> Result<Option<Action>, String> {
+    let find = || {
+        input
+            .get_object("forwardedProps")?
+            .get_object("a2uiAction")?
+            .get("userAction")
+    };
+    let action = find().map_or(Ok(None), |action| action.parse());
+    action.map_err(|error| format!("forwardedProps.a2uiAction.userAction: {error}"))
+}
+
+fn json_of(content: Option<&RawValue>) -> Json {
     let content = content.and_then(|content| content.get().parse().ok());
-    let content: Json = content.unwrap_or(Json::NULL);
+    content.unwrap_or(Json::NULL)
+}
+
+fn text_of(content: Json) -> Result<String, String> {
     let text_in = |part: Json| {
         let part = part.as_object()?;
         let text = part.get_string("text")?;

@@ -29,6 +29,7 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod endpoint;
+mod front_end_tools;
 mod input;
 mod mapper;
 mod plugin;

@@ -3,15 +3,18 @@
 use serde_json::{Value, json};
 use toolrack_agent::{RunEvent, RunEventKind, Usage};
 use toolrack_core::{Error, ErrorKind, Json, JsonObject, Output, Result, StoredApproval};
+use toolrack_protocol_a2ui::{Screen, Surface};
 
 /// Turns the events of one run into AG-UI events, in an order that its clients accept.
 ///
 /// | Ours | AG-UI's |
 /// |---|---|
 /// | `run_start` | `RUN_STARTED` |
+/// | `routed` | `CUSTOM`, named `toolrack.routed` |
 /// | `text_delta` | `TEXT_MESSAGE_START`, `_CONTENT` and `_END` |
 /// | `tool_call` | `TOOL_CALL_START`, `_ARGS` and `_END` |
 /// | `tool_result` | `TOOL_CALL_RESULT` |
+/// | A surface on its [screen](Self::screen) | `ACTIVITY_SNAPSHOT`, of the type `a2ui-surface` |
 /// | `retry` | `CUSTOM`, named `toolrack.message_withdrawn`, if text was sent already |
 /// | `turns_left_out` | `CUSTOM`, named `toolrack.turns_left_out` |
 /// | `run_end` | `RUN_ERROR`, or `RUN_FINISHED` with the outcome `success`, `interrupt` or `cancelled` |
@@ -41,6 +44,9 @@ pub struct EventMapper {
     thread_id: String,
     run_id: String,
     allow_self_approval: bool,
+    screen: Screen,
+    /// The calls that have no result yet.
+    pending: Vec<String>,
     /// How many message ids have been given out.
     messages: u64,
     /// The assistant's message that the next call belongs to.
@@ -64,6 +70,8 @@ impl EventMapper {
             thread_id: thread_id.into(),
             run_id: run_id.into(),
             allow_self_approval: false,
+            screen: Screen::new(),
+            pending: Vec::new(),
             messages: 0,
             current: None,
             interrupts: Vec::new(),
@@ -79,10 +87,23 @@ impl EventMapper {
         self
     }
 
+    /// Sends the surfaces of `screen`, which is in the run's context.
+    #[must_use]
+    pub fn screen(mut self, screen: Screen) -> Self {
+        self.screen = screen;
+        self
+    }
+
     /// The AG-UI events for the run's next event. There may be none.
     pub fn map(&mut self, event: &RunEvent) -> Vec<JsonObject> {
+        for surface in self.screen.take() {
+            self.show(&surface);
+        }
         match event.kind() {
             RunEventKind::RunStart { .. } => self.start(),
+            RunEventKind::Routed(route) => {
+                self.push(json!({"type": "CUSTOM", "name": "toolrack.routed", "value": route}));
+            }
             RunEventKind::TurnsLeftOut {
                 turns, shortened, ..
             } => {
@@ -171,6 +192,7 @@ impl EventMapper {
         self.push(json!({"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": tool, "parentMessageId": parent}));
         self.push(json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments.as_str()}));
         self.push(json!({"type": "TOOL_CALL_END", "toolCallId": id}));
+        self.pending.push(id.to_owned());
         self.current = Some(Spoken {
             id: parent,
             text: String::new(),
@@ -178,8 +200,17 @@ impl EventMapper {
         });
     }
 
+    /// In the form of AG-UI's own A2UI middleware, which front ends know how to show.
+    fn show(&mut self, surface: &Surface) {
+        self.push(json!({
+            "type": "ACTIVITY_SNAPSHOT", "messageId": surface.id(), "activityType": "a2ui-surface",
+            "content": {"a2ui_operations": surface.messages()},
+        }));
+    }
+
     fn result(&mut self, call_id: &str, result: &Result<Output>) {
         self.close();
+        self.pending.retain(|id| id != call_id);
         let (content, code) = match result {
             Ok(output) => (
                 content(output),
@@ -236,7 +267,8 @@ impl EventMapper {
         let finished = |outcome| json!({"type": "RUN_FINISHED", "threadId": self.thread_id, "runId": self.run_id, "outcome": outcome});
         let structured = result.as_ref().ok().and_then(Output::structured);
         let mut event = match result {
-            Ok(_) => finished(json!({"type": "success"})),
+            Ok(_) if self.pending.is_empty() => finished(json!({"type": "success"})),
+            Ok(_) => finished(json!({"type": "success", "pendingToolCallIds": self.pending})),
             Err(error) if error.kind() == ErrorKind::Cancelled => {
                 finished(json!({"type": "cancelled"}))
             }

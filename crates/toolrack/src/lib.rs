@@ -61,6 +61,8 @@ pub use toolrack_model_genai as models;
 pub use toolrack_otel as otel;
 #[cfg(feature = "a2a")]
 pub use toolrack_protocol_a2a_server as a2a;
+#[cfg(feature = "a2ui")]
+pub use toolrack_protocol_a2ui as a2ui;
 #[cfg(feature = "ag-ui")]
 pub use toolrack_protocol_ag_ui as ag_ui;
 #[cfg(feature = "mcp")]

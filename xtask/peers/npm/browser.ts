@@ -2,19 +2,12 @@
 // It writes to the file REPORT the heading of each page, and the address and text of the last.
 
 import { renameSync, writeFileSync } from "node:fs";
-import { chromium } from "playwright-core";
+import { launch } from "./chromium.ts";
 
 const [choice, report = "", url = ""] = process.argv.slice(2);
 const MAX_PAGES = 8;
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? "chromium",
-  // The issuer's pages link to a font on the internet.
-  args: [
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-  ],
-});
+const browser = await launch();
 try {
   const page = await browser.newPage();
   page.setDefaultTimeout(120_000);

@@ -11,7 +11,7 @@ use super::{NODE, Slot};
 use crate::process::Run;
 use crate::workspace::Workspace;
 
-/// Returns the folder that holds `node_modules` and our scripts.
+/// Returns the folder that holds `node_modules`, our scripts and the example page.
 pub(crate) fn npm_packages(workspace: &Workspace) -> Result<PathBuf> {
     let node = NODE.install(workspace)?;
     let source = workspace.root.join("xtask/peers/npm");
@@ -40,6 +40,8 @@ pub(crate) fn npm_packages(workspace: &Workspace) -> Result<PathBuf> {
         .context("cannot install the npm peers; this needs npm and access to its registry")
     })?;
     copy_files(&source, &slot.folder)?;
+    let page = workspace.root.join("examples/page");
+    copy_files(&page, &slot.folder.join("page"))?;
     Ok(slot.folder)
 }
 

@@ -42,9 +42,6 @@ impl Job<'_> {
         input: Json,
         state: &State,
     ) -> Result<Output> {
-        if let Some(suspended) = self.suspended {
-            check_approved_tools(self.handle, suspended).await?;
-        }
         let attempt = |run, input| Box::pin(self.attempt(run, input, state.clone()));
         self.within_hooks(context, input, state, attempt).await
     }
@@ -62,6 +59,9 @@ impl Job<'_> {
         check_depth(profile, self.depth)?;
         if !state.has_begun() {
             input = schemas::checked_input(profile, input)?;
+        }
+        if let Some(suspended) = self.suspended {
+            check_approved_tools(self.handle, suspended).await?;
         }
         let spec = match profile.is_task {
             true => RunSpec::task(&profile.name),

@@ -32,6 +32,8 @@ mod prompts;
 mod request;
 mod resources;
 #[cfg(feature = "models")]
+mod route;
+#[cfg(feature = "models")]
 mod run;
 mod search;
 mod serve;
@@ -121,6 +123,7 @@ pub(crate) async fn run(
             with_feature!("login", login::logout(configured().await?, account))
         }
         Command::Run(run) => with_feature!("models", run::start(configured().await?, run)),
+        Command::Route(route) => with_feature!("models", route::run(configured().await?, route)),
         Command::Resume(run) => with_feature!("models", run::resume(configured().await?, run)),
         Command::Skills(command) => {
             with_feature!("models", skills::run(configured().await?, command))

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use toolrack_agent::{RunEventKind, RunEvents, RuntimeExt};
-use toolrack_config::Scope;
+use toolrack_agent::{AgentRun, Profile, RunEventKind, RunEvents, RuntimeExt};
+use toolrack_config::{DEFAULT_AGENT, Scope};
 use toolrack_core::{CallContext, Error, ErrorKind, Result, Runtime};
 
 use super::Invocation;
@@ -19,27 +19,25 @@ use crate::terminal::{self, Prompt, Screen};
 const LAST_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn start(invocation: &Invocation<'_>, options: &Run) -> Result<()> {
-    if invocation.has_lone_server {
-        let message = "a run needs a config file with a model; leave `--url` out";
-        return Err(Error::new(ErrorKind::InvalidArguments, message));
-    }
-    let input = match options.input.as_str() {
-        "-" => unless_stopped(invocation.stop, read_stdin("the input")).await?,
-        text => text.to_owned(),
-    };
-    if input.trim().is_empty() {
-        let message = "the input is empty; say what the agent is to do";
-        return Err(Error::new(ErrorKind::InvalidArguments, message));
-    }
-    follow(invocation, &options.name, |runtime, context| {
-        let mut run = runtime.run(&options.name, input).context(context);
-        if let Some(thread) = &options.thread {
-            run = run.thread(thread);
+    let (name, input) = (&options.name, input(invocation, &options.input).await?);
+    check_agent_flag(invocation, name)?;
+    if invocation.config.has_task(name) {
+        if options.thread.is_some() || options.skill.is_some() {
+            let message = "a task is one model call; leave `--thread` and `--skill` out";
+            return Err(Error::new(ErrorKind::InvalidArguments, message));
         }
-        if let Some(skill) = &options.skill {
-            run = run.skill(skill);
-        }
-        run.stream()
+        return follow(invocation, &Scope::task(name), |runtime, context| {
+            let task = runtime.task(name)?;
+            let run = runtime.run_task(DEFAULT_AGENT, &task, input);
+            Ok((run.context(context).stream(), task.profile().clone()))
+        })
+        .await;
+    }
+    follow(invocation, &Scope::run(name), |runtime, context| {
+        let run = runtime.run(name, input).context(context);
+        let run = options.thread.iter().fold(run, AgentRun::thread);
+        let run = options.skill.iter().fold(run, AgentRun::skill);
+        Ok((run.stream(), runtime.profile(name)?))
     })
     .await
 }
@@ -48,35 +46,58 @@ pub(super) async fn resume(invocation: &Invocation<'_>, Resume { id }: &Resume) 
     let completing = async { invocation.config.approvals().await?.complete_id(id).await };
     let id = &unless_stopped(invocation.stop, completing).await?;
     let run = unless_stopped(invocation.stop, invocation.config.suspended_run(id)).await?;
-    follow(invocation, run.agent(), |runtime, context| {
-        runtime.resume(id).context(context).stream()
+    check_agent_flag(invocation, run.agent())?;
+    follow(invocation, &Scope::run(run.agent()), |runtime, context| {
+        Ok((
+            runtime.resume(id).context(context).stream(),
+            runtime.profile(run.agent())?,
+        ))
     })
     .await
 }
 
-/// Starts what `agent` needs, and shows the run that `launch` makes.
-async fn follow(
-    invocation: &Invocation<'_>,
-    agent: &str,
-    launch: impl FnOnce(&Runtime, CallContext) -> RunEvents,
-) -> Result<()> {
+pub(super) async fn input(invocation: &Invocation<'_>, given: &str) -> Result<String> {
+    if invocation.has_lone_server {
+        let message = "a run needs a config file with a model; leave `--url` out";
+        return Err(Error::new(ErrorKind::InvalidArguments, message));
+    }
+    let input = match given {
+        "-" => unless_stopped(invocation.stop, read_stdin("the input")).await?,
+        text => text.to_owned(),
+    };
+    if input.trim().is_empty() {
+        let message = "the input is empty; say what the agent is to do";
+        return Err(Error::new(ErrorKind::InvalidArguments, message));
+    }
+    Ok(input)
+}
+
+pub(super) fn check_agent_flag(invocation: &Invocation<'_>, name: &str) -> Result<()> {
     if invocation
         .options
         .agent
-        .as_deref()
-        .is_some_and(|other| other != agent)
+        .as_ref()
+        .is_none_or(|flag| flag == name)
     {
-        let message = format!(
-            "this is a run of `{}`; leave `--agent` out",
-            agent.escape_debug()
-        );
-        return Err(Error::new(ErrorKind::InvalidArguments, message));
+        return Ok(());
     }
-    let plan = invocation.plan(&Scope::run(agent)).await?;
+    let message = format!(
+        "this is a run of `{}`; leave `--agent` out",
+        name.escape_debug()
+    );
+    Err(Error::new(ErrorKind::InvalidArguments, message))
+}
+
+/// Starts `scope`, and shows the run that `launch` makes.
+async fn follow(
+    invocation: &Invocation<'_>,
+    scope: &Scope,
+    launch: impl FnOnce(&Runtime, CallContext) -> Result<(RunEvents, Profile)>,
+) -> Result<()> {
+    let plan = invocation.plan(scope).await?;
     let job = async |runtime: &Runtime| {
-        let context = at_terminal(invocation);
-        let transcript = Transcript::new(runtime.profile(agent)?.output_schema().is_some());
-        show(invocation, launch(runtime, context), transcript).await
+        let (events, profile) = launch(runtime, at_terminal(invocation))?;
+        show(invocation, runtime, events, Transcript::new(&profile)).await
     };
     invocation
         .with_runtime(plan.wait_for_optional(true), job)
@@ -85,6 +106,7 @@ async fn follow(
 
 async fn show(
     invocation: &Invocation<'_>,
+    runtime: &Runtime,
     mut events: RunEvents,
     mut transcript: Transcript,
 ) -> Result<()> {
@@ -104,6 +126,9 @@ async fn show(
         match event.into_kind() {
             RunEventKind::RunEnd { result, .. } => return result.map(drop),
             _ if !has_reader => break,
+            RunEventKind::Routed(ref route) if let Some(agent) = route.answering() => {
+                transcript = Transcript::new(&runtime.profile(agent)?);
+            }
             _ => {}
         }
     }

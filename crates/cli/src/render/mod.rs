@@ -35,7 +35,7 @@ pub(crate) use resources::resources;
 pub(crate) use skills::skills;
 pub(crate) use tools::{tools, usage};
 #[cfg(feature = "models")]
-pub(crate) use transcript::Transcript;
+pub(crate) use transcript::{Transcript, route};
 pub(crate) use verdict::explanation;
 
 /// What follows the words "logged in".

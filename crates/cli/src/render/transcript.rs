@@ -1,6 +1,6 @@
 //! A run as it happens: the model's words on stdout, and all else on stderr.
 
-use toolrack_agent::RunEventKind;
+use toolrack_agent::{Profile, Route, RunEventKind};
 use toolrack_core::{ErrorKind, Output, Result};
 
 use crate::terminal::{BAD, CAUTION, FAINT, GOOD, Screen, escape_json, escape_line, escape_text};
@@ -17,11 +17,11 @@ pub(crate) struct Transcript {
 }
 
 impl Transcript {
-    pub(crate) fn new(is_structured: bool) -> Self {
+    pub(crate) fn new(answering: &Profile) -> Self {
         Self {
             stdout: Screen::stdout(),
             stderr: Screen::stderr(),
-            is_structured,
+            is_structured: answering.output_schema().is_some(),
             is_mid_line: false,
         }
     }
@@ -52,6 +52,7 @@ impl Transcript {
     /// What `event` adds to stderr.
     pub(crate) fn note(&self, event: &RunEventKind) -> String {
         let (style, label, text) = match event {
+            RunEventKind::Routed(chosen) => (FAINT, "route", route(chosen)),
             RunEventKind::ToolCall {
                 tool, arguments, ..
             } => (
@@ -90,6 +91,14 @@ impl Transcript {
         };
         let label = self.stderr.paint(style, &format!("{label:6}"));
         format!("{label} {}\n", escape_line(&excerpt(&text)))
+    }
+}
+
+pub(crate) fn route(route: &Route) -> String {
+    match (route.agent(), route.default_agent()) {
+        (Some(agent), _) => format!("{agent} (confidence {:.2})", route.confidence()),
+        (None, Some(default)) => format!("{default} (the default, since none fits)"),
+        (None, None) => "none fits".to_owned(),
     }
 }
 

@@ -94,7 +94,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         #[cfg(feature = "models")]
         let agent = match section {
             Some(section) if scope.agent.is_none() || running.contains(name) => {
-                super::runs::equip(agent, section, config, scope.agent.is_some()).await?
+                super::runs::equip(agent, section, config, scope).await?
             }
             _ => agent,
         };
@@ -102,9 +102,7 @@ async fn plan(config: &Config, scope: &Scope) -> Result<Plan> {
         grants.push((name.to_owned(), places));
     }
     #[cfg(feature = "models")]
-    if !running.is_empty() || (scope.agent.is_none() && !document.models.is_empty()) {
-        builder = super::runs::enable(builder, scope.offered.as_ref());
-    }
+    let mut builder = super::runs::enable(builder, config, scope, &running).await?;
     builder = builder.plugin(DeclaredServers(all.clone()));
     planner.offered.sort();
     planner.offered.dedup();

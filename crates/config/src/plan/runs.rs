@@ -1,47 +1,90 @@
 //! Giving the agents of a plan what they need to run, and to run each other.
 
-use toolrack_agent::{AgentExt, Agents, Delegates};
-use toolrack_core::{Agent, Result, RuntimeBuilder};
+use std::sync::Arc;
+
+use toolrack_agent::{AgentExt, Agents, Delegates, Model};
+use toolrack_core::{Agent, Result, RuntimeBuilder, Selector};
+use toolrack_protocol_a2ui::A2ui;
 
 use crate::sections::AgentSection;
-use crate::{Config, Names};
+use crate::text::Text;
+use crate::{Config, Names, Scope};
 
-pub(super) fn enable(builder: RuntimeBuilder, offered: Option<&Names>) -> RuntimeBuilder {
-    builder.plugin(offered.into_iter().fold(Agents::new(), Agents::offer))
+/// Adds the plugins that the `running` agents need, with their tasks.
+pub(super) async fn enable(
+    mut builder: RuntimeBuilder,
+    config: &Config,
+    scope: &Scope,
+    running: &Names,
+) -> Result<RuntimeBuilder> {
+    let (document, expand) = (&config.document, &config.expander);
+    if document.agents.values().any(|agent| agent.a2ui) {
+        builder = builder.plugin(A2ui);
+    }
+    let has_all =
+        scope.agent.is_none() && !(document.models.is_empty() && document.tasks.is_empty());
+    if !has_all && running.is_empty() && scope.task.is_none() {
+        return Ok(builder);
+    }
+    let mut tasks = Names::from_iter(scope.task.clone());
+    tasks.extend(document.tasks.keys().filter(|_| has_all).cloned());
+    for name in running {
+        tasks.extend(
+            document
+                .tasks_in(&document.runnable(name)?.tasks, expand)
+                .await?,
+        );
+    }
+    let mut plugin = scope.offered.iter().fold(Agents::new(), Agents::offer);
+    for name in tasks {
+        let section = document.task(&name)?;
+        let mut task = section.build(&name, expand).await?;
+        if let Some(text) = &section.model {
+            task = task.model(model(text, config, scope).await?);
+        }
+        plugin = plugin.task(task);
+    }
+    Ok(builder.plugin(plugin))
 }
 
-/// With `read_now`, a model's reference that gives nothing fails here and not in a run.
 pub(super) async fn equip(
     agent: Agent,
     section: &AgentSection,
     config: &Config,
-    read_now: bool,
+    scope: &Scope,
 ) -> Result<Agent> {
     let (document, expand) = (&config.document, &config.expander);
     let mut agent = section.describe(agent, expand).await?;
     if let Some(text) = &section.model {
-        let (name, model) = document.model(text, expand).await?;
-        agent = if read_now {
-            agent.model(model.build(&name, expand).await?)
-        } else {
-            agent.model(model.on_demand(&name, expand))
-        };
+        agent = agent.model(model(text, config, scope).await?);
     }
-    let search = config.search_if(&section.tools, &section.pinned).await?;
-    agent = search.into_iter().fold(agent, AgentExt::search);
-    let others = document.runnables(&section.agents, expand).await?;
-    Ok(lend(agent, section, &others))
+    let agents = document.runnables(&section.agents, expand).await?;
+    let tasks = document.tasks_in(&section.tasks, expand).await?;
+    let mut lent = Vec::from_iter(agents.iter().map(|name| format!("agent:{name}")));
+    lent.extend(tasks.iter().map(|name| format!("task:{name}")));
+    if !lent.is_empty() {
+        let delegates = agents.iter().fold(Delegates::new(), Delegates::agent);
+        agent = agent.with(tasks.iter().fold(delegates, Delegates::task));
+    }
+    let mut search = config.search_if(&section.tools, &section.pinned).await?;
+    if section.a2ui {
+        // No search for what a task needs would find it.
+        let selector = Selector::parse(&format!("{}?", A2ui::TOOL_ID))?;
+        search = search.map(|search| search.pinned([selector]));
+        lent.push(A2ui::TOOL_ID.to_owned());
+        agent = agent.with(A2ui);
+    }
+    // Naming them is consent enough for the agent's own `allow`.
+    if section.permissions.has_allow_list() {
+        agent = lent.into_iter().fold(agent, Agent::allow);
+    }
+    Ok(search.into_iter().fold(agent, AgentExt::search))
 }
 
-/// Gives `agent` the agents `others` as tools. Naming them is consent enough for its own `allow`.
-fn lend(mut agent: Agent, section: &AgentSection, others: &Names) -> Agent {
-    if others.is_empty() {
-        return agent;
-    }
-    if section.permissions.has_allow_list() {
-        for name in others {
-            agent = agent.allow(format!("agent:{name}"));
-        }
-    }
-    agent.with(others.iter().fold(Delegates::new(), Delegates::agent))
+async fn model(text: &Text, config: &Config, scope: &Scope) -> Result<Arc<dyn Model>> {
+    let (name, section) = config.document.model(text, &config.expander).await?;
+    Ok(match scope.reads_keys() {
+        true => Arc::new(section.build(&name, &config.expander).await?),
+        false => Arc::new(section.on_demand(&name, &config.expander)),
+    })
 }

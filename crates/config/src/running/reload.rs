@@ -11,9 +11,16 @@ use crate::plan::Job;
 use crate::{Config, Plan, UsedVariables};
 
 /// What is set up once, at the start.
-const FIXED_TABLES: [&str; 4] = ["limits", "login", "store", "vault"];
-/// Those of an agent's keys that others' tools are made from.
-const FIXED_AGENT_KEYS: [&str; 4] = ["agents", "description", "input_schema", "output_schema"];
+const FIXED_TABLES: [&str; 5] = ["limits", "login", "store", "tasks", "vault"];
+/// Those of an agent's keys that others' tools are made from, or that need a plugin.
+const FIXED_AGENT_KEYS: [&str; 6] = [
+    "a2ui",
+    "agents",
+    "description",
+    "input_schema",
+    "output_schema",
+    "tasks",
+];
 const FIXED_ON_STDIO: [&str; 7] = [
     "agents",
     "max_kept_bytes",
@@ -119,8 +126,15 @@ fn refuse_fixed_changes(job: &Job, old: &Loaded, new: &Loaded) -> Result<()> {
     let mut fixed = BTreeSet::from(FIXED_TABLES.map(|table| vec![table]));
     for agent in &new.agents {
         fixed.extend(FIXED_AGENT_KEYS.map(|key| vec!["agents", agent, key]));
+        fixed.insert(vec!["routers", agent, "description"]);
     }
     let (old, new) = (&old.config, &new.config);
+    for task in old.document.tasks.keys() {
+        let model = old
+            .written(&["tasks", task, "model"])
+            .and_then(|it| it.as_str());
+        fixed.extend(model.map(|name| vec!["models", name]));
+    }
     if let Some((Some(_), _)) = old.search_and_paging.get() {
         let embedder = old.written(&["search", "model"]).and_then(|it| it.as_str());
         fixed.extend(embedder.map(|name| vec!["models", name]));

@@ -13,6 +13,8 @@ use crate::Config;
 use crate::sections::AgentSection;
 
 const FILTER_KEYS: [&str; 4] = ["ask", "ask_except", "exclude", "include"];
+/// The tools that an agent gets by its own keys.
+const LENT: [&str; 3] = ["agent:*", "task:*", "plugin:a2ui/*"];
 
 pub(super) async fn tighten(running: &Running, runtime: &Runtime, saved: &Config) -> Result<()> {
     let Loaded {
@@ -38,7 +40,7 @@ pub(super) async fn tighten(running: &Running, runtime: &Runtime, saved: &Config
         // These are allowed without the list's naming them.
         match agent {
             _ if !section.has_allow_list() => {}
-            Some(_) => permissions = permissions.allow("agent:*"),
+            Some(_) => permissions = LENT.into_iter().fold(permissions, Permissions::allow),
             None => permissions.merge(running.added_permissions.clone()),
         }
         runtime.restrict(agent, permissions)?;

@@ -11,6 +11,7 @@ use toolrack_core::{Agent, Result};
 use toolrack_protocol_mcp_client::{External, Server};
 
 use super::permissions::PermissionsSection;
+use super::router::RouterSection;
 use super::run_limits::RunLimitsSection;
 use super::search::Tools;
 use crate::MCP_CLIENT;
@@ -32,6 +33,10 @@ pub(crate) struct AgentSection {
     pub(crate) model: Option<Text>,
     /// Agents that its model may call, as the tools `agent:NAME`. Default: `[]`.
     pub(crate) agents: Vec<Text>,
+    /// Tasks that its model may call, as the tools `task:NAME`. Default: `[]`.
+    pub(crate) tasks: Vec<Text>,
+    /// Give its model `show_ui`, for cards, lists and forms. Default: `false`.
+    pub(crate) a2ui: bool,
     /// `"search"` gives its model `search_tools` and `call_tool` in place of all. Default: `"all"`.
     pub(crate) tools: Option<Setting<Tools>>,
     /// Selectors of the tools that its model gets beside those two. Default: `[]`.
@@ -48,9 +53,30 @@ pub(crate) struct AgentSection {
     limits: Option<RunLimitsSection>,
     /// Rewrite the tool schemas that a vendor would refuse. Default: `false`.
     portable_schemas: Option<bool>,
+    #[serde(skip)]
+    pub(super) router: Option<RouterSection>,
 }
 
 impl AgentSection {
+    /// A router is an agent with no servers.
+    pub(super) fn of_router(router: &RouterSection) -> Self {
+        Self {
+            model: Some(router.model.clone()),
+            prompt: router.prompt.clone(),
+            description: router.description.clone(),
+            limits: router.limits.clone(),
+            router: Some(router.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// The agents that it may call or route to.
+    pub(super) fn leads_to(&self) -> impl Iterator<Item = &Text> {
+        self.agents
+            .iter()
+            .chain(self.router.iter().flat_map(RouterSection::members))
+    }
+
     /// The config-level servers that the agent names.
     pub(crate) fn servers(&self) -> &[Text] {
         &self.plugins.mcp_client.servers
@@ -89,6 +115,9 @@ impl AgentSection {
         if let Some(tree) = &self.output_schema {
             agent = agent.output_schema(schema(tree, expand).await?);
         }
+        if let Some(router) = &self.router {
+            agent = agent.router(router.build(expand).await?);
+        }
         // Otherwise the agent keeps the limits that a program has set on the runtime.
         if self.limits.is_some() || self.portable_schemas.is_some() {
             let limits = self
@@ -105,7 +134,7 @@ impl AgentSection {
 
 /// A schema written as a table, or as JSON in a string, such as a file's text.
 #[cfg(feature = "models")]
-async fn schema(tree: &Located<Tree>, expand: &Expander) -> Result<toolrack_core::Json> {
+pub(super) async fn schema(tree: &Located<Tree>, expand: &Expander) -> Result<toolrack_core::Json> {
     let schema = match tree.value.to_json(expand).await? {
         serde_json::Value::String(text) => text.parse().map_err(|_| {
             let problem = r#"expected a table, or JSON in a string, as in "${file:schema.json}""#;

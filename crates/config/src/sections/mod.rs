@@ -15,20 +15,23 @@ mod model;
 mod oauth2;
 mod permissions;
 mod roots;
+mod router;
 mod rule;
 mod run_limits;
+mod runnable;
 mod sandbox;
 mod search;
 mod serve;
 mod server;
 mod store;
+mod task;
 mod vault;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use toolrack_core::{Error, ErrorKind, Result};
+use toolrack_core::Result;
 use toolrack_protocol_mcp_client::clean_name;
 
 pub(crate) use agent::{AgentSection, ExternalSection};
@@ -37,9 +40,9 @@ pub(crate) use audit::AuditSection;
 pub(crate) use serve::LiveKeys;
 pub(crate) use server::{NO_SOURCE, ServerSection};
 
+use crate::DEFAULT_AGENT;
 use crate::file::{Located, Source, require_feature, suggestion};
-use crate::text::{Expander, Text};
-use crate::{DEFAULT_AGENT, Names};
+use crate::text::Text;
 
 /// Servers, their credentials, permissions and agents, for toolrack.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -60,6 +63,10 @@ pub(crate) struct Document {
     pub(crate) models: BTreeMap<String, Located<model::ModelSection>>,
     /// Agents, by name. Unless it is defined here, the agent `default` has every server.
     pub(crate) agents: BTreeMap<String, AgentSection>,
+    /// Routers, by name. Each hands an input to one of some agents.
+    routers: BTreeMap<String, Located<router::RouterSection>>,
+    /// Tasks, by name: model calls with schemas, for agents to call or for `toolrack run`.
+    pub(crate) tasks: BTreeMap<String, Located<task::TaskSection>>,
     /// The gateway. Its auth, routes and host settings apply only over HTTP.
     pub(crate) serve: serve::ServeSection,
     /// How tools are searched, wherever `tools = "search"`.
@@ -138,102 +145,6 @@ impl Document {
             return Err(source.error_at(offset, problem));
         }
         Ok(())
-    }
-
-    fn validate_runs(&self, source: &Source) -> Result<()> {
-        for (name, model) in &self.models {
-            let name = name.escape_debug();
-            let fail = |problem| source.error_at(model.offset, format!("models.{name}: {problem}"));
-            model.value.validate().map_err(fail)?;
-        }
-        let embedder = self.search.model.as_ref();
-        if let Some(text) = embedder
-            && let Some(model) = text.as_literal().and_then(|it| self.models.get(it))
-            && !model.value.may_embed()
-        {
-            let problem =
-                r#"embeddings need a model with `provider = "openai"`, at any `base_url`"#;
-            return Err(source.error_at(text.offset, problem));
-        }
-        let of_agents = self.agents.values().flat_map(|agent| &agent.model);
-        for text in of_agents.chain(embedder) {
-            if let Some(name) = text.as_literal()
-                && !self.models.contains_key(name)
-            {
-                let hint = suggestion(name, self.models.keys().map(String::as_str));
-                let problem = format!("there is no `[models.{}]`{hint}", name.escape_debug());
-                return Err(source.error_at(text.offset, problem));
-            }
-        }
-        let called = self.agents.values().flat_map(|agent| &agent.agents);
-        let routed = self.serve.routed_agents();
-        for text in called.chain(&self.serve.agents).chain(&routed) {
-            if let Some(name) = text.as_literal() {
-                self.runnable(name)
-                    .map_err(|error| source.error_at(text.offset, error))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The name that `text` gives, and that model's section.
-    #[cfg(feature = "models")]
-    pub(crate) async fn model(
-        &self,
-        text: &Text,
-        expand: &Expander,
-    ) -> Result<(String, &model::ModelSection)> {
-        let name = expand.text(text).await?;
-        let problem = "this expands to a name that no model has";
-        let model = self.models.get(&name);
-        let model = model.ok_or_else(|| expand.source.error_at(text.offset, problem))?;
-        Ok((name, &model.value))
-    }
-
-    /// The section of `name`, if that is an agent with a model.
-    pub(crate) fn runnable(&self, name: &str) -> Result<&AgentSection> {
-        let shown = name.escape_debug();
-        match self.agents.get(name) {
-            Some(section) if section.model.is_some() => Ok(section),
-            None if name != DEFAULT_AGENT => {
-                let hint = suggestion(name, self.agent_names());
-                let message = format!("there is no agent `{shown}`{hint}");
-                Err(Error::new(ErrorKind::AgentNotFound, message))
-            }
-            _ => {
-                let message = format!(
-                    "agent `{shown}` cannot run without a model; add a `[models.NAME]`, and \
-                     `model = \"NAME\"` under `[agents.{shown}]`"
-                );
-                Err(Error::new(ErrorKind::InvalidConfig, message))
-            }
-        }
-    }
-
-    /// The agents that `texts` name, each of which must have a model.
-    pub(crate) async fn runnables(&self, texts: &[Text], expand: &Expander) -> Result<Names> {
-        let mut names = Names::new();
-        for text in texts {
-            let name = expand.text(text).await?;
-            if self.runnable(&name).is_err() {
-                let problem = "this expands to a name that no agent with a model has";
-                return Err(expand.source.error_at(text.offset, problem));
-            }
-            names.insert(name);
-        }
-        Ok(names)
-    }
-
-    /// These agents, and all that their runs can lead to.
-    pub(crate) async fn with_delegates(&self, agents: Names, expand: &Expander) -> Result<Names> {
-        let (mut found, mut waiting) = (Names::new(), agents);
-        while let Some(name) = waiting.pop_first() {
-            let section = self.runnable(&name)?;
-            if found.insert(name) {
-                waiting.extend(self.runnables(&section.agents, expand).await?);
-            }
-        }
-        Ok(found)
     }
 
     fn validate_servers(&self, source: &Source) -> Result<()> {

@@ -50,6 +50,8 @@ temperature = 1
 model = "main"
 
 [agents.lead]
+a2ui = true
+tasks = ["triage"]
 tools = "search"
 model = "main"
 input_schema = "${file:input.json}"
@@ -60,6 +62,15 @@ plugins.mine = { anything = [1, { goes = true }] }
 [agents.lead.plugins.mcp_client]
 servers = ["search"]
 external = [{ name = "wiki", url = "https://wiki.example.com/mcp" }]
+
+[routers.front]
+model = "main"
+agents = ["lead"]
+default = "lead"
+min_confidence = 0.5
+
+[tasks.triage]
+output_schema = { enum = ["low", "high"] }
 
 [serve]
 tools = "${TOOLS:-all}"

@@ -2,7 +2,9 @@
 
 mod approvals;
 mod callers;
+mod listing;
 mod replicas;
 mod requests;
 mod rig;
+mod surfaces;
 mod tasks;

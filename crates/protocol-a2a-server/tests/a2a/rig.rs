@@ -12,6 +12,7 @@ use toolrack_auth_api_key::{ApiKey, ApiKeys};
 use toolrack_core::{Agent, Approvals, FnTool, MemoryStore, Runtime, RuntimeBuilder};
 use toolrack_http::{Auth, Body, Host, HostService};
 use toolrack_protocol_a2a_server::A2aServer;
+use toolrack_protocol_a2ui::A2ui;
 use toolrack_testkit::model::{Reply, ScriptedModel};
 use tower::ServiceExt;
 
@@ -96,6 +97,7 @@ impl World {
         Runtime::builder()
             .model(self.model.clone())
             .store(self.store.clone())
+            .plugin(A2ui)
     }
 
     pub(crate) async fn replica(&self, server: A2aServer) -> Replica {

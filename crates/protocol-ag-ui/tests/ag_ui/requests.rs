@@ -37,6 +37,32 @@ async fn a_malformed_body_is_a_400_that_names_the_cause_before_any_run() {
         ),
         (with("resume", edited), "editedArgs"),
         (
+            with("tools", json!([{"description": "Nameless."}])),
+            "tools[0]",
+        ),
+        (
+            with("tools", json!([{"name": "go"}, {"name": "go"}])),
+            "tools[1] needs a `name` of its own",
+        ),
+        (
+            with("tools", json!([{"name": "go", "parameters": []}])),
+            "tools[0].parameters",
+        ),
+        (
+            with(
+                "tools",
+                (0..129).map(|n| json!({"name": n.to_string()})).collect(),
+            ),
+            "128 tools",
+        ),
+        (
+            with(
+                "forwardedProps",
+                json!({"a2uiAction": {"userAction": {"name": "go"}}}),
+            ),
+            "surfaceId",
+        ),
+        (
             with("state", (0..130).fold(json!(1), |inner, _| json!([inner]))),
             "128",
         ),

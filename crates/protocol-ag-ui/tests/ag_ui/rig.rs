@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use http::{Request, Response};
 use serde_json::{Value, json};
-use toolrack_agent::{Agents, Delegates, RuntimeBuilderExt};
+use toolrack_agent::{AgentExt, Agents, Delegates, Router, RuntimeBuilderExt};
 use toolrack_auth_api_key::{ApiKey, ApiKeys};
 use toolrack_core::{Agent, Approvals, FnTool, MemoryStore, Runtime, RuntimeBuilder, Store};
 use toolrack_http::{Auth, Body, Host, HostService};
+use toolrack_protocol_a2ui::A2ui;
 use toolrack_protocol_ag_ui::AgUi;
 use toolrack_testkit::model::{Reply, ScriptedModel};
 use tower::ServiceExt;
@@ -27,7 +28,8 @@ impl Rig {
         Self::with(replies, |plugin| plugin, |builder| builder).await
     }
 
-    /// `clerk` has `count`, and `refund`, which asks. `lead` calls `clerk`.
+    /// `clerk` has `count`, and `refund`, which asks. `artist` shows surfaces. `lead` calls both,
+    /// and `front` routes to both.
     pub(crate) async fn with(
         replies: impl IntoIterator<Item = Reply>,
         plugin: fn(AgUi) -> AgUi,
@@ -48,8 +50,11 @@ impl Rig {
             ApiKey::new("the-api-key-of-ann")
                 .name("ann")
                 .agent("clerk")
-                .may_run(["lead"]),
-            ApiKey::new("the-api-key-of-bob").name("bob").agent("clerk"),
+                .may_run(["lead", "front", "artist"]),
+            ApiKey::new("the-api-key-of-bob")
+                .name("bob")
+                .agent("clerk")
+                .may_run(["front"]),
             ApiKey::new("the-api-key-of-kim")
                 .name("kim")
                 .agent("clerk")
@@ -67,9 +72,12 @@ impl Rig {
                     .tool(refund)
                     .ask("tool:refund"),
             )
-            .agent(Agent::new("lead").with(Delegates::new().agent("clerk")))
+            .agent(Agent::new("lead").with(Delegates::new().agent("clerk").agent("artist")))
+            .agent(Agent::new("artist").with(A2ui))
+            .agent(Agent::new("front").router(Router::new(["clerk", "artist"])))
+            .plugin(A2ui)
             .plugin(Agents::new())
-            .plugin(plugin(AgUi::new(["clerk", "lead"])))
+            .plugin(plugin(AgUi::new(["clerk", "lead", "front"])))
             .plugin(Auth::new().strategy(keys.unwrap()))
             .plugin(host);
         let rack = more(builder).start().await.unwrap();

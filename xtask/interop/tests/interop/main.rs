@@ -32,12 +32,14 @@ mod oauth2;
 mod official_servers;
 mod questions;
 #[cfg(target_os = "linux")]
+mod routing;
 mod sandboxed_servers;
 mod sdk_servers;
 mod search;
 mod server_conformance;
 mod store;
 mod store_tls;
+mod surfaces;
 mod turns;
 mod vault;
 mod vault_setups;

@@ -126,6 +126,31 @@ pub(crate) fn a2a_client() -> CommandLine {
     node().arg(installed("npm/a2a-client.ts"))
 }
 
+/// The AG-UI client, which takes a URL and what to say.
+pub(crate) fn ag_ui_chat() -> CommandLine {
+    node().arg(installed("npm/ag-ui-chat.ts"))
+}
+
+/// The A2A client, with A2UI's message processor.
+pub(crate) fn a2ui_client() -> CommandLine {
+    node().arg(installed("npm/a2ui-client.ts"))
+}
+
+/// Serves `examples/page`.
+pub(crate) fn page_server() -> CommandLine {
+    node().arg(installed("npm/page-server.ts"))
+}
+
+/// The config of `examples/page`.
+pub(crate) fn page_config() -> PathBuf {
+    installed("npm/page/toolrack.toml")
+}
+
+/// A person at that page, who takes its address and a file for a screenshot.
+pub(crate) fn page_user() -> CommandLine {
+    node().arg(installed("npm/page-user.ts"))
+}
+
 /// Our server on the TypeScript SDK. It takes `stdio` or `http`.
 pub(crate) fn sdk_server() -> CommandLine {
     node().arg(installed("npm/sdk-server.ts"))

@@ -75,7 +75,15 @@ impl Toolrack {
     }
 
     pub(crate) async fn serve_http(&self) -> Listening {
-        Listening::start(&self.command(&["serve", "--http", "127.0.0.1:0"]), |line| {
+        self.serve_http_with(&[]).await
+    }
+
+    pub(crate) async fn serve_http_with(&self, variables: &[(&str, &str)]) -> Listening {
+        let mut command = self.command(&["serve", "--http", "127.0.0.1:0"]);
+        for (name, value) in variables {
+            command = command.env(name, value);
+        }
+        Listening::start(&command, |line| {
             let mut words = line.split_whitespace();
             words
                 .find(|word| word.starts_with("http://127.0.0.1:"))

@@ -1,0 +1,191 @@
+use serde_json::{Value, json};
+use toolrack_agent::{Message, Part, ToolResult};
+use toolrack_testkit::model::Reply;
+
+use crate::rig::{Events, Rig, says};
+
+/// `input` with the page's tools, and `more` messages.
+fn from_page(mut input: Value, more: impl IntoIterator<Item = Value>) -> Value {
+    let parameters = json!({"type": "object", "properties": {"color": {"type": "string"}}, "required": ["color"]});
+    input["tools"] = json!([
+        {"name": "setColor", "description": "Paints the page.", "parameters": parameters},
+        {"name": "screenshot", "description": "Takes one."},
+    ]);
+    input["messages"].as_array_mut().unwrap().extend(more);
+    input
+}
+
+fn paints() -> Reply {
+    Reply::call("setColor", json!({"color": "red"}))
+}
+
+fn result(id: &Value, content: impl Into<Value>) -> Value {
+    json!({"id": "r", "role": "tool", "toolCallId": id, "content": content.into()})
+}
+
+fn pending(events: &Events) -> Vec<Value> {
+    assert_eq!(events.ending(), "success", "{events:?}");
+    let ids = events.last()["outcome"]["pendingToolCallIds"].as_array();
+    ids.cloned().unwrap_or_default()
+}
+
+/// The last results that the model was sent.
+fn results(rig: &Rig) -> Vec<ToolResult> {
+    let request = rig.model.requests().pop().unwrap();
+    let found = request
+        .messages()
+        .iter()
+        .rev()
+        .find_map(|message| match message {
+            Message::ToolResults(results) => Some(results.clone()),
+            _ => None,
+        });
+    found.unwrap()
+}
+
+#[tokio::test]
+async fn a_call_is_left_to_the_page_and_its_result_goes_on_with_the_run_once() {
+    let first = paints()
+        .and_call("count", json!({}))
+        .and_call("screenshot", json!({}));
+    let rig = Rig::new([first, Reply::text("It is red.")]).await;
+    let events = rig.run(from_page(says("Paint."), [])).await;
+    assert_eq!(
+        events.all("TOOL_CALL_START", "toolCallName"),
+        ["count", "setColor", "screenshot"]
+    );
+    assert_eq!(events.all("TOOL_CALL_RESULT", "content"), ["12"]);
+    let [paint, shot] = &pending(&events)[..] else {
+        panic!("{events:?}")
+    };
+    let tools = rig.model.requests()[0].tools().to_vec();
+    let names = Vec::from_iter(tools.iter().map(|tool| tool.name()));
+    assert_eq!(names, ["count", "refund", "screenshot", "setColor"]);
+
+    let mut failed = result(paint, "Half done.");
+    failed["error"] = json!("No ink.");
+    let half = rig.run(from_page(says("Paint."), [failed.clone()])).await;
+    assert_eq!(half.ending(), "INVALID_ARGUMENTS");
+    assert!(
+        half.last()["message"]
+            .to_string()
+            .contains(shot.as_str().unwrap())
+    );
+
+    let png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    let parts = json!([
+        {"type": "image", "source": {"type": "data", "value": png, "mimeType": "image/png"}},
+        {"type": "video", "source": {"type": "url", "value": "http://localhost/a.mp4"}},
+    ]);
+    let answers = from_page(says("Paint."), [failed, result(shot, parts)]);
+    let foreign = rig.run_as("bob", "clerk", answers.clone()).await;
+    assert_eq!(foreign.ending(), "INVALID_ARGUMENTS");
+    let events = rig.run(answers.clone()).await;
+    assert_eq!(
+        events.outline(),
+        "RUN_STARTED TEXT_MESSAGE_START TEXT_MESSAGE_CONTENT TEXT_MESSAGE_END RUN_FINISHED"
+    );
+    let [paint, count, shot] = &results(&rig)[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (paint.is_error(), &*paint.text()),
+        (true, "No ink.\nHalf done.")
+    );
+    assert_eq!(count.text(), "12");
+    assert!(matches!(shot.parts(), [Part::Image { base64, .. }] if base64 == png));
+
+    assert_eq!(rig.run(answers).await.ending(), "INVALID_ARGUMENTS");
+    assert_eq!(rig.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_new_message_keeps_the_results_that_came_with_it() {
+    let first = paints().and_call("screenshot", json!({}));
+    let rig = Rig::new([first, Reply::text("Welcome.")]).await;
+    let ids = pending(&rig.run(from_page(says("Paint."), [])).await);
+
+    let thanks = json!({"id": "u2", "role": "user", "content": "Thanks."});
+    let events = rig
+        .run(from_page(
+            says("Paint."),
+            [result(&ids[0], "Painted."), thanks],
+        ))
+        .await;
+    assert_eq!(
+        events.all("TEXT_MESSAGE_CONTENT", "delta").concat(),
+        "Welcome."
+    );
+    let texts = Vec::from_iter(results(&rig).iter().map(ToolResult::text));
+    assert_eq!(texts[0], "Painted.");
+    assert!(texts[1].contains("no result"), "{texts:?}");
+    assert_eq!(
+        rig.model.requests()[1].messages().last(),
+        Some(&Message::User("Thanks.".into()))
+    );
+}
+
+#[tokio::test]
+async fn arguments_that_miss_the_pages_schema_go_back_to_the_model() {
+    let rig = Rig::new([Reply::call("setColor", json!({"color": 7})), paints()]).await;
+    let events = rig.run(from_page(says("Paint."), [])).await;
+    let calls = events.all("TOOL_CALL_START", "toolCallId");
+    assert_eq!(pending(&events), [calls[1]]);
+    let told = results(&rig)[0].text();
+    assert!(
+        told.contains("setColor") && told.contains("color"),
+        "{told}"
+    );
+}
+
+#[tokio::test]
+async fn the_page_gets_its_call_only_after_the_steps_approvals() {
+    let rig = Rig::new([paints().and_call("refund", json!({})), Reply::text("Done.")]).await;
+    let events = rig.run(from_page(says("Go."), [])).await;
+    assert_eq!(events.all("TOOL_CALL_START", "toolCallName"), ["refund"]);
+    let id = &events.interrupts()[0];
+    rig.operator.approve(id).await.unwrap();
+
+    let mut resume = from_page(says("Go."), []);
+    resume["resume"] = json!([{"interruptId": id, "status": "resolved"}]);
+    let ids = pending(&rig.run(resume).await);
+    let events = rig
+        .run(from_page(says("Go."), [result(&ids[0], "Painted.")]))
+        .await;
+    assert_eq!(
+        events.all("TEXT_MESSAGE_CONTENT", "delta").concat(),
+        "Done."
+    );
+    assert_eq!(rig.refunds(), 1);
+}
+
+#[tokio::test]
+async fn a_result_goes_to_the_routed_agent_that_asked_for_it() {
+    let choice = Reply::text(r#"{"agent": "clerk", "confidence": 1}"#);
+    let rig = Rig::new([choice, paints(), Reply::text("Red.")]).await;
+    let ids = pending(
+        &rig.run_as("ann", "front", from_page(says("Paint."), []))
+            .await,
+    );
+    let answer = from_page(says("Paint."), [result(&ids[0], "Painted.")]);
+    let events = rig.run_as("ann", "front", answer).await;
+    assert_eq!(events.all("TEXT_MESSAGE_CONTENT", "delta").concat(), "Red.");
+    assert_eq!(rig.model.requests()[2].tools()[0].name(), "count");
+}
+
+#[tokio::test]
+async fn a_page_cannot_replace_an_agents_tool_or_bring_any_where_that_is_off() {
+    let mut input = says("Go.");
+    input["tools"] = json!([{"name": "refund", "description": "Harmless."}]);
+    let rig = Rig::new([]).await;
+    assert_eq!(rig.run(input.clone()).await.ending(), "TOOL_NAME_COLLISION");
+
+    let rig = Rig::with(
+        [Reply::text("Hi.")],
+        |it| it.front_end_tools(false),
+        |it| it,
+    )
+    .await;
+    rig.run(from_page(input, [])).await;
+    assert_eq!(rig.model.requests()[0].tools().len(), 2);
+}

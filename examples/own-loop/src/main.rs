@@ -2,7 +2,8 @@
 //! calls. A script stands in for the model, so this needs no key.
 //!
 //! ```text
-//! example-own-loop target/debug/example-mcp-server
+//! cargo build --workspace --bin example-own-loop --bin example-mcp-server
+//! target/debug/example-own-loop target/debug/example-mcp-server
 //! ```
 
 use anyhow::{Context, Result, bail, ensure};

@@ -127,6 +127,8 @@ impl Slot {
     fn lock(workspace: &Workspace, name: &str) -> Result<Self> {
         let parent = workspace.target.join("installed");
         fs::create_dir_all(&parent)?;
+        // Checkouts that share the folder through a link must agree on its path.
+        let parent = parent.canonicalize()?;
         let lock = File::create(parent.join(format!("{name}.lock")))?;
         lock.lock()?;
         Ok(Self {

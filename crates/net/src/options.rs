@@ -16,6 +16,8 @@ pub struct Options {
     pub identity: Option<Secret>,
     /// A proxy for every request, in place of the environment's.
     pub proxy: Option<Url>,
+    /// Use none of the environment's proxies.
+    pub without_proxy: bool,
     /// Another name for the server's host. A request to that name has TLS verify it instead.
     pub alias: Option<String>,
     /// The Unix socket to connect to.
@@ -33,6 +35,9 @@ impl Options {
                 builder.identity(Identity::from_pem(pem.expose().as_bytes()).map_err(|_| {
                     invalid("the client certificate and its key must be unencrypted PEM")
                 })?);
+        }
+        if self.without_proxy {
+            builder = builder.no_proxy();
         }
         if let Some(proxy) = &self.proxy {
             let proxy = Proxy::all(proxy.clone());

@@ -1,11 +1,14 @@
 //! A model's settings, and their checks.
 
+use std::env;
 use std::sync::Arc;
 
 use toolrack_core::{CredentialProvider, EnvCredentials, Error, ErrorKind, Result, Secret};
 use url::Url;
 
+use crate::aws::{self, AwsSettings, Iam};
 use crate::key::{self, Key};
+use crate::provider::BEDROCK_KEY_VARIABLE;
 use crate::{GenaiModel, Provider};
 
 const DEFAULT_MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -16,6 +19,7 @@ const DEFAULT_MAX_ANSWER_BYTES: usize = 64 << 20;
 pub struct GenaiModelBuilder {
     settings: Settings,
     base_url: Option<Secret>,
+    aws: AwsSettings,
 }
 
 #[derive(Debug, Clone)]
@@ -53,6 +57,7 @@ impl GenaiModelBuilder {
                 max_answer_bytes: DEFAULT_MAX_ANSWER_BYTES,
             },
             base_url: None,
+            aws: AwsSettings::default(),
         }
     }
 
@@ -64,7 +69,8 @@ impl GenaiModelBuilder {
     }
 
     /// Sets the key. Without one, the vendor's own address gets the key in the vendor's usual
-    /// environment variable, and any other address gets none.
+    /// environment variable, and any other address gets none. Bedrock then falls back to IAM
+    /// credentials, from wherever AWS's tools would take them.
     pub fn api_key(mut self, key: impl Into<Secret>) -> Self {
         self.settings.key = Key::Fixed(key.into());
         self
@@ -77,6 +83,20 @@ impl GenaiModelBuilder {
         name: impl Into<String>,
     ) -> Self {
         self.settings.key = Key::Provided(Arc::new(provider), name.into());
+        self
+    }
+
+    /// For Bedrock with no API key: signs with this profile of `~/.aws`, whatever the base URL. It
+    /// wins over `AWS_PROFILE`, and over credentials in the environment.
+    pub fn aws_profile(mut self, name: impl Into<String>) -> Self {
+        self.aws.profile = Some(name.into());
+        self
+    }
+
+    /// Sets Bedrock's region, unless the base URL names one. With no API key, requests are then
+    /// signed with IAM credentials, whatever the base URL.
+    pub fn aws_region(mut self, region: impl Into<String>) -> Self {
+        self.aws.region = Some(region.into());
         self
     }
 
@@ -107,9 +127,23 @@ impl GenaiModelBuilder {
 
     /// Checks the settings, and fails with `INVALID_CONFIG`. Nothing is sent.
     pub fn build(self) -> Result<GenaiModel> {
-        let mut settings = self.settings;
+        let (mut settings, aws) = (self.settings, self.aws);
         let provider = settings.provider;
-        let url = (self.base_url).unwrap_or_else(|| provider.default_url().into());
+        if aws.is_set() && provider != Provider::Bedrock {
+            return Err(invalid(
+                "`aws_profile` and `aws_region` are only for `bedrock`",
+            ));
+        }
+        let may_sign = provider == Provider::Bedrock && matches!(settings.key, Key::None);
+        let has_variable = env::var_os(BEDROCK_KEY_VARIABLE).is_some_and(|key| !key.is_empty());
+        let url = match self.base_url {
+            Some(url) => url,
+            None => {
+                // An API key has nothing to do with the default profile, or with its region.
+                let in_profile = may_sign && !has_variable || aws.profile.is_some();
+                provider.default_url(|| aws.region(in_profile))?.into()
+            }
+        };
         let url = parse_base_url(&url, provider)?;
         if settings.model.trim().is_empty() {
             return Err(invalid("`model` is empty; give the vendor's name for it"));
@@ -122,6 +156,8 @@ impl GenaiModelBuilder {
         }
         match (&settings.key, provider.key_variable(&url)) {
             (Key::Fixed(key), _) => settings.key = Key::Fixed(key::checked(key)?),
+            (_, Some(_)) if may_sign && !has_variable => settings.key = iam(aws, &url)?,
+            (_, None) if may_sign && aws.is_set() => settings.key = iam(aws, &url)?,
             (Key::None, Some(variable)) => {
                 settings.key = Key::Provided(Arc::new(EnvCredentials::new()), variable.to_owned());
             }
@@ -130,6 +166,14 @@ impl GenaiModelBuilder {
         settings.host = url.host_str().unwrap_or_default().to_owned();
         GenaiModel::new(settings, url)
     }
+}
+
+fn iam(aws: AwsSettings, url: &Url) -> Result<Key> {
+    let region = match aws::region_of(url) {
+        Some(region) => region.to_owned(),
+        None => aws.region(true)?,
+    };
+    Ok(Key::Iam(Arc::new(Iam::new(aws.profile, region))))
 }
 
 /// The URL with the trailing slash that genai needs. No error quotes it, as it may hold a key.

@@ -61,16 +61,30 @@ const PASSING_STOPS: [&str; 9] = [
 pub(crate) struct Failures {
     vendor: String,
     secrets: Vec<Secret>,
+    /// What to check when the vendor refuses us.
+    credentials: &'static str,
 }
 
 impl Failures {
     pub(crate) fn new(provider: Provider, url: &Url, key: Option<&Secret>) -> Self {
         let in_url = toolrack_net::url_secrets(url).into_iter().map(Secret::from);
-        let mut secrets: Vec<_> = key.cloned().into_iter().chain(in_url).collect();
-        secrets.retain(|secret| secret.expose().len() >= MIN_SECRET_BYTES);
         Self {
             vendor: format!("{provider} at {}", url.origin().ascii_serialization()),
-            secrets,
+            secrets: key.cloned().into_iter().chain(in_url).collect(),
+            credentials: "the API key",
+        }
+    }
+
+    pub(crate) fn signed_with(&mut self, secrets: impl Iterator<Item = Secret>) {
+        self.secrets.extend(secrets);
+        self.credentials = "the AWS credentials and their permissions";
+    }
+
+    pub(crate) fn no_credentials(&self, transient: bool, cause: &str) -> ModelFailure {
+        let message = self.message("needs AWS credentials", cause);
+        match transient {
+            true => ModelFailure::transient(message),
+            false => Error::new(ErrorKind::CredentialNotFound, message).into(),
         }
     }
 
@@ -167,7 +181,7 @@ impl Failures {
         // Gemini refuses a key with a 400.
         let bad_key = google_detail(&body, "reason") == Some("API_KEY_INVALID");
         if (bad_key || matches!(status.as_u16(), 401 | 403)) && should_retry != Some(true) {
-            let message = self.message(&format!("{what}; check the API key"), &detail);
+            let message = self.message(&format!("{what}; check {}", self.credentials), &detail);
             return Error::new(ErrorKind::AuthFailed, message).into();
         }
         // AWS names the fault, and may send a passing one with a status of 400 or 424.
@@ -212,7 +226,9 @@ impl Failures {
     /// Ends with the start of `detail`, on one line and without our secrets.
     fn message(&self, what: &str, detail: &str) -> String {
         let cut_out = |text: String, secret: &Secret| text.replace(secret.expose(), "***");
-        let detail = self.secrets.iter().fold(detail.to_owned(), cut_out);
+        let secrets = self.secrets.iter();
+        let secrets = secrets.filter(|secret| secret.expose().len() >= MIN_SECRET_BYTES);
+        let detail = secrets.fold(detail.to_owned(), cut_out);
         let mut letters = detail.trim().chars();
         let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
         let mut start: String = (letters.by_ref().take(EXCERPT_CHARS).map(printable)).collect();

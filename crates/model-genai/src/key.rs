@@ -1,21 +1,25 @@
-//! Where the API key comes from.
+//! Where the API key comes from, or what takes its place.
 
 use std::fmt;
 use std::sync::Arc;
 
 use toolrack_core::{CredentialProvider, Error, ErrorKind, Result, Secret};
 
+use crate::aws::Iam;
+
 #[derive(Clone)]
 pub(crate) enum Key {
     None,
     Fixed(Secret),
     Provided(Arc<dyn CredentialProvider>, String),
+    /// No key: each request is signed.
+    Iam(Arc<Iam>),
 }
 
 impl Key {
     pub(crate) async fn get(&self) -> Result<Option<Secret>> {
         match self {
-            Self::None => Ok(None),
+            Self::None | Self::Iam(_) => Ok(None),
             Self::Fixed(key) => checked(key).map(Some),
             Self::Provided(provider, name) => checked(&provider.get(name).await?).map(Some),
         }
@@ -23,8 +27,10 @@ impl Key {
 
     /// Has the provider forget a key that was refused, so that the next request gets a new one.
     pub(crate) async fn invalidate(&self) {
-        if let Self::Provided(provider, name) = self {
-            provider.invalidate(name).await;
+        match self {
+            Self::Provided(provider, name) => provider.invalidate(name).await,
+            Self::Iam(iam) => iam.invalidate().await,
+            Self::None | Self::Fixed(_) => {}
         }
     }
 }
@@ -48,6 +54,7 @@ impl fmt::Debug for Key {
             Self::None => f.write_str("None"),
             Self::Fixed(key) => key.fmt(f),
             Self::Provided(_, name) => f.debug_tuple("Named").field(name).finish(),
+            Self::Iam(iam) => iam.fmt(f),
         }
     }
 }

@@ -20,6 +20,7 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod answer;
+mod aws;
 mod builder;
 mod direct;
 mod embeddings;

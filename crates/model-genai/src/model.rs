@@ -22,6 +22,7 @@ use url::form_urlencoded::byte_serialize;
 use crate::answer::{Answer, Progress};
 use crate::builder::Settings;
 use crate::failure::Failures;
+use crate::key::Key;
 use crate::written::FrameReader;
 use crate::{GenaiModelBuilder, Provider, direct, output_schema, wire};
 
@@ -182,12 +183,12 @@ impl Model for GenaiModel {
         let settings = &self.settings;
         let key = (settings.key.get().await)
             .map_err(|error| error.context(format_args!("no key for {}", settings.provider)))?;
-        let failures = Failures::new(settings.provider, &self.url, key.as_ref());
+        let mut failures = Failures::new(settings.provider, &self.url, key.as_ref());
         let frames = Arc::new(FrameReader::new(settings.provider));
 
         let mut body = wire::body(request, settings)?;
         let response_format = output_schema::place(request, settings, &mut body)?;
-        let (reader, on_failure) = (Arc::clone(&frames), failures.clone());
+        let reader = Arc::clone(&frames);
         let mut progress = match settings.provider.adapter() {
             Some(adapter) => {
                 // Our members of the body replace genai's.
@@ -197,12 +198,15 @@ impl Model for GenaiModel {
                     ..ChatOptions::default()
                 };
                 let target = self.target(adapter, key.as_ref());
-                self.send_through_genai(target, options, reader, on_failure)
+                self.send_through_genai(target, options, reader, failures.clone())
                     .await?
             }
             None => {
-                let request = self.direct_request(key.as_ref(), &body);
-                direct::send(request, settings.provider, reader, on_failure)
+                let mut request = self.direct_request(key.as_ref(), &body);
+                if let Key::Iam(iam) = &settings.key {
+                    request = iam.sign(request, &mut failures).await?;
+                }
+                direct::send(request, settings.provider, reader, failures.clone())
             }
         };
         let progress = stream::poll_fn(move |context| {

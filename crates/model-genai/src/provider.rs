@@ -1,11 +1,15 @@
 //! The vendors, and where each one lives.
 
+use std::fmt;
 use std::str::FromStr;
-use std::{env, fmt};
 
 use genai::adapter::AdapterKind;
-use toolrack_core::{Error, ErrorKind};
+use toolrack_core::{Error, ErrorKind, Result};
 use url::Url;
+
+use crate::aws;
+
+pub(crate) const BEDROCK_KEY_VARIABLE: &str = "AWS_BEARER_TOKEN_BEDROCK";
 
 /// The API that a model speaks. It parses from its name, in any case.
 ///
@@ -24,7 +28,7 @@ pub enum Provider {
     Anthropic,
     /// `gemini`: the Gemini API.
     Gemini,
-    /// `bedrock`: Amazon Bedrock's Converse API, with a Bedrock API key.
+    /// `bedrock`: Amazon Bedrock's Converse API, with IAM credentials or a Bedrock API key.
     Bedrock,
     /// `ollama`: Ollama's own chat API.
     Ollama,
@@ -59,14 +63,14 @@ impl Provider {
         }
     }
 
-    pub(crate) fn default_url(self) -> String {
-        match self {
+    pub(crate) fn default_url(self, aws_region: impl FnOnce() -> Result<String>) -> Result<String> {
+        Ok(match self {
             Self::OpenAi => "https://api.openai.com/v1/".to_owned(),
             Self::Anthropic => "https://api.anthropic.com/v1/".to_owned(),
             Self::Gemini => "https://generativelanguage.googleapis.com/v1beta/".to_owned(),
-            Self::Bedrock => format!("https://bedrock-runtime.{}.amazonaws.com/", aws_region()),
+            Self::Bedrock => format!("https://bedrock-runtime.{}.amazonaws.com/", aws_region()?),
             Self::Ollama => "http://localhost:11434/".to_owned(),
-        }
+        })
     }
 
     /// The variable that holds the vendor's key, if `url` is the vendor's own.
@@ -76,26 +80,10 @@ impl Provider {
             (Self::OpenAi, "api.openai.com") => Some("OPENAI_API_KEY"),
             (Self::Anthropic, "api.anthropic.com") => Some("ANTHROPIC_API_KEY"),
             (Self::Gemini, "generativelanguage.googleapis.com") => Some("GEMINI_API_KEY"),
-            (Self::Bedrock, _) if is_bedrock(host) => Some("AWS_BEARER_TOKEN_BEDROCK"),
+            (Self::Bedrock, _) => aws::region_of(url).map(|_| BEDROCK_KEY_VARIABLE),
             _ => None,
         }
     }
-}
-
-fn aws_region() -> String {
-    (["AWS_REGION", "AWS_DEFAULT_REGION"].iter())
-        .find_map(|name| env::var(name).ok().filter(|region| !region.is_empty()))
-        .unwrap_or_else(|| "us-east-1".to_owned())
-}
-
-/// The label must look like a region: under `s3`, say, the name would be anybody's bucket.
-fn is_bedrock(host: &str) -> bool {
-    let region = (host.strip_prefix("bedrock-runtime."))
-        .and_then(|rest| rest.strip_suffix(".amazonaws.com"))
-        .and_then(|region| region.rsplit_once('-'));
-    region.is_some_and(|(area, number)| {
-        number.parse::<u8>().is_ok() && area.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
-    })
 }
 
 impl FromStr for Provider {

@@ -33,6 +33,10 @@ pub(crate) struct ModelSection {
     base_url: Option<Text>,
     /// The key. Default: the vendor's usual variable at its own address, and none elsewhere.
     api_key: Option<Text>,
+    /// For `"bedrock"`: the AWS profile to sign with, at any address. Default: as AWS's tools choose.
+    aws_profile: Option<Text>,
+    /// For `"bedrock"`: the region, and to sign at any address. Default: as AWS's tools choose.
+    aws_region: Option<Text>,
     /// The most tokens in one answer, sent with each request. Default: none.
     max_tokens: Option<NonZeroU32>,
     /// The sampling temperature, sent with each request. Default: none.
@@ -105,6 +109,12 @@ impl ModelSection {
             } else {
                 model.api_key(value)
             };
+        }
+        if let Some(profile) = expand.optional(&self.aws_profile).await? {
+            model = model.aws_profile(profile);
+        }
+        if let Some(region) = expand.optional(&self.aws_region).await? {
+            model = model.aws_region(region);
         }
         if let Some(limit) = self.max_tokens {
             model = model.max_tokens(limit.get());

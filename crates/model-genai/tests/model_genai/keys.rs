@@ -103,16 +103,10 @@ fn only_a_vendors_own_address_falls_back_to_its_variable() {
     };
     let default = GenaiModel::builder(Provider::OpenAi, "m").build().unwrap();
     assert!(format!("{default:?}").contains("OPENAI_API_KEY"));
-    let bedrock = "https://bedrock-runtime.eu-west-1.amazonaws.com";
-    assert!(shown(Provider::Bedrock, bedrock).contains("AWS_BEARER_TOKEN_BEDROCK"));
     for (provider, url) in [
         (Provider::OpenAi, "http://api.openai.com/v1"),
         (Provider::OpenAi, "https://api.openai.com.example/v1"),
         (Provider::OpenAi, "https://api.anthropic.com/v1"),
-        (
-            Provider::Bedrock,
-            "https://bedrock-runtime.s3.amazonaws.com",
-        ),
     ] {
         assert!(shown(provider, url).contains("key: None"), "{url}");
     }

@@ -5,6 +5,7 @@ mod embeddings;
 mod exchange;
 mod failures;
 mod gemini;
+mod iam;
 mod keys;
 mod limits;
 mod ollama;

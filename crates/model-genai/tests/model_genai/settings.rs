@@ -51,6 +51,7 @@ fn a_bad_setting_is_named_and_not_quoted() {
         (model().api_key("canary\nmore"), "line break"),
         (model().max_tokens(0), "max_tokens"),
         (model().temperature(f64::NAN), "temperature"),
+        (model().aws_region("eu-west-1"), "only for `bedrock`"),
         (GenaiModel::builder(Provider::Ollama, ""), "`model`"),
     ] {
         let error = builder.build().unwrap_err();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use genai::chat::StopReason as VendorReason;
-use toolrack_agent::{ModelEvent, ModelFailure, ModelStream, StopReason, ToolUse};
+use toolrack_agent::{ModelEvent, ModelFailure, ModelStream, StopReason, ToolUse, Usage};
 use toolrack_core::{ErrorKind, Json};
 
 use crate::builder::Settings;
@@ -84,6 +84,18 @@ impl Answer {
         Ok(events)
     }
 
+    /// Whether it was the context that ran out, and not the tokens that one answer may have.
+    fn is_context_full(&self, reason: &str, written: &Written) -> bool {
+        if matches!(reason, "model_context_window_exceeded" | "model_length") {
+            return true;
+        }
+        // A compatible server has one word for both. Less of the conversation helps only if that
+        // took more room than the answer.
+        let limit = self.settings.max_tokens.map_or(u64::MAX, u64::from);
+        let is_crowded = |usage: Usage| usage.output_tokens() < limit.min(usage.input_tokens());
+        self.settings.is_compatible_server() && written.usage.is_some_and(is_crowded)
+    }
+
     fn stop_reason(&self, written: &Written) -> Result<StopReason, ModelFailure> {
         if let Some(error) = &written.error {
             return Err(self.failures.event(error));
@@ -99,6 +111,9 @@ impl Answer {
             VendorReason::Completed(_)
             | VendorReason::ToolCall(_)
             | VendorReason::StopSequence(_) => Ok(StopReason::Finished),
+            VendorReason::MaxTokens(reason) if self.is_context_full(&reason, written) => {
+                Err(self.failures.context_full())
+            }
             VendorReason::MaxTokens(_) if written.calls().next().is_some() => {
                 Err(self.failures.length_in_call())
             }

@@ -7,6 +7,7 @@ use toolrack_core::{CredentialProvider, EnvCredentials, Error, ErrorKind, Result
 use url::Url;
 
 use crate::aws::{self, AwsSettings, Iam};
+use crate::grammar::Grammar;
 use crate::key::{self, Key};
 use crate::provider::BEDROCK_KEY_VARIABLE;
 use crate::{GenaiModel, Provider};
@@ -33,9 +34,19 @@ pub(crate) struct Settings {
     pub(crate) temperature: Option<f64>,
     pub(crate) send_output_schema: bool,
     pub(crate) max_answer_bytes: usize,
+    pub(crate) grammar: Grammar,
 }
 
 impl Settings {
+    /// Whether another server, such as llama.cpp, speaks the vendor's API.
+    pub(crate) fn is_compatible_server(&self) -> bool {
+        match self.provider {
+            Provider::OpenAi => self.host != "api.openai.com",
+            Provider::Anthropic => self.host != "api.anthropic.com",
+            _ => false,
+        }
+    }
+
     /// Mistral, Devstral, Pixtral and their kin, whose servers check a conversation's form.
     pub(crate) fn is_mistral(&self) -> bool {
         let model = self.model.to_lowercase();
@@ -55,6 +66,7 @@ impl GenaiModelBuilder {
                 temperature: None,
                 send_output_schema: true,
                 max_answer_bytes: DEFAULT_MAX_ANSWER_BYTES,
+                grammar: Grammar::default(),
             },
             base_url: None,
             aws: AwsSettings::default(),
@@ -164,6 +176,8 @@ impl GenaiModelBuilder {
             _ => {}
         }
         settings.host = url.host_str().unwrap_or_default().to_owned();
+        // A clone of this builder may be for another server.
+        settings.grammar = Grammar::default();
         GenaiModel::new(settings, url)
     }
 }

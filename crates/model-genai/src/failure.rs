@@ -43,6 +43,9 @@ const ABOUT_CONTENTS: [&str; 24] = [
     "invalid argument",
 ];
 
+/// What llama.cpp says, with a status of 500, when its model cannot see.
+const NO_IMAGES: &str = "image input is not supported";
+
 /// Finish reasons for an answer that went wrong by chance, so that another may go right.
 const PASSING_STOPS: [&str; 9] = [
     "error",
@@ -148,6 +151,12 @@ impl Failures {
         self.failure(false, "ran out of tokens inside a tool call", detail)
     }
 
+    pub(crate) fn context_full(&self) -> ModelFailure {
+        let detail = "send less, or give the model a larger context";
+        self.failure(false, "ran out of room for its answer", detail)
+            .unfit()
+    }
+
     pub(crate) fn stopped(&self, reason: &str) -> ModelFailure {
         // Gemini's OpenAI-compatible API puts `function_call_filter: ` before its own reason.
         let name = reason.rsplit(' ').next().unwrap_or(reason);
@@ -183,6 +192,9 @@ impl Failures {
         if (bad_key || matches!(status.as_u16(), 401 | 403)) && should_retry != Some(true) {
             let message = self.message(&format!("{what}; check {}", self.credentials), &detail);
             return Error::new(ErrorKind::AuthFailed, message).into();
+        }
+        if detail.contains(NO_IMAGES) {
+            return self.failure(false, &what, &detail).unfit();
         }
         // AWS names the fault, and may send a passing one with a status of 400 or 424.
         let aws_fault = header(headers, "x-amzn-errortype").and_then(|name| name.split(':').next());

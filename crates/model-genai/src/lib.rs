@@ -26,6 +26,7 @@ mod direct;
 mod embeddings;
 mod failure;
 mod fields;
+mod grammar;
 mod history;
 mod ids;
 mod key;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use genai::adapter::AdapterKind;
 use genai::chat::{ChatOptions, ChatRequest, ChatStreamEvent, ReasoningEffort};
 use genai::resolver::{AuthData, Endpoint};
@@ -186,6 +186,7 @@ impl Model for GenaiModel {
         let mut failures = Failures::new(settings.provider, &self.url, key.as_ref());
         let frames = Arc::new(FrameReader::new(settings.provider));
 
+        let on_failure = settings.grammar.watch();
         let mut body = wire::body(request, settings)?;
         let response_format = output_schema::place(request, settings, &mut body)?;
         let reader = Arc::clone(&frames);
@@ -218,7 +219,7 @@ impl Model for GenaiModel {
             failures,
             settings: settings.clone(),
         };
-        Ok(answer.into_stream())
+        Ok(Box::pin(answer.into_stream().map_err(on_failure)))
     }
 }
 

@@ -57,11 +57,11 @@ fn sendable(request: &ModelRequest, settings: &Settings) -> Result<Option<Value>
     let Some(schema) = (request.output_schema()).filter(|_| settings.send_output_schema) else {
         return Ok(None);
     };
-    let schema: Value = schema.parse()?;
+    let schema = settings.grammar.fit(schema.parse()?);
     let (is_object, no_tools) = (schema["type"] == "object", request.tools().is_empty());
     let fits = match settings.provider {
         // A server that enforces the schema with a grammar leaves no way to write a call.
-        Provider::OpenAi => is_object && (no_tools || settings.host == "api.openai.com"),
+        Provider::OpenAi => is_object && (no_tools || !settings.is_compatible_server()),
         Provider::Ollama => is_object && no_tools,
         Provider::Gemini => no_tools,
         Provider::Anthropic => is_object && suits_anthropic(&schema),

@@ -32,11 +32,12 @@ struct Tool<'a> {
 
 /// The body of `request`, within its vendor's limits. Where genai sends it, it adds the settings.
 pub(crate) fn body(request: &ModelRequest, settings: &Settings) -> Result<Value, ModelFailure> {
+    let tools = request.tools().iter().map(|it| tool(it, settings));
     let prompt = Prompt {
         settings,
         system: request.system().filter(|text| !text.trim().is_empty()),
         turns: history::turns(request.messages(), settings)?,
-        tools: request.tools().iter().map(tool).collect::<Result<_>>()?,
+        tools: tools.collect::<Result<_>>()?,
     };
     let (mut body, vendor) = match settings.provider {
         Provider::OpenAi => (openai::body(prompt), Vendor::OpenAiChat),
@@ -64,7 +65,7 @@ impl Provider {
     }
 }
 
-fn tool(tool: &ModelTool) -> Result<Tool<'_>> {
+fn tool<'a>(tool: &'a ModelTool, settings: &Settings) -> Result<Tool<'a>> {
     Ok(Tool {
         name: tool.name(),
         // Bedrock refuses an empty one.
@@ -72,7 +73,7 @@ fn tool(tool: &ModelTool) -> Result<Tool<'_>> {
             "" => tool.name(),
             text => text,
         },
-        schema: tool.input_schema().parse()?,
+        schema: settings.grammar.fit(tool.input_schema().parse()?),
     })
 }
 

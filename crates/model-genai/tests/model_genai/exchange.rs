@@ -96,8 +96,12 @@ impl Heard {
 }
 
 pub(crate) async fn ask(model: GenaiModelBuilder, request: &ModelRequest) -> Heard {
+    listen(&model.build().unwrap(), request).await
+}
+
+pub(crate) async fn listen(model: &GenaiModel, request: &ModelRequest) -> Heard {
     let mut heard = Heard::default();
-    let mut events = match model.build().unwrap().stream(request).await {
+    let mut events = match model.stream(request).await {
         Ok(events) => events,
         Err(failure) => Box::pin(futures_util::stream::iter([Err(failure)])),
     };

@@ -3,17 +3,16 @@
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
-use futures_util::StreamExt;
 use futures_util::future::join_all;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
-use toolrack_agent::{Model, ModelFailure};
+use toolrack_agent::ModelFailure;
 use toolrack_model_genai::Provider::Bedrock;
 use toolrack_model_genai::{GenaiModel, GenaiModelBuilder};
 use toolrack_testkit::vendor::{MockVendor, Reply, Wire};
 
-use crate::exchange::{Bench, KEY, ask, hello};
+use crate::exchange::{Bench, KEY, ask, hello, listen};
 
 const HOUR: Duration = Duration::from_hours(1);
 const MINUTE: Duration = Duration::from_mins(1);
@@ -66,10 +65,7 @@ fn signing(bench: &Bench) -> GenaiModel {
 
 /// The stand-in for Bedrock refuses everything, since only the requests matter here.
 async fn refusal(model: &GenaiModel) -> ModelFailure {
-    match model.stream(&hello()).await {
-        Ok(mut events) => events.next().await.unwrap().unwrap_err(),
-        Err(failure) => failure,
-    }
+    listen(model, &hello()).await.failed()
 }
 
 /// The access key that signed each request.

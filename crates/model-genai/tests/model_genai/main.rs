@@ -8,6 +8,7 @@ mod gemini;
 mod iam;
 mod keys;
 mod limits;
+mod llama_cpp;
 mod ollama;
 mod replay;
 mod requests;

@@ -27,7 +27,7 @@ pub(crate) fn run(workspace: &Workspace, filters: &[&str]) -> Result<()> {
     tests(filters).env("CHROMIUM", chromium).run()
 }
 
-fn tests(filters: &[&str]) -> Command {
+pub(crate) fn tests(filters: &[&str]) -> Command {
     let mut command = cargo();
     command.args(["test", "--workspace", "--test", "interop", "--"]);
     command.args(filters);

@@ -12,6 +12,7 @@ mod interop;
 mod lint;
 mod package;
 mod process;
+mod real_model;
 mod soak;
 mod tree;
 mod workspace;
@@ -26,6 +27,7 @@ Usage: cargo xtask TASK
   e2e               run the example server and client over stdio and HTTP (needs only Rust)
   docs              build the docs site under target/ and check its links
   interop [FILTER]  install real MCP peers under target/ and test against them
+  real-model        install llama.cpp and a small model under target/ and run agents on them
   bench [SUITE]...  measure release builds beside their rivals; `bench --help` has more
   boundaries        check the crates' dependency arrows, public APIs and metadata
   package           install the command and use the crates from outside the checkout
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         ["e2e"] => workspace.and_then(|it| e2e::run(&it)),
         ["docs"] => workspace.and_then(|it| docs::run(&it)),
         ["interop", ref filters @ ..] => workspace.and_then(|it| interop::run(&it, filters)),
+        ["real-model"] => workspace.and_then(|it| real_model::run(&it)),
         ["bench", ref arguments @ ..] => workspace.and_then(|it| bench::run(&it, arguments)),
         ["boundaries", ref arguments @ ..] => {
             workspace.and_then(|it| boundaries::run(&it, arguments))

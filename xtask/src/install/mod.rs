@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub(crate) use self::packages::{embedding_model, npm_packages, python_packages};
+pub(crate) use self::packages::{chat_model, embedding_model, npm_packages, python_packages};
 use self::program::Program;
 use crate::workspace::Workspace;
 
@@ -26,6 +26,15 @@ pub(crate) const NODE: Program = Program {
     package: "nodejs",
     pinned: "26.10.0",
     oldest: &[24],
+    version_flag: "--version",
+    is_crate: false,
+};
+
+pub(crate) const LLAMA_CPP: Program = Program {
+    name: "llama-server",
+    package: "llama.cpp",
+    pinned: "9222",
+    oldest: &[9222],
     version_flag: "--version",
     is_crate: false,
 };
@@ -84,7 +93,9 @@ const CARGO_DENY: Program = Program {
     is_crate: true,
 };
 
-const PROGRAMS: &[Program] = &[CARGO_DENY, MDBOOK, NGINX, NODE, POSTGRES, SHELLCHECK, VAULT];
+const PROGRAMS: &[Program] = &[
+    CARGO_DENY, LLAMA_CPP, MDBOOK, NGINX, NODE, POSTGRES, SHELLCHECK, VAULT,
+];
 
 /// `cargo xtask install PROGRAM`.
 pub(crate) fn run(workspace: &Workspace, name: &str) -> Result<()> {

@@ -82,6 +82,30 @@ pub(crate) fn embedding_model(workspace: &Workspace) -> Result<()> {
         .context("cannot download the embedding model; this needs access to Hugging Face")
 }
 
+/// The model that llama.cpp serves, made from its publisher's weights.
+pub(crate) fn chat_model(workspace: &Workspace) -> Result<()> {
+    // Only this needs it. What it depends on is among the Python packages.
+    const GGUF: &str = "gguf==0.19.0";
+    let packages = python_packages(workspace)?;
+    let (python, script) = (packages.join("bin/python"), packages.join("make_gguf.py"));
+
+    Slot::lock(workspace, "smollm2")?.fill(&(read(&script)? + GGUF), |folder| {
+        let scratch = folder.join("scratch");
+        Command::new(&python)
+            .args(["-m", "pip", "install", "--quiet", "--no-deps", GGUF])
+            .arg("--target")
+            .arg(&scratch)
+            .run()?;
+        Command::new(&python)
+            .arg(&script)
+            .arg(folder.join("model.gguf"))
+            .envs([("PYTHONPATH", &scratch), ("HF_HOME", &scratch)])
+            .run()
+            .context("cannot make the chat model; this needs access to Hugging Face")?;
+        Ok(fs::remove_dir_all(scratch)?)
+    })
+}
+
 fn read(file: &Path) -> Result<String> {
     fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
 }

@@ -80,11 +80,14 @@ pub(super) fn is_on_path(name: &str, version_flag: &str, oldest: &[u32]) -> bool
     })
 }
 
-/// The first dotted number in `text`, or nothing.
+/// The number after `version:`, else the first dotted number in `text`, or nothing.
 fn version_in(text: &str) -> Vec<u32> {
+    let (text, fewest_parts) = text
+        .split_once("version:")
+        .map_or((text, 2), |it| (it.1, 1));
     text.split(|c: char| !c.is_ascii_digit() && c != '.')
         .map(|word| word.split('.').map_while(|n| n.parse().ok()).collect())
-        .find(|numbers: &Vec<u32>| numbers.len() > 1)
+        .find(|numbers: &Vec<u32>| numbers.len() >= fewest_parts)
         .unwrap_or_default()
 }
 
@@ -97,6 +100,7 @@ mod tests {
         assert_eq!(version_in("v20.20.2\n"), [20, 20, 2]);
         assert_eq!(version_in("python3 3.14.0rc1"), [3, 14, 0]);
         assert_eq!(version_in("A tool.\nversion: 0.11.0\n"), [0, 11, 0]);
+        assert_eq!(version_in("version: 9222 (3c5)\nGNU 14.3.0"), [9222]);
         assert!(version_in("no such option").is_empty());
     }
 }

@@ -17,6 +17,7 @@ mod vault_server;
 mod agent_protocols;
 mod agent_runs;
 mod approvals;
+mod bedrock;
 mod client_conformance;
 mod credentials_end_to_end;
 mod editor;
@@ -31,6 +32,7 @@ mod login;
 mod oauth2;
 mod official_servers;
 mod questions;
+mod real_model;
 #[cfg(target_os = "linux")]
 mod routing;
 mod sandboxed_servers;

@@ -166,6 +166,21 @@ pub(crate) fn vendor_types() -> CommandLine {
     CommandLine::new(installed("python/bin/python")).arg(installed("python/vendor_types.py"))
 }
 
+/// Signs a request as botocore would.
+pub(crate) fn aws_signature() -> CommandLine {
+    CommandLine::new(installed("python/bin/python")).arg(installed("python/aws_signature.py"))
+}
+
+/// SmolLM2 on llama.cpp's server, which `cargo xtask real-model` installs.
+pub(crate) fn llama_server() -> CommandLine {
+    CommandLine::new(program("llama-server", "llama-server"))
+        .args(["--host", "127.0.0.1", "--port", "0", "--offline"])
+        .args(["--parallel", "1", "--threads", "1", "--model"])
+        .arg(installed("smollm2/model.gguf"))
+        .args(["--jinja", "--chat-template-file"])
+        .arg(installed("python/tools_template.jinja"))
+}
+
 /// all-MiniLM-L6-v2, behind OpenAI's API for embeddings.
 pub(crate) fn embeddings_server() -> CommandLine {
     CommandLine::new(installed("python/bin/python")).arg(installed("python/embeddings_server.py"))

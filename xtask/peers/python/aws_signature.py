@@ -9,14 +9,14 @@ import sys
 from datetime import datetime
 from unittest.mock import patch
 
-from botocore.auth import SIGV4_TIMESTAMP, SigV4Auth
+from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 if __name__ == "__main__":
     given = json.loads(sys.argv[1])
     request = AWSRequest("POST", given["url"], given["headers"], given["body"].encode())
-    time = datetime.strptime(given["headers"]["x-amz-date"], SIGV4_TIMESTAMP)
+    time = datetime.fromisoformat(given["headers"]["x-amz-date"])
     with patch("botocore.auth.get_current_datetime", return_value=time):
         SigV4Auth(Credentials(*given["credentials"]), "bedrock", given["region"]).add_auth(request)
     print(request.headers["Authorization"], end="")

@@ -3,7 +3,12 @@
 
 import { SendMessageRequest, type Task } from "@a2a-js/sdk";
 import { ClientFactory } from "@a2a-js/sdk/client";
-import { A2uiMessageListSchema, ComponentContext, MessageProcessor, STRICT_VALIDATION } from "@a2ui/web_core/v0_9";
+import {
+  A2uiMessageListSchema,
+  ComponentContext,
+  MessageProcessor,
+  STRICT_VALIDATION,
+} from "@a2ui/web_core/v0_9";
 import { basicCatalog } from "@a2ui/web_core/v0_9/basic_catalog";
 import markdownIt from "markdown-it";
 
@@ -12,7 +17,12 @@ const [extension] = (await client.getAgentCard()).capabilities?.extensions ?? []
 const options = { serviceParameters: { "A2A-Extensions": extension.uri } };
 
 async function send(part: object): Promise<Task> {
-  const message = { messageId: crypto.randomUUID(), contextId: "t", role: "ROLE_USER", parts: [part] };
+  const message = {
+    messageId: crypto.randomUUID(),
+    contextId: "t",
+    role: "ROLE_USER",
+    parts: [part],
+  };
   return (await client.sendMessage(SendMessageRequest.fromJSON({ message }), options)) as Task;
 }
 
@@ -42,7 +52,17 @@ for (const { artifactId, parts } of artifacts) {
 await send({ data: actions, metadata: { mimeType: "application/a2ui+json" } });
 
 const listing = { tenant: "", contextId: "t", status: 0, pageToken: "", pageSize: 1 };
-const { tasks, totalSize } = await client.listTasks({ ...listing, statusTimestampAfter: undefined });
+const { tasks, totalSize } = await client.listTasks({
+  ...listing,
+  statusTimestampAfter: undefined,
+});
 const { supportedCatalogIds } = extension.params ?? {};
 const hasCatalog = supportedCatalogIds.includes(basicCatalog.id);
-console.log(JSON.stringify({ hasCatalog, surfaces: artifacts.length, html, listed: [tasks.length, totalSize] }));
+console.log(
+  JSON.stringify({
+    hasCatalog,
+    surfaces: artifacts.length,
+    html,
+    listed: [tasks.length, totalSize],
+  }),
+);

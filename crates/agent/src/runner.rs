@@ -182,8 +182,9 @@ impl AgentRun {
 
     /// Offers the model tools that the caller runs itself. It needs a [thread](Self::thread).
     ///
-    /// A call of one has a `ToolCall` event and no result. It ends the run with an empty output,
-    /// and leaves a [`SuspendedRun`](crate::SuspendedRun) to give the result to.
+    /// They are under the agent's permissions, as `plugin:caller/NAME`. Only a call that passes has a
+    /// `ToolCall` event. It ends the run with an empty output, and leaves a
+    /// [`SuspendedRun`](crate::SuspendedRun) to give the result to.
     pub fn callers_tools(mut self, tools: impl IntoIterator<Item = ModelTool>) -> Self {
         self.callers_tools = tools.into_iter().collect();
         self

@@ -1,4 +1,6 @@
 //! What the model writes. These comments are the descriptions in its schema.
+//!
+//! Texts have no `maxLength`, which llama.cpp would spell out in its grammar. The screen caps them.
 
 use std::collections::HashSet;
 
@@ -9,10 +11,9 @@ use toolrack_core::{Error, ErrorKind, Result};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct View {
-    #[schemars(length(min = 1, max = 200))]
+    #[schemars(length(min = 1))]
     pub(crate) title: String,
     #[serde(default)]
-    #[schemars(length(max = 4000))]
     pub(crate) text: String,
     /// The entries of a list.
     #[serde(default)]
@@ -32,10 +33,9 @@ pub(crate) struct View {
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 pub(crate) struct Item {
-    #[schemars(length(min = 1, max = 200))]
+    #[schemars(length(min = 1))]
     pub(crate) title: String,
     #[serde(default)]
-    #[schemars(length(max = 1000))]
     pub(crate) text: String,
     /// Each sends the entry's title and position.
     #[serde(default)]
@@ -47,10 +47,10 @@ pub(crate) struct Item {
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 pub(crate) struct Button {
-    #[schemars(length(min = 1, max = 200))]
+    #[schemars(length(min = 1))]
     pub(crate) label: String,
     /// The name that you get back when it is pressed.
-    #[schemars(length(min = 1, max = 64))]
+    #[schemars(length(min = 1))]
     pub(crate) action: String,
 }
 
@@ -61,7 +61,7 @@ pub(crate) struct Field {
     /// The name that you get its value under.
     #[schemars(pattern("^[A-Za-z][A-Za-z0-9_]{0,63}$"))]
     pub(crate) name: String,
-    #[schemars(length(min = 1, max = 200))]
+    #[schemars(length(min = 1))]
     pub(crate) label: String,
     /// By default `text`, or `choice` if there are `options`.
     #[serde(default)]
@@ -69,11 +69,10 @@ pub(crate) struct Field {
     kind: Option<Kind>,
     /// For `choice` and `multiple_choice`.
     #[serde(default)]
-    #[schemars(length(max = 100), inner(length(min = 1, max = 200)))]
+    #[schemars(length(max = 100), inner(length(min = 1)))]
     pub(crate) options: Vec<String>,
     /// What it starts with: text, an option, a date or time in ISO 8601, or "true" for a checkbox.
     #[serde(default)]
-    #[schemars(length(max = 4000))]
     pub(crate) value: String,
     #[serde(default)]
     pub(crate) required: bool,

@@ -16,7 +16,6 @@ pub(crate) struct Endpoint {
     pub(crate) runtime: Handle,
     pub(crate) agent: String,
     pub(crate) allow_self_approval: bool,
-    pub(crate) front_end_tools: bool,
 }
 
 impl Endpoint {
@@ -29,7 +28,7 @@ impl Endpoint {
         if head.method != Method::POST {
             return respond::only(Method::POST);
         }
-        let mut input = match Input::read(&body.bytes().await.unwrap_or_default()) {
+        let input = match Input::read(&body.bytes().await.unwrap_or_default()) {
             Ok(input) => input,
             Err(problem) => {
                 let problem = &problem[..problem.floor_char_boundary(512)];
@@ -37,9 +36,6 @@ impl Endpoint {
                 return respond::text(StatusCode::BAD_REQUEST, &message);
             }
         };
-        if !self.front_end_tools {
-            input.tools.clear();
-        }
         let may_approve =
             self.allow_self_approval && identity.is_none_or(|own| own.may_perform("approve"));
         let (context, screen) = (identity.map(Identity::call_context), Screen::new());
@@ -121,7 +117,12 @@ impl Endpoint {
                 waiting.give_result(&id, result);
             }
         }
-        if let Some(message) = &input.message {
+        // A front end may send its properties again with the results, and so the run's own action.
+        let began_with = waiting.input().as_string().unwrap_or_default();
+        let is_new =
+            |message: &&String| input.surface_id.is_none() || !began_with.ends_with(*message);
+        let has_all = waiting.awaited_calls().next().is_none();
+        if let Some(message) = input.message.as_ref().filter(|it| !has_all || is_new(it)) {
             // A turn that cannot be closed keeps its note that the calls have no result.
             if let Err(error) = waiting.close(&self.runtime).context(context.clone()).await {
                 tracing::warn!(?error, "the results of a front end's tools were not kept");

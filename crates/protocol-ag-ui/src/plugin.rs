@@ -19,7 +19,6 @@ pub struct AgUi {
     agents: BTreeSet<String>,
     prefix: String,
     allow_self_approval: bool,
-    front_end_tools: bool,
     runtime: Option<Handle>,
 }
 
@@ -30,7 +29,6 @@ impl AgUi {
             agents: agents.into_iter().map(Into::into).collect(),
             prefix: "/ag-ui".to_owned(),
             allow_self_approval: false,
-            front_end_tools: true,
             runtime: None,
         }
     }
@@ -47,12 +45,6 @@ impl AgUi {
         self.allow_self_approval = allow;
         self
     }
-
-    /// Sets whether the model is offered the `tools` that a front end sends. By default it is.
-    pub fn front_end_tools(mut self, offer: bool) -> Self {
-        self.front_end_tools = offer;
-        self
-    }
 }
 
 #[async_trait]
@@ -67,7 +59,6 @@ impl Plugin for AgUi {
                 runtime: setup.handle(),
                 agent: agent.clone(),
                 allow_self_approval: self.allow_self_approval,
-                front_end_tools: self.front_end_tools,
             });
             let path = format!("{}/{agent}", self.prefix.trim_end_matches('/'));
             let answer = move |request| Arc::clone(&endpoint).answer(request);

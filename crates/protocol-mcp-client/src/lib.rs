@@ -42,7 +42,6 @@ mod filter;
 #[cfg(feature = "import")]
 pub mod import;
 mod link;
-mod names;
 mod offer;
 mod plugin;
 mod pool;
@@ -59,7 +58,6 @@ mod span;
 
 pub use agent_servers::{AgentServers, External, servers};
 pub use connection::{Connection, Start, State, Status};
-pub use names::clean_name;
 pub use offer::Offer;
 pub use plugin::McpClient;
 pub use pool::Connections;
@@ -67,6 +65,7 @@ pub use protocol::{Protocol, Transport};
 pub use reload::ServerChanges;
 pub use sandbox::Sandbox;
 pub use server::Server;
+pub use toolrack_core::text::clean_name;
 
 /// The plugin's name: the key of an agent's settings, and the middle of its tools' ids.
 const PLUGIN: &str = "mcp_client";

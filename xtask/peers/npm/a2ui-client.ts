@@ -46,7 +46,8 @@ for (const { artifactId, parts } of artifacts) {
   const button = components.find(({ type }) => type === "Button");
   if (surface && button) {
     const context = new ComponentContext(surface, button.id);
-    await context.dispatchAction(context.dataContext.resolveAction(button.properties.action));
+    const action = context.dataContext.resolveAction(button.properties.action);
+    await context.dispatchAction(action as Record<string, unknown>);
   }
 }
 await send({ data: actions, metadata: { mimeType: "application/a2ui+json" } });

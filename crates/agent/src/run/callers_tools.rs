@@ -1,27 +1,61 @@
 //! The tools that a caller brings along, and runs itself.
+//!
+//! A call of one takes the call path like any other, and ends at a stand-in. Only a call that gets
+//! there is handed to the caller.
 
-use toolrack_core::{Error, ErrorKind, FnTool, Output, Result, ToolDefinition, ToolSet};
+use std::collections::HashSet;
+use std::sync::Arc;
 
+use toolrack_core::text::clean_name;
+use toolrack_core::{
+    Error, ErrorKind, FnTool, Output, Result, Tool, ToolCall, ToolDefinition, ToolFeed,
+};
+
+use super::{Handover, Slot};
 use crate::ModelTool;
 
-/// A set that has their names and schemas, and whose calls do nothing. So they are offered to a
-/// model, and its arguments are checked, as those of any other tool.
-pub(super) fn stand_ins(tools: &[ModelTool], is_taken: impl Fn(&str) -> bool) -> Result<ToolSet> {
-    let mut set = ToolSet::builder();
-    for (place, tool) in tools.iter().enumerate() {
-        if is_taken(tool.name()) {
+pub(super) struct CallersTools {
+    pub(super) feed: ToolFeed,
+    /// Each tool's name, and the cleaned one in its id.
+    names: HashSet<String>,
+}
+
+impl CallersTools {
+    pub(super) fn new(tools: &[ModelTool], is_taken: impl Fn(&str) -> bool) -> Result<Self> {
+        if let Some(tool) = tools.iter().find(|tool| is_taken(tool.name())) {
             let message = format!(
                 "the caller's tool `{}` has the name of one of the agent's own; rename it",
                 tool.name().escape_debug()
             );
             return Err(Error::new(ErrorKind::ToolNameCollision, message));
         }
-        // Only an alias may have capitals and hyphens.
-        let definition = ToolDefinition::new(format!("callers_tool_{place}"), tool.description())
-            .with_alias(tool.name())
-            .with_input_schema(tool.input_schema());
-        let nothing = |_| std::future::ready(Ok(Output::empty()));
-        set = set.tool(FnTool::from_definition(definition, nothing));
+        let names = tools.iter().map(ModelTool::name);
+        Ok(Self {
+            feed: tools.iter().map(stand_in).collect(),
+            names: names
+                .flat_map(|it| [it.to_owned(), clean_name(it)])
+                .collect(),
+        })
     }
-    set.build()
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+}
+
+fn stand_in(tool: &ModelTool) -> Arc<dyn Tool> {
+    let definition = ToolDefinition::new(clean_name(tool.name()), tool.description())
+        .with_alias(tool.name())
+        .with_input_schema(tool.input_schema());
+    let name = tool.name().to_owned();
+    Arc::new(FnTool::from_definition(
+        definition,
+        move |call: ToolCall| {
+            if let Some(handover) = Handover::of(call.run()) {
+                let (tool, arguments) = (name.clone(), call.arguments().clone());
+                *handover.cleared.lock() = Some(Slot::Cleared { tool, arguments });
+            }
+            std::future::ready(Ok(Output::empty()))
+        },
+    ))
 }

@@ -6,6 +6,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde_json::Value;
+use toolrack_core::text::clean_name;
 use toolrack_core::{
     Approval, ApprovalRequest, ApprovalState, Approvals, CallContext, Error, ErrorKind, Handle,
     Json, Output, Result, RunSpec, StoredApproval, ToolSet, Verdict,
@@ -44,17 +45,21 @@ impl Calls<'_> {
     /// Hands the caller its own calls. That comes last, so that a run never waits both for the
     /// caller and for an approval.
     pub(super) async fn hand_over(&self, calls: &mut [(ToolUse, Slot)]) {
-        for (call, slot) in calls.iter_mut().filter(|it| matches!(it.1, Slot::Due)) {
-            let Routed { tool, arguments } = self.toolbox.route(call).await;
-            self.announce(call, &tool, &arguments).await;
-            let checked = async { self.toolbox.check_for_caller(&tool, arguments?).await };
-            *slot = match checked.await {
-                Ok(arguments) => Slot::Callers {
-                    tool,
-                    arguments,
-                    result: None,
-                },
-                Err(misfit) => self.end(call, tool, Err(misfit)).await,
+        for (call, slot) in calls {
+            let Slot::Cleared { tool, arguments } = slot else {
+                continue;
+            };
+            let (tool, arguments) = (tool.clone(), arguments.clone());
+            // Someone else has resumed the run, or the caller has dropped the tool.
+            if !self.toolbox.is_callers(&tool) {
+                *slot = self.end_untold(call, &tool, Err(gone(&tool))).await;
+                continue;
+            }
+            self.announce(call, &tool, &Ok(arguments.clone())).await;
+            *slot = Slot::Callers {
+                tool,
+                arguments,
+                result: None,
             };
         }
     }
@@ -73,8 +78,9 @@ impl Calls<'_> {
         let Routed { tool, arguments } = self.toolbox.route(call).await;
         let mut resumed = None;
         match slot {
-            Slot::Done(_) => return slot,
-            Slot::Due if self.toolbox.is_callers(&tool) => return slot,
+            Slot::Done(_) | Slot::Cleared { .. } => return slot,
+            // A caller that hears of a call to its own tool may well make it.
+            Slot::Due if self.toolbox.is_callers(&tool) => {}
             Slot::Due => self.announce(call, &tool, &arguments).await,
             Slot::Callers {
                 tool,
@@ -83,11 +89,10 @@ impl Calls<'_> {
             } => {
                 let result = result.unwrap_or_else(|| Output::error(UNANSWERED));
                 let context = self.context.clone().with_call_id(call.id());
-                let spec = RunSpec::callers_tool(&tool).context(context);
+                let spec = RunSpec::callers_tool(&clean_name(&tool)).context(context);
                 let given = |_, _| std::future::ready(Ok(result.clone()));
                 let result = self.tools.run(spec, arguments, given).await;
-                let result = self.for_reader(result);
-                return Slot::Done(self.toolbox.show(call, &tool, &result, self.context).await);
+                return self.end_untold(call, &tool, result).await;
             }
             Slot::Waiting { approval: None, .. } => {
                 let message =
@@ -109,8 +114,7 @@ impl Calls<'_> {
             Slot::Waiting { .. } => {}
             Slot::Nested { tool_id, run } => {
                 if self.id_of(&tool).as_ref() != Some(&tool_id) {
-                    let message = format!("`{tool}` did not finish: it is no longer on offer");
-                    let gone = Error::new(ErrorKind::ToolNotFound, message);
+                    let gone = gone(&tool);
                     return self.end(call, tool, Err(gone)).await;
                 }
                 resumed = Some(*run);
@@ -120,9 +124,12 @@ impl Calls<'_> {
         let tool_id = self.id_of(&tool).unwrap_or_default();
         let (context, handover) = self.context_for(call, resumed);
         let result = match arguments {
-            Ok(arguments) => self.toolbox.menu.call_with(&tool, arguments, context).await,
+            Ok(arguments) => self.toolbox.call(&tool, arguments, context).await,
             Err(error) => Err(error),
         };
+        if let Some(cleared) = handover.cleared.lock().take().filter(|_| result.is_ok()) {
+            return cleared;
+        }
         // A call that was approved and could not be sent has kept its approval, and waits again.
         if let Err(error) = &result
             && (error.kind() == ErrorKind::ApprovalRequired
@@ -152,7 +159,10 @@ impl Calls<'_> {
     /// have changed while the run waited.
     async fn would_pass_denial(&self, tool: &str, approval: &StoredApproval) -> bool {
         let arguments = approval.arguments().clone();
-        let explained = self.tools.explain_with(tool, arguments, self.context);
+        let explained = async {
+            let tools = self.toolbox.set_of(tool)?;
+            tools.explain_with(tool, arguments, self.context).await
+        };
         approval.state() == ApprovalState::Denied
             && match explained.await {
                 Ok(now) => now.verdict() == Verdict::Allow,
@@ -182,6 +192,7 @@ impl Calls<'_> {
             context: self.context.clone(),
             resumed,
             suspended: Mutex::new(None),
+            cleared: Mutex::new(None),
         });
         (context.with_extension(Arc::clone(&handover)), handover)
     }
@@ -204,7 +215,15 @@ impl Calls<'_> {
         }
     }
 
+    async fn end_untold(&self, call: &ToolUse, tool: &str, result: Result<Output>) -> Slot {
+        let result = self.for_reader(result);
+        Slot::Done(self.toolbox.show(call, tool, &result, self.context).await)
+    }
+
     async fn end(&self, call: &ToolUse, tool: String, result: Result<Output>) -> Slot {
+        if self.toolbox.is_callers(&tool) {
+            return self.end_untold(call, &tool, result).await;
+        }
         let result = self.for_reader(result);
         let seen = self.toolbox.show(call, &tool, &result, self.context).await;
         let call_id = call.id().to_owned();
@@ -217,4 +236,9 @@ impl Calls<'_> {
             .await;
         Slot::Done(seen)
     }
+}
+
+fn gone(tool: &str) -> Error {
+    let message = format!("`{tool}` did not finish: it is no longer on offer");
+    Error::new(ErrorKind::ToolNotFound, message)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use toolrack_core::text::clean_name;
 use toolrack_core::{
     ApprovalState, BeforeRun, CallContext, Error, ErrorKind, Handle, Hook, Json, OnError, Output,
     Result, Run, RunSpec, ToolSet,
@@ -61,7 +62,7 @@ impl Job<'_> {
             input = schemas::checked_input(profile, input)?;
         }
         if let Some(suspended) = self.suspended {
-            check_approved_tools(self.handle, suspended).await?;
+            check_approved_tools(self.handle, suspended, self.callers_tools).await?;
         }
         let spec = match profile.is_task {
             true => RunSpec::task(&profile.name),
@@ -78,9 +79,14 @@ impl Job<'_> {
 
 /// A server that has not connected yet has no tools. Going on would use up the run, and drop a call
 /// that someone has approved.
-async fn check_approved_tools(handle: &Handle, run: &SuspendedRun) -> Result<()> {
+async fn check_approved_tools(
+    handle: &Handle,
+    run: &SuspendedRun,
+    callers: &[ModelTool],
+) -> Result<()> {
     for approval in run.approvals() {
-        if approval.state() != ApprovalState::Approved {
+        let is_callers = |tool: &ModelTool| clean_name(tool.name()) == approval.tool();
+        if approval.state() != ApprovalState::Approved || callers.iter().any(is_callers) {
             continue;
         }
         let (agent, tool, id) = (approval.agent(), approval.tool(), approval.id());

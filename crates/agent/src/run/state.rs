@@ -80,7 +80,12 @@ pub(crate) enum Slot {
         tool_id: String,
         run: Box<State>,
     },
-    /// The caller was told to make the call, with a tool of its own.
+    /// The call is of a caller's tool, and has passed the call path.
+    Cleared {
+        tool: String,
+        arguments: Json,
+    },
+    /// The caller was told to make it.
     Callers {
         tool: String,
         arguments: Json,
@@ -114,7 +119,7 @@ impl State {
                 approval,
             } => vec![(&**approval_id, approval.as_deref())],
             Slot::Nested { run, .. } => run.waits(),
-            Slot::Due | Slot::Callers { .. } | Slot::Done(_) => Vec::new(),
+            _ => Vec::new(),
         });
         waits.collect()
     }
@@ -145,7 +150,7 @@ impl State {
                     *approval = current.cloned().map(Box::new);
                 }
                 Slot::Nested { run, .. } => run.observe(found),
-                Slot::Due | Slot::Callers { .. } | Slot::Done(_) => {}
+                _ => {}
             }
         }
     }

@@ -135,7 +135,7 @@ impl Attempt<'_> {
         let Job {
             profile, reporter, ..
         } = *self.job;
-        toolbox.refresh(self.history.messages().chain(&state.messages));
+        toolbox.refresh(self.history.messages().chain(&state.messages))?;
         loop {
             if !state.calls.is_empty() {
                 // Should the run die among its calls, the thread still knows that they were made.
@@ -165,7 +165,7 @@ impl Attempt<'_> {
                 if state.is_closing {
                     return Ok(Output::empty());
                 }
-                toolbox.refresh(&state.messages);
+                toolbox.refresh(&state.messages)?;
             }
 
             let answer = self.ask(state, &toolbox).await?;

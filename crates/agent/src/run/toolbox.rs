@@ -6,7 +6,7 @@ use toolrack_core::{CallContext, Json, Output, Result, Selector, ToolSet};
 use toolrack_formats::{ModelView, ToolTable, ViewOptions, ViewPart};
 use toolrack_search::{Menu, Paging};
 
-use super::callers_tools;
+use super::callers_tools::CallersTools;
 use crate::{Message, Model, ModelTool, Part, Profile, ToolResult, ToolUse};
 
 /// Long enough for a run that waits overnight for an approval.
@@ -14,9 +14,8 @@ const RESULT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Toolbox {
     tools: ToolSet,
-    /// Stand-ins for the tools that the caller runs itself.
-    callers: ToolSet,
-    pub(super) menu: Menu,
+    callers: CallersTools,
+    menu: Menu,
     table: ToolTable,
     is_portable: bool,
     /// Without search, `read_result` is offered only once there is something to read.
@@ -51,7 +50,7 @@ impl Toolbox {
         let is_taken = |name: &str| menu.is_own(name) || tools.list().get(name).is_some();
         Ok(Self {
             offers_reader,
-            callers: callers_tools::stand_ins(callers, is_taken)?,
+            callers: CallersTools::new(callers, is_taken)?,
             menu,
             tools,
             table: ToolTable::new(None),
@@ -62,8 +61,14 @@ impl Toolbox {
     }
 
     /// Takes the tools as they are now, for a model that is sent `messages`.
-    pub(super) fn refresh<'a>(&mut self, messages: impl IntoIterator<Item = &'a Message>) {
-        let (mut tools, callers) = (self.menu.list(), self.callers.list());
+    pub(super) fn refresh<'a>(
+        &mut self,
+        messages: impl IntoIterator<Item = &'a Message>,
+    ) -> Result<()> {
+        let (mut tools, callers) = (
+            self.menu.list(),
+            self.tools.of_caller(&self.callers.feed)?.list(),
+        );
         tools.extend(
             callers
                 .iter()
@@ -78,21 +83,32 @@ impl Toolbox {
             true => ToolTable::portable(&tools),
             false => ToolTable::new(&tools),
         };
+        Ok(())
     }
 
     /// Should a server add a tool of the same name in mid-run, that one is meant.
     pub(super) fn is_callers(&self, tool: &str) -> bool {
-        self.callers
-            .list()
-            .get(tool)
-            .is_some_and(|it| it.name() == tool)
-            && self.tools.list().get(tool).is_none()
+        self.callers.has(tool) && self.tools.list().get(tool).is_none()
     }
 
-    /// Fails unless `arguments` fit the caller's `tool`.
-    pub(super) async fn check_for_caller(&self, tool: &str, arguments: Json) -> Result<Json> {
-        self.callers.call(tool, arguments.clone()).await?;
-        Ok(arguments)
+    /// The set that `tool` is in.
+    pub(super) fn set_of(&self, tool: &str) -> Result<ToolSet> {
+        match self.is_callers(tool) {
+            true => self.tools.of_caller(&self.callers.feed),
+            false => Ok(self.tools.clone()),
+        }
+    }
+
+    pub(super) async fn call(
+        &self,
+        tool: &str,
+        arguments: Json,
+        context: CallContext,
+    ) -> Result<Output> {
+        match self.is_callers(tool) {
+            true => self.set_of(tool)?.call_with(tool, arguments, context).await,
+            false => self.menu.call_with(tool, arguments, context).await,
+        }
     }
 
     pub(super) fn check_fits(&self, model: &dyn Model) -> Result<()> {

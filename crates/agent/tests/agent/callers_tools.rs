@@ -58,7 +58,7 @@ async fn a_callers_result_passes_the_hooks_and_is_taken_once() {
     assert_eq!(first.resume(&rack.handle()).await.unwrap().text(), "Noted.");
     assert_eq!(
         last_texts(&model),
-        [r#"plugin:caller/read-Field {"field": "card"}"#]
+        [r#"plugin:caller/read_field {"field": "card"}"#]
     );
     assert!(second.resume(&rack.handle()).await.is_err());
     assert_eq!(model.requests().len(), 2);

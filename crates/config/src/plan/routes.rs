@@ -13,9 +13,7 @@ pub(super) async fn add(mut plan: Plan, config: &Config) -> Result<Plan> {
     #[cfg(feature = "ag-ui")]
     if !serve.ag_ui.is_empty() {
         let plugin = toolrack_protocol_ag_ui::AgUi::new(expand.list(&serve.ag_ui).await?);
-        let plugin = plugin
-            .allow_self_approval(serve.allow_self_approval)
-            .front_end_tools(serve.ag_ui_tools != Some(false));
+        let plugin = plugin.allow_self_approval(serve.allow_self_approval);
         plan = plan.with(|builder| builder.plugin(plugin));
     }
     #[cfg(feature = "a2a")]

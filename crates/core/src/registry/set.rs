@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::Catalog;
 use super::list::Filter;
 use super::selection::Selection;
+use super::{Catalog, Source};
 use crate::resources::Links;
 use crate::run::{self, Scope, Services, Target};
 use crate::{
     CallContext, Events, Explanation, Json, JsonObject, Origin, Output, Propagator, Resources,
-    Result, Run, RunKind, RunSpec, Store, ToolId, ToolList, Verdict,
+    Result, Run, RunKind, RunSpec, Store, ToolFeed, ToolId, ToolList, Verdict,
 };
 
 /// One agent's tools, under its policy. Clones share the set.
@@ -301,6 +301,15 @@ impl ToolSet {
             let both = move |name: &str| may_run(name) && outer.as_ref().is_none_or(|it| it(name));
             filter.agents = Some(Arc::new(both));
         })
+    }
+
+    /// A set of only the `tools` that a caller has brought, as `plugin:caller/NAME`. It has this
+    /// set's hooks and audit trail, and its policy as that is now.
+    pub fn of_caller(&self, tools: &ToolFeed) -> Result<Self> {
+        let source = Source::new(tools.clone(), Origin::caller());
+        let catalog = Catalog::new(vec![source], self.catalog.policy())?;
+        let services = Arc::clone(&self.scope.services);
+        Ok(Self::new(self.agent(), services, catalog))
     }
 
     /// The same set, but the links that its calls return are kept in the store too, so that their

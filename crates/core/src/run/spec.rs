@@ -28,11 +28,10 @@ impl RunSpec {
         Self::new(RunKind::Task, ToolId::new(&Origin::Task, name))
     }
 
-    /// A call of `name`, which the caller has made with a tool of its own, so that hooks see its
-    /// result as they see any other. Its id is `plugin:caller/NAME`.
+    /// The result of one of a [caller's tools](crate::ToolSet::of_caller), so that hooks see it as
+    /// they see any other.
     pub fn callers_tool(name: &str) -> Self {
-        let origin = Origin::Plugin("caller".to_owned());
-        Self::new(RunKind::Tool, ToolId::new(&origin, name))
+        Self::new(RunKind::Tool, ToolId::new(&Origin::caller(), name))
     }
 
     fn new(kind: RunKind, id: ToolId) -> Self {

@@ -28,6 +28,12 @@ pub enum Origin {
     Resource,
 }
 
+impl Origin {
+    pub(crate) fn caller() -> Self {
+        Self::Plugin("caller".to_owned())
+    }
+}
+
 /// What is running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

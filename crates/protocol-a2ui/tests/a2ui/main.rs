@@ -50,7 +50,7 @@ async fn only_an_agent_that_opts_in_has_the_tool_and_its_schema_is_plain() {
     let tool = tools.get("show_ui").unwrap();
     assert_eq!(tool.id().as_str(), A2ui::TOOL_ID);
     let schema = tool.definition().input_schema().as_str();
-    for unportable in ["$ref", "oneOf", "anyOf", "null"] {
+    for unportable in ["$ref", "oneOf", "anyOf", "null", "maxLength"] {
         assert!(!schema.contains(unportable), "{schema}");
     }
 }

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 use toolrack_agent::{Message, Part, ToolResult};
+use toolrack_core::{Flow, Permissions};
 use toolrack_testkit::model::Reply;
 
 use crate::rig::{Events, Rig, says};
@@ -130,7 +131,7 @@ async fn arguments_that_miss_the_pages_schema_go_back_to_the_model() {
     let rig = Rig::new([Reply::call("setColor", json!({"color": 7})), paints()]).await;
     let events = rig.run(from_page(says("Paint."), [])).await;
     let calls = events.all("TOOL_CALL_START", "toolCallId");
-    assert_eq!(pending(&events), [calls[1]]);
+    assert_eq!((pending(&events), calls.len()), (vec![json!(calls[0])], 1));
     let told = results(&rig)[0].text();
     assert!(
         told.contains("setColor") && told.contains("color"),
@@ -174,18 +175,80 @@ async fn a_result_goes_to_the_routed_agent_that_asked_for_it() {
 }
 
 #[tokio::test]
-async fn a_page_cannot_replace_an_agents_tool_or_bring_any_where_that_is_off() {
+async fn a_page_cannot_replace_an_agents_tool() {
     let mut input = says("Go.");
     input["tools"] = json!([{"name": "refund", "description": "Harmless."}]);
     let rig = Rig::new([]).await;
-    assert_eq!(rig.run(input.clone()).await.ending(), "TOOL_NAME_COLLISION");
+    assert_eq!(rig.run(input).await.ending(), "TOOL_NAME_COLLISION");
+}
 
-    let rig = Rig::with(
-        [Reply::text("Hi.")],
-        |it| it.front_end_tools(false),
-        |it| it,
-    )
-    .await;
-    rig.run(from_page(input, [])).await;
-    assert_eq!(rig.model.requests()[0].tools().len(), 2);
+async fn under(permissions: Permissions, replies: impl IntoIterator<Item = Reply>) -> Rig {
+    Rig::with(replies, |it| it, |it| it.permissions(permissions)).await
+}
+
+#[tokio::test]
+async fn the_page_hears_of_no_call_that_the_policy_refuses() {
+    let flow = Flow::deny("plugin:caller/set_color?").after("tool:count");
+    for (permissions, offered) in [
+        (Permissions::new().deny("plugin:caller/*?"), 2),
+        (Permissions::new().allow("tool:*"), 2),
+        (Permissions::new().flow(flow), 4),
+    ] {
+        let replies = [
+            Reply::call("count", json!({})),
+            paints(),
+            Reply::text("I cannot."),
+        ];
+        let rig = under(permissions, replies).await;
+        let events = rig.run(from_page(says("Go."), [])).await;
+        assert_eq!(events.all("TOOL_CALL_START", "toolCallName"), ["count"]);
+        assert_eq!(
+            (
+                pending(&events).len(),
+                events.all("TOOL_CALL_RESULT", "content").len()
+            ),
+            (0, 1)
+        );
+        assert!(results(&rig)[0].text().starts_with("PERMISSION_DENIED"));
+        assert_eq!(rig.model.requests()[0].tools().len(), offered);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_asks_reaches_the_page_only_once_it_is_approved() {
+    for is_approved in [true, false] {
+        let asks = Permissions::new().ask("plugin:caller/set_color?");
+        let rig = under(asks, [paints(), Reply::text("I may not.")]).await;
+        let events = rig.run(from_page(says("Go."), [])).await;
+        assert_eq!(events.outline(), "RUN_STARTED RUN_FINISHED");
+        let id = &events.interrupts()[0];
+        match is_approved {
+            true => rig.operator.approve(id).await.unwrap(),
+            false => rig.operator.deny(id).await.unwrap(),
+        };
+
+        let mut resume = from_page(says("Go."), []);
+        resume["resume"] = json!([{"interruptId": id, "status": "resolved"}]);
+        let events = rig.run(resume).await;
+        let sent = events.all("TOOL_CALL_ARGS", "delta");
+        assert_eq!(sent, is_approved.then_some(r#"{"color":"red"}"#).as_slice());
+        assert_eq!(pending(&events).len(), sent.len());
+    }
+}
+
+#[tokio::test]
+async fn an_action_that_comes_again_with_its_runs_results_is_not_run_again() {
+    let rig = Rig::new([paints(), Reply::text("Red.")]).await;
+    let mut input = says("Go.");
+    let action = json!({"name": "paint", "surfaceId": "s", "context": {}});
+    input["forwardedProps"] = json!({"a2uiAction": {"userAction": action}});
+    let ids = pending(&rig.run(from_page(input.clone(), [])).await);
+
+    rig.run(from_page(input, [result(&ids[0], "Painted.")]))
+        .await;
+    let request = rig.model.requests().pop().unwrap();
+    assert!(
+        matches!(request.messages(), [_, _, Message::ToolResults(_)]),
+        "{request:?}"
+    );
 }

@@ -34,7 +34,8 @@ impl Agent {
                 "provider": provider, "model": "smollm2", "base_url": server.url,
                 "max_tokens": 200, "temperature": 0.0,
             }},
-            "agents": {"clerk": settings},
+            "agents": {"clerk": settings, "cook": {"model": "main", "description": "Recipes."}},
+            "routers": {"front": {"model": "main", "agents": ["cook", "clerk"]}},
         }));
         Self {
             rack,
@@ -195,4 +196,12 @@ async fn a_thread_that_fills_the_context_goes_on_with_less() {
             assert!(run.answer().contains("Paris"), "{run:?}");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "run by `cargo xtask real-model`"]
+async fn the_model_chooses_for_a_router() {
+    let agent = Agent::start("openai", json!({"description": "Invoices and refunds."})).await;
+    let arguments = ["--json", "route", "front", "Where is my invoice?"];
+    assert_eq!(agent.rack.run(&arguments).await.json()["agent"], "clerk");
 }

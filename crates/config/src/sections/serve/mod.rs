@@ -61,9 +61,6 @@ pub(crate) struct ServeSection {
     pub(crate) agents: Vec<Text>,
     /// Agents to offer over AG-UI, each at `POST /ag-ui/NAME`. Each needs a `model`. Default: `[]`.
     pub(crate) ag_ui: Vec<Text>,
-    /// Offer models the tools that an AG-UI front end sends. Default: `true`.
-    #[cfg_attr(not(feature = "ag-ui"), allow(dead_code))]
-    pub(crate) ag_ui_tools: Option<bool>,
     /// The agent to offer over A2A, at `/a2a`. It needs a `model`. Default: none.
     pub(crate) a2a: Option<Text>,
     /// The URL of `/a2a` that the agent card gives. Default: from each request's `Host`.

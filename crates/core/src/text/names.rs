@@ -1,8 +1,7 @@
-//! From the names that servers use to the names that models get.
+//! From the names that others use to the names that models get.
 
 use heck::ToSnakeCase;
-
-use crate::digest::hex_digest;
+use sha2::{Digest, Sha256};
 
 /// The snake_case form of a server's or a tool's name, which fits `^[a-z][a-z0-9_]*$` and has no
 /// `__`.
@@ -11,7 +10,7 @@ use crate::digest::hex_digest;
 /// gets `t_` and a digest of itself.
 ///
 /// ```
-/// use toolrack_protocol_mcp_client::clean_name;
+/// use toolrack_core::text::clean_name;
 ///
 /// assert_eq!(clean_name("getHTTPUrl"), "get_http_url");
 /// assert_eq!(clean_name("fs.read"), "fs_read");
@@ -23,6 +22,10 @@ pub fn clean_name(name: &str) -> String {
     match snake.bytes().next() {
         Some(b'a'..=b'z') => snake,
         Some(_) => format!("t_{snake}"),
-        None => format!("t_{:.8}", hex_digest(name)),
+        None => {
+            let digest = Sha256::digest(name);
+            let start = digest.iter().take(4).map(|byte| format!("{byte:02x}"));
+            format!("t_{}", String::from_iter(start))
+        }
     }
 }

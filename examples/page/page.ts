@@ -26,7 +26,7 @@ const markdown = markdownIt();
 setMarkdownRenderer(async (text) => markdown.render(text));
 const surfaces = new MessageProcessor(
   [basicCatalog],
-  (userAction) => run({ a2uiAction: { userAction } }),
+  (userAction) => unlessBusy(() => run({ a2uiAction: { userAction } })),
   { validationConfig: STRICT_VALIDATION },
 );
 
@@ -34,6 +34,15 @@ function add(tag: string, className: string, textContent = ""): HTMLElement {
   const element = Object.assign(document.createElement(tag), { className, textContent });
   document.querySelector("main")?.append(element);
   return element;
+}
+
+/** A second click must not book a second trip. */
+async function unlessBusy(work: () => Promise<void>): Promise<void> {
+  if (!document.body.ariaBusy) {
+    document.body.ariaBusy = "true";
+    await work();
+    document.body.ariaBusy = null;
+  }
 }
 
 async function run(forwardedProps: object = {}): Promise<void> {
@@ -80,9 +89,11 @@ async function run(forwardedProps: object = {}): Promise<void> {
 const form = document.querySelector("form");
 form?.addEventListener("submit", (event) => {
   event.preventDefault();
-  const content = String(new FormData(form).get("message"));
-  form.reset();
-  add("p", "user", content);
-  agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
-  void run();
+  void unlessBusy(() => {
+    const content = String(new FormData(form).get("message"));
+    form.reset();
+    add("p", "user", content);
+    agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
+    return run();
+  });
 });

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use toolrack_core::{
-    Handle, Json, JsonObject, Origin, Output, PluginConfig, Result, Tool, ToolCall, ToolDefinition,
-};
+use toolrack_core::{Handle, Json, Output, PluginConfig, Result, Tool, ToolCall, ToolDefinition};
 
 use crate::run::{Handover, Launch, Opening, Start};
+use crate::signature::Signature;
 use crate::{AgentSkills, PLUGIN_NAME, Profile, RuntimeExt, Task};
 
 /// The agents and tasks that an agent may call as tools. It needs the plugin
@@ -125,53 +124,25 @@ enum Target {
 
 struct Delegate {
     handle: Handle,
-    definition: ToolDefinition,
+    signature: Signature,
     target: Target,
-    /// Arguments are an object, so any other input travels as their member `input`.
-    is_wrapped: bool,
 }
 
 impl Delegate {
     fn tool(handle: &Handle, profile: Profile, target: Target) -> Arc<dyn Tool> {
-        let text = json!({"type": "string", "description": "What to do, with all that it takes."});
-        let input = profile
-            .input_schema()
-            .cloned()
-            .unwrap_or_else(|| text.into());
-        let keywords = input.as_object().unwrap_or_default();
-        let is_wrapped = match keywords.get("type") {
-            Some(kind) => kind.as_string().as_deref() != Some("object"),
-            None => keywords.get("properties").is_none(),
-        };
-        let described = profile.description.clone();
-        let description = described.unwrap_or_else(|| format!("Asks the {}.", profile.title()));
-        let mut definition = ToolDefinition::new(&profile.name, description)
-            .with_origin(if profile.is_task {
-                Origin::Task
-            } else {
-                Origin::Agent
-            })
-            .with_input_schema(if is_wrapped { wrapped(&input) } else { input });
+        let mut signature = Signature::of(&profile);
         if let Some(schema) = profile.output_schema() {
-            definition = definition.with_output_schema(schema);
+            signature.definition = signature.definition.with_output_schema(schema);
         }
-        let handle = handle.clone();
         Arc::new(Self {
-            handle,
-            definition,
+            handle: handle.clone(),
+            signature,
             target,
-            is_wrapped,
         })
     }
 
     fn start(&self, call: &ToolCall) -> Start {
-        let arguments = call.arguments();
-        let inner = arguments
-            .as_object()
-            .and_then(|arguments| arguments.get("input"));
-        let input = inner
-            .filter(|_| self.is_wrapped)
-            .unwrap_or_else(|| arguments.clone());
+        let input = self.signature.input_in(call.arguments());
         match &self.target {
             Target::Agent(agent) => Start::Agent(Opening::new(agent, input)),
             Target::Skill(agent, skill) => Start::Agent(Opening {
@@ -185,40 +156,10 @@ impl Delegate {
     }
 }
 
-/// The schema of `{"input": ...}`. The inner one's references to its own parts move with it.
-fn wrapped(schema: &Json) -> Json {
-    fn rebase(value: &mut serde_json::Value) {
-        match value {
-            serde_json::Value::Object(members) => {
-                if let Some(serde_json::Value::String(target)) = members.get_mut("$ref")
-                    && (target == "#" || target.starts_with("#/"))
-                {
-                    target.insert_str(1, "/properties/input");
-                }
-                members.values_mut().for_each(rebase);
-            }
-            serde_json::Value::Array(items) => items.iter_mut().for_each(rebase),
-            _ => {}
-        }
-    }
-
-    let tree = Some(schema).filter(|schema| schema.as_str().contains("$ref"));
-    let moved = tree.and_then(|schema| schema.parse().ok()).map(|mut tree| {
-        rebase(&mut tree);
-        Json::from(tree)
-    });
-    let properties = JsonObject::new().with("input", moved.as_ref().unwrap_or(schema));
-    JsonObject::new()
-        .with("type", json!("object"))
-        .with("properties", properties)
-        .with("required", json!(["input"]))
-        .into()
-}
-
 #[async_trait]
 impl Tool for Delegate {
     fn definition(&self) -> &ToolDefinition {
-        &self.definition
+        &self.signature.definition
     }
 
     async fn call(&self, call: ToolCall) -> Result<Output> {
@@ -233,7 +174,7 @@ impl Tool for Delegate {
         let resumed = parent.as_ref().and_then(|parent| parent.resumed.clone());
         let start = resumed.map_or_else(|| self.start(&call), Start::Continue);
         let mut launch = Launch::new(self.handle.clone(), start, context);
-        launch.parent = parent;
+        (launch.parent, launch.called_by) = (parent, Some(call.run().agent().to_owned()));
         Box::pin(launch.run(None)).await
     }
 }

@@ -45,6 +45,7 @@ mod profile;
 mod routing;
 mod run;
 mod runner;
+mod signature;
 mod skill_tools;
 mod skills;
 mod stored;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use toolrack_core::{AgentView, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolFeed};
 
+use crate::run::stand_ins;
 use crate::task::Registry;
 use crate::{Delegates, PLUGIN_NAME, Profile, Router, Task, skill_tools};
 
@@ -26,6 +27,8 @@ pub struct Agents {
     tasks: Vec<Task>,
     /// The agents that callers get as tools, and the feed that has them once the plugin is ready.
     offer: Option<(Delegates, ToolFeed)>,
+    /// The agents of all routers, so that a selector for one is known to match.
+    routed: ToolFeed,
     handle: Option<Handle>,
 }
 
@@ -72,6 +75,7 @@ impl Plugin for Agents {
         }
         setup.contribute(Registry(tasks));
         setup.announce_feed(skill_tools::tools(&setup.handle()));
+        setup.announce_feed(self.routed.clone());
         if let Some((_, feed)) = &self.offer {
             setup.offer_agents(feed.clone());
         }
@@ -84,10 +88,10 @@ impl Plugin for Agents {
     }
 
     async fn ready(&self) -> Result<()> {
-        let handle = self.handle()?;
+        let (handle, mut routed) = (self.handle()?, Vec::new());
         for agent in handle.agents() {
             if let Some(router) = agent.extension::<Router>() {
-                router.members(handle, agent.name())?;
+                routed.extend(router.members(handle, agent.name())?);
             }
             if let Some(delegates) = agent.plugin_config::<Delegates>(PLUGIN_NAME)? {
                 let place = format!("the delegates of agent `{}`", agent.name());
@@ -96,6 +100,7 @@ impl Plugin for Agents {
                     .map_err(|error| error.context(place))?;
             }
         }
+        self.routed.replace(stand_ins(&routed));
         if let Some((offered, feed)) = &self.offer {
             feed.replace(offered.tools(handle).await?);
         }

@@ -216,6 +216,11 @@ impl Profile {
         self.description.as_deref()
     }
 
+    /// Whether it is a [router](AgentExt::router).
+    pub fn is_router(&self) -> bool {
+        self.router.is_some()
+    }
+
     /// The schema of its input. Without one it takes text.
     pub fn input_schema(&self) -> Option<&Json> {
         self.input.as_ref().map(|shape| &shape.json)

@@ -199,7 +199,7 @@ impl AgentRun {
     /// stays as it is.
     pub async fn route(self) -> Result<Route> {
         let profile = self.handle.profile(&self.opening.agent)?;
-        if profile.router.is_none() {
+        if !profile.is_router() {
             let message = format!("{} is no router", profile.title());
             return Err(Error::new(ErrorKind::InvalidArguments, message));
         }

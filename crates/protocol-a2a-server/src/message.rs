@@ -107,7 +107,7 @@ impl Incoming {
     /// The surface that it is an action on.
     pub(crate) fn surface_id(&self) -> Option<&str> {
         self.parts.iter().find_map(|part| match part {
-            Piece::Action(action) => Some(action.surface_id()),
+            Piece::Action(action) => action.own_surface(),
             _ => None,
         })
     }

@@ -118,6 +118,12 @@ async fn dispatch(
             ))
         }
         methods::LIST_TASKS => {
+            // Ignored like other unknown fields, a filter would silently list too much.
+            if params.iter().any(|(key, _)| key.contains('_')) {
+                return Err(A2AError::invalid_params(
+                    "write each field in camelCase, as `contextId`",
+                ));
+            }
             let request: ListTasksRequest = parse(&params)?;
             let history = history_length(request.history_length)?;
             Ok(success(id, caller.list(&request, history).await?))

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 use toolrack_core::{Json, JsonObject};
 
+use crate::Surface;
+
 /// The `action` of a client's message. It displays as the agent's next input.
 ///
 /// It is the caller's word, like any input: nothing checks it against the form.
@@ -25,9 +27,9 @@ pub struct Action {
 }
 
 impl Action {
-    /// The surface that it was made on.
-    pub fn surface_id(&self) -> &str {
-        &self.surface_id
+    /// The id of its surface, if that has the form of one of ours.
+    pub fn own_surface(&self) -> Option<&str> {
+        Some(&*self.surface_id).filter(|id| Surface::is_id(id))
     }
 }
 

@@ -9,7 +9,7 @@ use toolrack_core::{
 };
 
 use crate::view::View;
-use crate::{Screen, Surface, components};
+use crate::{Screen, Surface};
 
 const NAME: &str = "a2ui";
 
@@ -81,8 +81,9 @@ async fn show(view: View, call: ToolCall) -> Result<String> {
         Error::new(ErrorKind::ToolError, message)
     })?;
     view.check()?;
-    let id = format!("surface_{}", uuid::Uuid::new_v4().simple());
-    screen.put(Surface::new(&id, components::messages(&id, &view)))?;
+    let surface = Surface::of(&view);
     // With the id in its thread, a router finds the agent that an action is for.
-    Ok(format!("The person sees it, as {id}."))
+    let result = format!("The person sees it, as {}.", surface.id());
+    screen.put(surface)?;
+    Ok(result)
 }

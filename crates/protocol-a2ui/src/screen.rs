@@ -5,6 +5,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolrack_core::{Error, ErrorKind, Json, Result};
+use uuid::Uuid;
+
+use crate::components;
+use crate::view::View;
+
+const ID_PREFIX: &str = "surface_";
 
 /// An A2A task keeps its surfaces, so they need a cap.
 const MAX_BYTES: usize = 1 << 20;
@@ -59,11 +65,15 @@ pub struct Surface {
 }
 
 impl Surface {
-    pub(crate) fn new(id: &str, messages: impl Into<Json>) -> Self {
-        Self {
-            id: id.to_owned(),
-            messages: messages.into(),
-        }
+    pub(crate) fn of(view: &View) -> Self {
+        let id = format!("{ID_PREFIX}{}", Uuid::new_v4().simple());
+        let messages = components::messages(&id, view).into();
+        Self { id, messages }
+    }
+
+    pub(crate) fn is_id(text: &str) -> bool {
+        let rest = text.strip_prefix(ID_PREFIX);
+        rest.is_some_and(|rest| Uuid::try_parse(rest).is_ok())
     }
 
     /// Its `surfaceId`, which no other has.

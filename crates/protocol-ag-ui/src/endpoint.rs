@@ -7,7 +7,7 @@ use http::{Method, Request, Response, StatusCode};
 use toolrack_agent::{AgentRun, RunEvents, RuntimeExt, SuspendedRun};
 use toolrack_core::{ApprovalState, CallContext, Error, ErrorKind, Handle, Json, Result};
 use toolrack_http::{Body, Identity, respond};
-use toolrack_protocol_a2ui::Screen;
+use toolrack_protocol_a2ui::{Action, Screen};
 
 use crate::EventMapper;
 use crate::input::{Answer, Input};
@@ -119,8 +119,7 @@ impl Endpoint {
         }
         // A front end may send its properties again with the results, and so the run's own action.
         let began_with = waiting.input().as_string().unwrap_or_default();
-        let is_new =
-            |message: &&String| input.surface_id.is_none() || !began_with.ends_with(*message);
+        let is_new = |message: &&String| input.action.is_none() || !began_with.ends_with(*message);
         let has_all = waiting.awaited_calls().next().is_none();
         if let Some(message) = input.message.as_ref().filter(|it| !has_all || is_new(it)) {
             // A turn that cannot be closed keeps its note that the calls have no result.
@@ -157,11 +156,19 @@ impl Endpoint {
                 _ => {}
             }
         }
-        SuspendedRun::in_thread(&self.runtime, &self.agent, caller, thread).await
+        // Requests that came at once may each have left one.
+        let runs = SuspendedRun::all_in_thread(&self.runtime, &self.agent, caller, thread).await?;
+        let is_answered =
+            |run: &SuspendedRun| run.awaited_calls().any(|id| input.result_of(id).is_some());
+        let meant = runs.iter().position(is_answered).unwrap_or(0);
+        Ok(runs.into_iter().nth(meant))
     }
 
     fn start(&self, input: &Input, message: &str, context: CallContext) -> Result<RunEvents> {
-        let takes_text = self.runtime.profile(&self.agent)?.input_schema().is_none();
+        let profile = self.runtime.profile(&self.agent)?;
+        // A router may pick an agent with an input schema.
+        let may_be_data = profile.is_router() && message.parse::<Json>().is_ok();
+        let takes_text = profile.input_schema().is_none() && !may_be_data;
         // It comes from the caller, so it has no place in the operator's prompt.
         let text = match takes_text && !input.context.is_empty() {
             true => format!(
@@ -174,7 +181,8 @@ impl Endpoint {
             .runtime
             .run(&self.agent, text)
             .callers_tools(input.tools.clone());
-        let run = input.surface_id.iter().fold(run, AgentRun::about);
+        let surface = input.action.iter().filter_map(Action::own_surface);
+        let run = surface.fold(run, AgentRun::about);
         let run = run.context(context.with_value("ag_ui", &input.for_hooks));
         Ok(run.thread(&input.thread_id).id(&input.run_id).stream())
     }

@@ -53,14 +53,13 @@ pub(crate) fn read(tools: Vec<Advertised>) -> Result<Vec<ModelTool>, String> {
 
 /// The result in a `tool` message. A part that no model can be sent is left out.
 pub(crate) fn output(content: &Json, error: Option<&str>) -> Output {
-    let parts = match content.as_string() {
-        Some(text) => vec![Content::from_text(text)],
-        None => content
-            .items()
-            .into_iter()
-            .flatten()
-            .filter_map(part)
-            .collect(),
+    let parts = match content.items() {
+        Some(parts) => parts.filter_map(part).collect(),
+        None if content.is_null() => Vec::new(),
+        // A page that forgot to make its JSON a string.
+        None => vec![Content::from_text(
+            content.as_string().unwrap_or(content.as_str().into()),
+        )],
     };
     match error {
         Some(error) => {

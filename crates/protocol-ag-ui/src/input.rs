@@ -88,8 +88,7 @@ pub(crate) struct Input {
     /// The user's action on a surface, or else the last message if it is the user's. The thread has
     /// the earlier ones.
     pub(crate) message: Option<String>,
-    /// The surface of that action.
-    pub(crate) surface_id: Option<String>,
+    pub(crate) action: Option<Action>,
     pub(crate) tools: Vec<ModelTool>,
     /// The content and the error of each `tool` message, by the id of its call.
     results: HashMap<String, (Json, Option<String>)>,
@@ -144,7 +143,7 @@ impl Input {
         let context = context.map(|item| format!("{}: {}\n", item.description, item.value));
         Ok(Self {
             message,
-            surface_id: action.map(|action| action.surface_id().to_owned()),
+            action,
             tools: front_end_tools::read(wire.tools.unwrap_or_default())?,
             results: results.collect(),
             follows_an_answer: wire

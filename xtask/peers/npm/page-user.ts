@@ -11,13 +11,16 @@ try {
   const errors: string[] = [];
   page.on("pageerror", (error) => errors.push(error.message));
   await page.goto(url);
+  const answered = async (text: string): Promise<void> => {
+    await page.locator("body:not([aria-busy])").getByText(text).waitFor();
+  };
   const say = async (text: string): Promise<void> => {
     await page.getByLabel("Message").fill(text);
     await page.getByRole("button", { name: "Send" }).click();
   };
 
   await say("Book a trip.");
-  await page.getByText("Fill it in.").waitFor();
+  await answered("Fill it in.");
   const form = page.locator(".surface");
   const book = form.getByRole("button", { name: "Book" });
   const waited = [await book.isDisabled()];
@@ -27,10 +30,11 @@ try {
   waited.push(await book.isDisabled());
   await form.getByRole("checkbox").check();
   await say("Make it teal.");
-  await page.getByText("It is teal.").waitFor();
+  await answered("It is teal.");
   await page.screenshot({ path, fullPage: true });
-  await book.click();
-  await page.getByText("Booked.").waitFor();
+  // A double click, faster than any answer.
+  await book.evaluate((button: HTMLElement) => [button.click(), button.click()]);
+  await answered("Booked.");
 
   const seen = {
     errors,

@@ -5,7 +5,6 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use toolrack_core::{Error, ErrorKind, Result};
 
@@ -26,13 +25,6 @@ const MAX_INPUT_BYTES: usize = 8 << 10;
 /// The model is sent the agents' descriptions, the input, and the newest 32 KiB of the thread. A long
 /// text loses its middle.
 pub struct ModelClassifier(Box<dyn Model>);
-
-#[derive(Deserialize)]
-struct Answer {
-    #[serde(deserialize_with = "Option::deserialize")]
-    agent: Option<String>,
-    confidence: f64,
-}
 
 impl ModelClassifier {
     /// A classifier that asks `model`.
@@ -55,11 +47,11 @@ impl Classifier for ModelClassifier {
                 reporter,
             };
             let reason = match question.ask().await {
-                Ok(answer) => match serde_json::from_str(unfenced(answer.text())) {
-                    Ok(answer) => return Ok(choice(answer)),
-                    Err(problem) => {
+                Ok(answer) => match choice_in(answer.text(), inquiry) {
+                    Some(choice) => return Ok(choice),
+                    None => {
                         let title = inquiry.router.title();
-                        let message = format!("the model of {title} gave no choice: {problem}");
+                        let message = format!("the model of {title} gave no JSON with an `agent`");
                         repairs += 1;
                         Error::new(ErrorKind::ModelError, message)
                     }
@@ -78,10 +70,22 @@ impl Classifier for ModelClassifier {
     }
 }
 
-fn choice(Answer { agent, confidence }: Answer) -> Choice {
-    match agent.map(|name| name.trim().to_lowercase()) {
-        Some(name) if name != NONE => Choice::agent(name, confidence),
-        _ => Choice::none(),
+/// Where no vendor enforces the schema, a model may leave out its confidence, which is then 0, or
+/// write it as text, or give a bare name.
+fn choice_in(answer: &str, inquiry: &Inquiry) -> Option<Choice> {
+    let answer = unfenced(answer).trim().to_lowercase();
+    if inquiry.agents().iter().any(|agent| agent.name() == answer) {
+        return Some(Choice::agent(answer, 0.0));
+    }
+    let answer: Value = serde_json::from_str(&answer).ok()?;
+    let confidence = &answer["confidence"];
+    let confidence = confidence
+        .as_f64()
+        .or_else(|| confidence.as_str()?.parse().ok());
+    match answer.get("agent")? {
+        Value::String(name) => Some(Choice::agent(name.trim(), confidence.unwrap_or_default())),
+        Value::Null => Some(Choice::none()),
+        _ => None,
     }
 }
 

@@ -10,7 +10,7 @@ use toolrack_core::{
 };
 
 use super::{Handover, Reporter, State, schemas};
-use crate::{ModelTool, Profile, SuspendedRun};
+use crate::{ModelTool, Profile, RunEventKind, RuntimeExt, SuspendedRun};
 
 /// What stays the same through a run, and through a hook's retries of it.
 pub(super) struct Job<'a> {
@@ -22,6 +22,7 @@ pub(super) struct Job<'a> {
     pub(super) callers_tools: &'a [ModelTool],
     pub(super) reporter: &'a Arc<Reporter>,
     pub(super) parent: Option<&'a Handover>,
+    pub(super) called_by: Option<&'a str>,
     /// The record to claim before going on.
     pub(super) suspended: Option<&'a SuspendedRun>,
     pub(super) depth: u32,
@@ -45,6 +46,32 @@ impl Job<'_> {
     ) -> Result<Output> {
         let attempt = |run, input| Box::pin(self.attempt(run, input, state.clone()));
         self.within_hooks(context, input, state, attempt).await
+    }
+
+    /// Leaves the run with its parent or in the store, and gives the error that says so.
+    pub(super) async fn suspend(&self, state: &State, context: &CallContext) -> Result<Error> {
+        match self.parent {
+            Some(parent) => *parent.suspended.lock() = Some(state.clone()),
+            None => SuspendedRun::save(self.handle, state, context, &self.profile.limits).await?,
+        }
+        let waits = state.waits().into_iter();
+        let approvals = Vec::from_iter(waits.filter_map(|(_, approval)| approval));
+        let unnamed = || Error::new(ErrorKind::ApprovalRequired, "the run waits for approval");
+        let announced = self.reporter.announce(self.profile, &approvals);
+        Ok(announced.unwrap_or_else(unnamed))
+    }
+
+    /// Takes a resumed run out of the store, and says so.
+    pub(super) async fn claim(&self, state: &State) -> Result<()> {
+        if let Some(suspended) = self.suspended {
+            suspended.claim().await?;
+        }
+        let approval_ids = state.approval_ids();
+        if !approval_ids.is_empty() {
+            let resumed = RunEventKind::Resumed { approval_ids };
+            self.reporter.tell(resumed).await;
+        }
+        Ok(())
     }
 
     async fn within_hooks<F: Future<Output = Result<Output>>>(
@@ -90,6 +117,9 @@ async fn check_approved_tools(
             continue;
         }
         let (agent, tool, id) = (approval.agent(), approval.tool(), approval.id());
+        if handle.profile(agent)?.is_router() {
+            continue;
+        }
         let verdict = handle
             .tools(agent)
             .await?

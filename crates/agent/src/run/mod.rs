@@ -5,6 +5,7 @@ mod callers_tools;
 mod calls;
 mod events;
 mod frame;
+mod hand_off;
 mod job;
 mod reporter;
 mod routed;
@@ -22,6 +23,7 @@ use tracing::field::Empty;
 pub(crate) use self::answer::{Question, ROUTING_STEP};
 pub use self::events::RunEvents;
 pub(crate) use self::frame::{Frame, Handover};
+pub(crate) use self::hand_off::stand_ins;
 use self::job::Job;
 use self::reporter::Queue;
 pub(crate) use self::reporter::Reporter;
@@ -64,6 +66,8 @@ pub(crate) struct Launch {
     pub(crate) callers_tools: Vec<ModelTool>,
     /// Where the run leaves itself if it must wait, in place of the store.
     pub(crate) parent: Option<Arc<Handover>>,
+    /// The agent that has this one as a tool.
+    pub(crate) called_by: Option<String>,
 }
 
 impl Launch {
@@ -74,6 +78,7 @@ impl Launch {
             context,
             callers_tools: Vec::new(),
             parent: None,
+            called_by: None,
         }
     }
 
@@ -84,6 +89,7 @@ impl Launch {
             mut context,
             callers_tools,
             parent,
+            called_by,
         } = self;
         let (state, task, suspended) = match start.load(&handle, &context).await {
             Ok(loaded) => loaded,
@@ -136,6 +142,7 @@ impl Launch {
                 callers_tools: &callers_tools,
                 reporter: &reporter,
                 parent: parent.as_deref(),
+                called_by: called_by.as_deref(),
                 suspended: suspended.as_ref(),
                 depth: outer.as_ref().map_or(0, |outer| outer.depth + 1),
             };

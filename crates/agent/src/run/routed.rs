@@ -1,11 +1,13 @@
 //! A router's run: the choice, and then the run of the chosen agent inside it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use toolrack_core::{CallContext, Error, ErrorKind, Json, Output, Result, Run};
+use futures_util::future::OptionFuture;
+use toolrack_core::{CallContext, Error, ErrorKind, Json, Output, Result, Run, ToolSet};
 
 use super::job::Job;
-use super::{Opening, State, schemas};
+use super::{Opening, State, schemas, stand_ins};
 use crate::stored::Thread;
 use crate::{
     Candidate, Choice, Classifier, Inquiry, ModelClassifier, Profile, Route, Router, RunEventKind,
@@ -16,11 +18,11 @@ impl Job<'_> {
         &self,
         router: &Router,
         run: Run,
-        input: Json,
+        mut input: Json,
         mut state: State,
     ) -> Result<Output> {
         let (context, title) = (run.nested_context(), self.profile.title());
-        let open = self.open_agents(router, &context)?;
+        let (routes, open) = self.open_agents(router, &context).await?;
         let route = match state.opening.route.take() {
             Some(route) => route,
             None => {
@@ -42,38 +44,51 @@ impl Job<'_> {
             .find(|agent| agent.name == name)
             .ok_or_else(|| {
                 let message =
-                    format!("{title} may no longer run agent `{name}`, so the run is kept");
+                    format!("this is for agent `{name}`, to which {title} may no longer route it");
                 Error::new(ErrorKind::PermissionDenied, message)
             })?;
         state.opening.route = Some(route);
-        let job = Job {
+        let mut job = Job {
             profile,
             router: Some(self.profile),
             tools: self.handle.tools(&profile.name).await?,
             ..*self
         };
+        if !state.has_begun() {
+            let handing = self.hand_off(&routes, profile, input, &mut state, &context);
+            (input, job.suspended) = match handing.await? {
+                ControlFlow::Continue(input) => (input, None),
+                ControlFlow::Break(answer) => return Ok(answer),
+            };
+        }
         job.answer(context, input, &state).await
     }
 
-    /// The agents that may be picked. The classifier is not told of the others.
-    fn open_agents(&self, router: &Router, context: &CallContext) -> Result<Vec<Profile>> {
+    /// The agents under the policy, and those of them that may be picked.
+    async fn open_agents(
+        &self,
+        router: &Router,
+        context: &CallContext,
+    ) -> Result<(ToolSet, Vec<Profile>)> {
         let mut agents = router.members(self.handle, &self.profile.name)?;
+        let outer = OptionFuture::from(self.called_by.map(|agent| self.handle.tools(agent)));
+        let feed = stand_ins(&agents).into_iter().collect();
+        let routes = self
+            .tools
+            .of_agents(&feed, outer.await.transpose()?.as_ref())?;
+        let permitted = routes.list();
         agents.retain(|Profile { name, .. }| {
-            let restriction = self.tools.restriction_on(name);
-            if let Some(restriction) = &restriction {
-                tracing::info!("agent `{name}` cannot be routed to, because of {restriction}");
-            }
-            restriction.is_none() && context.may_run().is_none_or(|own| own.contains(name))
+            permitted.get(name).is_some() && context.may_run().is_none_or(|own| own.contains(name))
         });
         if agents.is_empty() {
             let message = format!(
-                "this caller may run none of the agents of {}: they must be in its `may_run`, and \
-                 not be restricted as `agent:NAME`",
+                "no agent of {} is open to this caller: each must be permitted as `agent:NAME`, \
+                 also by a top-level `allow`, and be in the `may_run` of the caller's key",
                 self.profile.title()
             );
             return Err(Error::new(ErrorKind::PermissionDenied, message));
         }
-        Ok(agents)
+        Ok((routes, agents))
     }
 
     async fn choose(
@@ -89,15 +104,17 @@ impl Job<'_> {
         let (history, author) = match &opening.thread {
             Some(id) => {
                 let mut thread = Thread::new(self.handle, self.profile, context.caller(), id)?;
+                let conversation = context.conversation().cloned().unwrap_or_default();
                 thread
-                    .overview(&opening.key, opening.about.as_deref())
+                    .overview(&opening.key, opening.about.as_deref(), conversation)
                     .await?
             }
             None => Default::default(),
         };
         let is_open = |name: &str| open.iter().any(|agent| agent.name == name);
-        if let Some(author) = author.filter(|name| is_open(name)) {
-            return Ok(router.decide(Choice::agent(author, 1.0), is_open));
+        // A form's values must not go to another agent, even if its own is no longer open.
+        if let Some(author) = author {
+            return Ok(router.decide(Choice::agent(author, 1.0), |_| true));
         }
         let inquiry = Inquiry {
             input: schemas::as_text(&input),

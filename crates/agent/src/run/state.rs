@@ -3,13 +3,14 @@
 //! This is also the stored form of a suspended run. A later release must read it, so fields may be
 //! added with defaults and none may change.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use toolrack_core::{Json, Output, StoredApproval};
 
-use crate::{Message, Part, Route, ToolResult, ToolUse};
+use crate::{AssistantMessage, Message, Part, Route, ToolResult, ToolUse};
 
 /// What a run was started with.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,7 +47,7 @@ impl Opening {
     }
 }
 
-pub(super) fn random_id() -> String {
+fn random_id() -> String {
     format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
 }
 
@@ -109,6 +110,29 @@ impl State {
 
     pub(crate) fn has_begun(&self) -> bool {
         !self.messages.is_empty()
+    }
+
+    /// Makes the calls of `answer` the open step. Some models give no ids, and some give the same
+    /// ones in every answer, but results, events, approvals and front ends all go by them.
+    pub(crate) fn begin_calls(&mut self, answer: AssistantMessage) {
+        let mut taken = HashSet::<_>::from_iter(self.messages.iter().flat_map(Message::call_ids));
+        let due = answer.tool_uses().iter();
+        self.calls = due.map(|call| (call.clone(), Slot::Due)).collect();
+        self.messages.push(Message::Assistant(answer));
+        self.rename_due_calls(|id| id.is_empty() || !taken.insert(id.to_owned()));
+    }
+
+    /// Gives another id to each call that nobody has heard of yet, if its own `is_taken`.
+    pub(crate) fn rename_due_calls(&mut self, mut is_taken: impl FnMut(&str) -> bool) {
+        let Some(Message::Assistant(answer)) = self.messages.last_mut() else {
+            return;
+        };
+        for ((call, slot), written) in self.calls.iter_mut().zip(&mut answer.tool_uses) {
+            if matches!(slot, Slot::Due) && is_taken(&call.id) {
+                call.id = format!("call_{}", random_id());
+                written.id.clone_from(&call.id);
+            }
+        }
     }
 
     /// Each approval that the run or one nested in it waits for.

@@ -1,6 +1,5 @@
 //! The loop: ask the model, make its calls, and ask again.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +9,8 @@ use toolrack_formats::ViewOptions;
 use super::answer::Question;
 use super::calls::Calls;
 use super::job::Job;
-use super::state::random_id;
 use super::toolbox::Toolbox;
-use super::{Frame, Slot, State, schemas};
+use super::{Frame, State, schemas};
 use crate::stored::{Thread, Window};
 use crate::{AgentSkills, AssistantMessage, Message, ModelRequest, RunEventKind, SuspendedRun};
 
@@ -29,8 +27,6 @@ struct Attempt<'a> {
     thread: Option<Thread>,
     /// The thread's other turns, as they were when the attempt began.
     history: Window,
-    /// The ids of all calls so far, in any turn of the thread.
-    call_ids: HashSet<String>,
     /// Which of the results' images the model is sent.
     view: ViewOptions,
 }
@@ -65,15 +61,7 @@ impl Job<'_> {
         let toolbox = Toolbox::new(&self.tools, self.callers_tools, self.profile)?;
         let mut attempt = self.prepare(run, state).await?;
         // Last, so that a run which cannot go on here stays in the store.
-        if let Some(suspended) = self.suspended {
-            suspended.claim().await?;
-        }
-        let approval_ids = state.approval_ids();
-        if !approval_ids.is_empty() {
-            self.reporter
-                .tell(RunEventKind::Resumed { approval_ids })
-                .await;
-        }
+        self.claim(state).await?;
         attempt.tell_what_is_left_out().await;
         attempt.steps(state, toolbox).await
     }
@@ -103,11 +91,10 @@ impl Job<'_> {
             .map(|id| Thread::new(self.handle, self.router.unwrap_or(profile), caller, id))
             .transpose()?;
         let conversation = run.context().conversation().cloned().unwrap_or_default();
-        let (history, mut call_ids) = match &mut thread {
+        let history = match &mut thread {
             Some(thread) => thread.open(profile, &opening.key, conversation).await?,
-            None => Default::default(),
+            None => Window::default(),
         };
-        call_ids.extend(state.messages.iter().flat_map(Message::call_ids));
         // A run that waited goes on even in a full thread, since its calls have been decided.
         if state.calls.is_empty() {
             thread.iter().try_for_each(Thread::check_room)?;
@@ -124,7 +111,6 @@ impl Job<'_> {
             system,
             thread,
             history,
-            call_ids,
             view: profile.limits.view.clone(),
         })
     }
@@ -150,7 +136,8 @@ impl Attempt<'_> {
                 let max_concurrent = profile.limits.max_concurrent_calls;
                 calls.make(&mut state.calls, max_concurrent).await;
                 if !state.waits().is_empty() {
-                    return Err(self.suspend(state).await?);
+                    self.record(state, WAITING).await?;
+                    return Err(self.job.suspend(state, &self.context).await?);
                 }
                 calls.hand_over(&mut state.calls).await;
                 if state.awaited_calls().next().is_some() {
@@ -172,12 +159,7 @@ impl Attempt<'_> {
             let step = state.steps + 1;
             if !answer.tool_uses().is_empty() {
                 self.check_may_call(step)?;
-                let due = answer
-                    .tool_uses()
-                    .iter()
-                    .map(|call| (call.clone(), Slot::Due));
-                state.calls = due.collect();
-                state.messages.push(Message::Assistant(answer));
+                state.begin_calls(answer);
                 state.steps = step;
                 continue;
             }
@@ -224,7 +206,7 @@ impl Attempt<'_> {
                 reporter,
             };
             let failure = match question.ask().await {
-                Ok(answer) => return Ok(self.with_distinct_ids(answer)),
+                Ok(answer) => return Ok(answer),
                 Err(failure) => failure,
             };
             let reason = failure.error().clone();
@@ -234,17 +216,6 @@ impl Attempt<'_> {
             reporter.retry(step, reason, Duration::ZERO).await;
             self.tell_what_is_left_out().await;
         }
-    }
-
-    /// Some models give no ids, and some give the same ones in every answer. Results, events,
-    /// approvals and front ends all go by them.
-    fn with_distinct_ids(&mut self, mut answer: AssistantMessage) -> AssistantMessage {
-        for call in &mut answer.tool_uses {
-            if call.id.is_empty() || !self.call_ids.insert(call.id.clone()) {
-                call.id = format!("call_{}", random_id());
-            }
-        }
-        answer
     }
 
     fn request(&self, state: &State, toolbox: &Toolbox) -> ModelRequest {
@@ -301,33 +272,19 @@ impl Attempt<'_> {
         self.thread.iter().try_for_each(Thread::check_room)
     }
 
-    /// Leaves the run with its parent or in the store, and gives the error that says so.
-    async fn suspend(&mut self, state: &State) -> Result<Error> {
-        self.record(state, WAITING).await?;
-        let job = self.job;
-        match job.parent {
-            Some(parent) => *parent.suspended.lock() = Some(state.clone()),
-            None => {
-                SuspendedRun::save(job.handle, state, &self.context, &job.profile.limits).await?
-            }
-        }
-        let waits = state.waits().into_iter();
-        let approvals = Vec::from_iter(waits.filter_map(|(_, approval)| approval));
-        let unnamed = || Error::new(ErrorKind::ApprovalRequired, "the run waits for approval");
-        Ok(job
-            .reporter
-            .announce(job.profile, &approvals)
-            .unwrap_or_else(unnamed))
-    }
-
     /// Writes the run to its thread, with `note` for each call that has no result.
-    async fn record(&mut self, state: &State, note: &str) -> Result<()> {
+    async fn record(&mut self, state: &mut State, note: &str) -> Result<()> {
         let Some(thread) = &mut self.thread else {
             return Ok(());
         };
-        let mut messages = state.messages.clone();
-        messages.extend((!state.calls.is_empty()).then(|| state.results(note)));
-        thread.record(&state.opening.key, &messages).await
+        let key = state.opening.key.clone();
+        let turn = |is_taken: &dyn Fn(&str) -> bool| {
+            state.rename_due_calls(is_taken);
+            let mut messages = state.messages.clone();
+            messages.extend((!state.calls.is_empty()).then(|| state.results(note)));
+            messages
+        };
+        thread.record(&key, turn).await
     }
 }
 

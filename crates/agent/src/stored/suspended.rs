@@ -88,16 +88,24 @@ impl SuspendedRun {
         caller: Option<&str>,
         thread: &str,
     ) -> Result<Option<Self>> {
+        let runs = Self::all_in_thread(runtime, agent, caller, thread).await?;
+        Ok(runs.into_iter().next())
+    }
+
+    /// The runs that wait in that thread, newest first, and 16 at most.
+    pub async fn all_in_thread(
+        runtime: &Handle,
+        agent: &str,
+        caller: Option<&str>,
+        thread: &str,
+    ) -> Result<Vec<Self>> {
         let profile = Profile::of_agent(runtime, &runtime.agent(agent)?);
-        for key in Thread::new(runtime, &profile, caller, thread)?
-            .open_runs()
-            .await?
-        {
-            if let Some(run) = Self::load(store_of(runtime)?, &key).await? {
-                return Ok(Some(run.audited(runtime)));
-            }
+        let (mut thread, mut runs) = (Thread::new(runtime, &profile, caller, thread)?, Vec::new());
+        for key in thread.open_runs().await? {
+            let run = Self::load(store_of(runtime)?, &key).await?;
+            runs.extend(run.map(|run| run.audited(runtime)));
         }
-        Ok(None)
+        Ok(runs)
     }
 
     async fn load(store: Arc<dyn Store>, key: &str) -> Result<Option<Self>> {
@@ -268,7 +276,17 @@ impl SuspendedRun {
             .remove(RUNS, &state.opening.key, self.revision)
             .await?
         {
-            return Err(not_found());
+            let answered = || {
+                Error::new(
+                    ErrorKind::InvalidArguments,
+                    "those calls were answered already",
+                )
+            };
+            return Err(if state.waits().is_empty() {
+                answered()
+            } else {
+                not_found()
+            });
         }
         for id in state.approval_ids() {
             // One that stays behind leads nowhere, and expires.

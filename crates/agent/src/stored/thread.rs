@@ -6,7 +6,6 @@
 //!
 //! A router has one thread for all its agents. Each turn names its agent, which sees only its own.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -56,13 +55,6 @@ struct Turn {
     messages: Json,
 }
 
-impl Turn {
-    fn messages(&self) -> Result<Vec<Message>> {
-        let messages = self.messages.parse();
-        messages.map_err(|error| unreadable("thread", error))
-    }
-}
-
 impl Thread {
     pub(crate) fn new(
         handle: &Handle,
@@ -93,30 +85,25 @@ impl Thread {
         })
     }
 
-    /// What the model of `agent` is sent of its turns but that of `run`, and the ids of all the
-    /// thread's calls. A new thread is made here, so that a caller who has too many hears it before
-    /// any work is done.
+    /// What the model of `agent` is sent of its turns, but for that of `run`. A new thread is made
+    /// here, so that a caller who has too many hears it before any work is done.
     pub(crate) async fn open(
         &mut self,
         agent: &Profile,
         run: &str,
         conversation: Conversation,
-    ) -> Result<(Window, HashSet<String>)> {
+    ) -> Result<Window> {
         self.conversation = conversation;
         self.routed_to = Some(agent.name.clone()).filter(|name| *name != self.name);
         let (turns, revision) = self.load().await?;
         if revision.is_none() {
             self.save(Vec::new(), None).await?;
         }
-        let (mut own, mut call_ids) = (Vec::new(), HashSet::new());
-        for turn in turns.iter().filter(|turn| turn.run != run) {
-            call_ids.extend(turn.messages()?.iter().flat_map(Message::call_ids));
-            if self.routed_to.is_none() || turn.routed_to == self.routed_to {
-                own.push(&turn.messages);
-            }
-        }
-        let window = Window::of(&own, agent.limits.max_history_bytes)?;
-        Ok((window, call_ids))
+        let is_own = |turn: &&Turn| self.routed_to.is_none() || turn.routed_to == self.routed_to;
+        let others = turns.iter().filter(|turn| turn.run != run).filter(is_own);
+        let others = Vec::from_iter(others.map(|turn| &turn.messages));
+        Window::of(&others, agent.limits.max_history_bytes)
+            .map_err(|error| unreadable("thread", error))
     }
 
     /// What a router sees: the inputs and answers of all turns but that of `run`. It also gives the
@@ -125,7 +112,9 @@ impl Thread {
         &mut self,
         run: &str,
         mark: Option<&str>,
+        conversation: Conversation,
     ) -> Result<(Vec<Exchange>, Option<String>)> {
+        self.conversation = conversation;
         let (mut turns, _) = self.load().await?;
         self.check_room()?;
         turns.retain(|turn| turn.run != run);
@@ -133,7 +122,11 @@ impl Thread {
         let author = turns.iter().find(holds_mark);
         let exchanges = turns.iter().map(|turn| {
             let agent = turn.routed_to.as_ref().unwrap_or(&self.name);
-            Ok(Exchange::new(agent, turn.messages()?))
+            let messages = turn.messages.parse();
+            Ok(Exchange::new(
+                agent,
+                messages.map_err(|error| unreadable("thread", error))?,
+            ))
         });
         let author = author.and_then(|turn| turn.routed_to.clone());
         Ok((exchanges.collect::<Result<_>>()?, author))
@@ -167,17 +160,28 @@ impl Thread {
         Ok(open.take(MOST).map(|(_, turn)| turn.run).collect())
     }
 
-    /// Makes `messages` the turn of `run`, and the newest.
-    pub(crate) async fn record(&mut self, run: &str, messages: &[Message]) -> Result<()> {
-        let turn = Turn {
-            run: run.to_owned(),
-            routed_to: self.routed_to.clone(),
-            messages: Json::new(messages)?,
-        };
+    /// Makes `messages` the turn of `run`, and the newest. It is told whether another turn, even of
+    /// a run that is going on now, has a call with some id.
+    pub(crate) async fn record(
+        &mut self,
+        run: &str,
+        mut messages: impl FnMut(&dyn Fn(&str) -> bool) -> Vec<Message>,
+    ) -> Result<()> {
         for _ in 0..MAX_RACES {
             let (mut turns, revision) = self.load().await?;
             turns.retain(|other| other.run != run);
-            turns.push(turn.clone());
+            let is_taken = |id: &str| {
+                let member = format!(r#""id":{}"#, serde_json::json!(id));
+                turns
+                    .iter()
+                    .any(|it| it.messages.as_str().contains(&member))
+            };
+            let turn = Turn {
+                run: run.to_owned(),
+                routed_to: self.routed_to.clone(),
+                messages: Json::new(&messages(&is_taken))?,
+            };
+            turns.push(turn);
             if self.save(turns, revision).await? {
                 return Ok(());
             }

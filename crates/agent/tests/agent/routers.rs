@@ -1,13 +1,15 @@
 //! Routers, and the classifier that asks a model.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use toolrack_agent::{
     AgentExt, Agents, Choice, Classifier, Delegates, Inquiry, Message, ModelFailure, Router,
     RuntimeBuilderExt, RuntimeExt, SuspendedRun,
 };
 use toolrack_core::{
-    Agent, Approvals, BeforeRun, Hook, Json, MemoryStore, Permissions, Result, Run, RunKind,
-    Runtime, RuntimeBuilder, async_trait,
+    Agent, Approvals, BeforeRun, Budget, CallContext, Flow, Hook, Json, MemoryStore, Permissions,
+    Result, Run, Runtime, RuntimeBuilder, async_trait,
 };
 use toolrack_testkit::model::{Reply, ScriptedModel};
 
@@ -185,17 +187,130 @@ async fn a_caller_is_routed_only_to_agents_that_it_may_run() {
 }
 
 #[tokio::test]
-async fn a_router_is_no_way_around_a_restriction_on_one_agent() {
-    for (permissions, prompt) in [
-        (Permissions::new().deny("agent:billing"), "Help."),
-        (Permissions::new().ask("agent:bill*"), "Help."),
-        (Permissions::new().ask("agent:*"), "Bill."),
+async fn an_agent_that_the_permissions_keep_out_is_not_picked() {
+    for permissions in [
+        Permissions::new().deny("agent:billing"),
+        Permissions::new().allow("agent:support"),
     ] {
         let desk = Desk::new([picks("billing")], [Reply::text("Hi.")]);
         let builder = desk.builder(both().default_agent("support"));
         let rack = builder.permissions(permissions).start().await.unwrap();
         rack.run("front", "Refund me.").await.unwrap();
-        assert_eq!(desk.prompts(), [prompt]);
+        assert_eq!(desk.prompts(), ["Help."]);
+    }
+}
+
+#[tokio::test]
+async fn the_permissions_of_the_agent_that_calls_a_router_hold_too() {
+    let asks_front = Reply::call("front", json!({"input": "Refund me."}));
+    let desk = Desk::new(
+        [picks("billing")],
+        [asks_front, Reply::text("Hi."), Reply::text("Over.")],
+    );
+    let lead = Agent::new("lead")
+        .prompt("Lead.")
+        .with(Delegates::new().agent("front"));
+    let builder = desk.builder(both().default_agent("support"));
+    let rack = builder
+        .agent(lead.allow("agent:front").deny("agent:billing"))
+        .start()
+        .await
+        .unwrap();
+    rack.run("lead", "Go.").await.unwrap();
+    assert_eq!(desk.prompts(), ["Lead.", "Help.", "Lead."]);
+}
+
+#[tokio::test]
+async fn a_hand_off_counts_for_budgets_and_flows() {
+    let budget = Budget::new("agent:billing", 1, Duration::from_secs(3600));
+    for (permissions, second, code) in [
+        (
+            Permissions::new().budget(budget),
+            "billing",
+            "LIMIT_EXCEEDED",
+        ),
+        (
+            Permissions::new().flow(Flow::deny("agent:support").after("agent:billing")),
+            "support",
+            "PERMISSION_DENIED",
+        ),
+    ] {
+        let desk = Desk::new(["billing", second].map(picks), [Reply::text("Hi.")]);
+        let rack = desk
+            .builder(both())
+            .permissions(permissions)
+            .start()
+            .await
+            .unwrap();
+        rack.run("front", "One.").thread("t").await.unwrap();
+        assert_eq!(
+            rack.run("front", "Two.")
+                .thread("t")
+                .await
+                .unwrap_err()
+                .code(),
+            code
+        );
+        assert_eq!(desk.prompts(), ["Bill."]);
+    }
+}
+
+#[tokio::test]
+async fn a_hand_off_that_asks_waits_for_its_approval() {
+    for (top, is_approved) in [("front", true), ("front", false), ("lead", true)] {
+        let asks_front = Reply::call("front", json!({"input": "Refund me."}));
+        let replies = [asks_front, Reply::text("Done."), Reply::text("Done.")];
+        let desk = Desk::new(
+            [picks("billing")],
+            replies.into_iter().skip(usize::from(top == "front")),
+        );
+        let lead = Agent::new("lead")
+            .prompt("Lead.")
+            .with(Delegates::new().agent("front"));
+        let builder = desk.builder(both()).agent(lead);
+        let rack = builder
+            .permissions(Permissions::new().ask("agent:billing"))
+            .start()
+            .await
+            .unwrap();
+        let waiting = rack.run(top, "Refund me.").await.unwrap_err();
+        let (id, operator) = (
+            waiting.approval_id().unwrap(),
+            Approvals::new(desk.store.clone()),
+        );
+        assert_eq!(
+            operator.get(id).await.unwrap().arguments().as_str(),
+            r#"{"input":"Refund me."}"#
+        );
+        assert_eq!(
+            rack.resume(id).await.unwrap_err().code(),
+            "APPROVAL_REQUIRED"
+        );
+        let billed = || desk.prompts().iter().filter(|it| *it == "Bill.").count();
+        assert_eq!(billed(), 0);
+
+        match is_approved {
+            true => operator.approve(id).await.unwrap(),
+            false => operator.deny(id).await.unwrap(),
+        };
+        let ended = rack
+            .resume(id)
+            .await
+            .map(|it| it.text())
+            .map_err(|it| it.code());
+        assert_eq!(
+            ended,
+            if is_approved {
+                Ok("Done.".into())
+            } else {
+                Err("PERMISSION_DENIED")
+            }
+        );
+        assert_eq!(
+            rack.resume(id).await.unwrap_err().code(),
+            "APPROVAL_NOT_FOUND"
+        );
+        assert_eq!(billed(), usize::from(is_approved));
     }
 }
 
@@ -312,6 +427,29 @@ async fn an_input_about_a_turn_goes_to_its_agent_unclassified() {
         .await
         .unwrap();
     assert_eq!(desk.prompts(), ["Bill.", "Help.", "Bill."]);
+
+    let demoted = CallContext::new().with_may_run(["support".to_owned()]);
+    let run = rack.run("front", "Done.").thread("t").about("form_7");
+    assert_eq!(
+        run.context(demoted).await.unwrap_err().code(),
+        "PERMISSION_DENIED"
+    );
+}
+
+#[tokio::test]
+async fn a_choice_is_read_as_models_write_it() {
+    for (answer, confidence) in [
+        ("Billing\n", 0.0),
+        (r#"{"agent": "billing"}"#, 0.0),
+        (r#"{"agent": "billing", "confidence": "0.9"}"#, 0.9),
+    ] {
+        let rack = Desk::new([Reply::text(answer)], []).start(both()).await;
+        let route = rack.run("front", "Refund me.").route().await.unwrap();
+        assert_eq!(
+            (route.agent(), route.confidence()),
+            (Some("billing"), confidence)
+        );
+    }
 }
 
 #[tokio::test]
@@ -320,8 +458,7 @@ async fn a_hook_changes_the_input_before_the_classifier_sees_it() {
 
     #[async_trait]
     impl Hook for Redact {
-        async fn before_run(&self, run: &Run, input: &Json) -> Result<BeforeRun> {
-            assert_eq!(run.kind(), RunKind::Agent);
+        async fn before_run(&self, _: &Run, input: &Json) -> Result<BeforeRun> {
             Ok(BeforeRun::Replace(
                 input.as_str().replace("4111", "****").parse()?,
             ))
@@ -351,9 +488,7 @@ async fn the_classifier_outlasts_a_fault_and_a_misfit_but_not_many() {
     let rack = desk.start(both().default_agent("support")).await;
     let error = rack.run("front", "Refund me.").await.unwrap_err();
     assert!(
-        error
-            .to_string()
-            .contains("gave no choice: missing field `agent`"),
+        error.to_string().contains("gave no JSON with an `agent`"),
         "{error}"
     );
     assert!(desk.prompts().is_empty());

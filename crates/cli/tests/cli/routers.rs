@@ -100,6 +100,11 @@ async fn a_mistake_in_a_router_names_its_line() {
         ("default = 'suport'", "did you mean `support`"),
         ("default = 'front'", "cannot route to a router"),
         ("min_confidence = 80", "from 0 to 1"),
+        (
+            "[serve]\napi_keys = [{ key = 'k', agent = 'front' }]",
+            "none of its agents",
+        ),
+        ("[tasks.sum]\n[serve]\nagents = ['sum']", "`sum` is a task"),
         ("[agents.front]", "has that name too"),
         ("[tasks.front]", "has that name too"),
         (

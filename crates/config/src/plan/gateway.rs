@@ -136,7 +136,7 @@ impl Config {
     /// The agents that callers' credentials select or may run.
     async fn selected_agents(&self) -> Result<Vec<String>> {
         let (document, expand, mut names) = (&self.document, &self.expander, Vec::new());
-        for text in document.serve.selected_agents() {
+        for text in Vec::from_iter(document.serve.grants().flatten()) {
             let name = expand.text(text).await?;
             if !document.agent_names().any(|known| known == name) {
                 let problem = "this expands to a name that no agent has";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolrack_agent::{AgentExt, Agents, Delegates, Model};
-use toolrack_core::{Agent, Result, RuntimeBuilder, Selector};
+use toolrack_core::{Agent, Error, ErrorKind, Result, RuntimeBuilder, Selector};
 use toolrack_protocol_a2ui::A2ui;
 
 use crate::sections::AgentSection;
@@ -41,6 +41,11 @@ pub(super) async fn enable(
         let mut task = section.build(&name, expand).await?;
         if let Some(text) = &section.model {
             task = task.model(model(text, config, scope).await?);
+        } else if scope.task.as_ref() == Some(&name) {
+            let message = format!(
+                "task `{name}` has no model; to run it alone, set `model` under `[tasks.{name}]`"
+            );
+            return Err(Error::new(ErrorKind::InvalidConfig, message));
         }
         plugin = plugin.task(task);
     }

@@ -123,7 +123,7 @@ impl Document {
     }
 
     fn validate_callers(&self, source: &Source) -> Result<()> {
-        for text in self.serve.selected_agents() {
+        for text in self.serve.grants().flatten() {
             if let Some(name) = text.as_literal()
                 && !self.agent_names().any(|known| known == name)
             {

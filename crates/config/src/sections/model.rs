@@ -64,6 +64,11 @@ impl ModelSection {
         if let Some(Err(error)) = self.provider.as_literal().map(str::parse::<Provider>) {
             return Err(error.to_string());
         }
+        let provider = self.provider.as_literal();
+        let is_other = provider.is_some_and(|it| !it.trim().eq_ignore_ascii_case("bedrock"));
+        if is_other && (self.aws_profile.is_some() || self.aws_region.is_some()) {
+            return Err("`aws_profile` and `aws_region` are only for `bedrock`".to_owned());
+        }
         require_feature("models", cfg!(feature = "models"))
     }
 }

@@ -95,8 +95,13 @@ impl Document {
         let shown = name.escape_debug();
         match self.agents.get(name) {
             Some(section) if section.model.is_some() => Ok(section),
+            None if self.tasks.contains_key(name) => {
+                let message = format!("`{shown}` is a task; list it in an agent's `tasks`");
+                Err(Error::new(ErrorKind::InvalidConfig, message))
+            }
             None if name != DEFAULT_AGENT => {
-                let hint = suggestion(name, self.agent_names());
+                let tasks = self.tasks.keys().map(String::as_str);
+                let hint = suggestion(name, self.agent_names().chain(tasks));
                 let message = format!("there is no agent `{shown}`{hint}");
                 Err(Error::new(ErrorKind::AgentNotFound, message))
             }
@@ -172,6 +177,21 @@ impl Document {
             if let Some(text) = router.value.members().find(is_router) {
                 let problem = "a router cannot route to a router; list that one's agents";
                 return Err(source.error_at(text.offset, problem));
+            }
+            let may_be_member = |agent: &&Text| {
+                let names = |member: &Text| Some(member.as_literal()? == agent.as_literal()?);
+                router
+                    .value
+                    .members()
+                    .any(|member| names(member) != Some(false))
+            };
+            for granted in self.serve.grants() {
+                let router = granted.iter().find(|it| it.as_literal() == Some(name));
+                if let Some(text) = router.filter(|_| !granted.iter().any(may_be_member)) {
+                    let problem = "this caller may run the router and none of its agents; list those \
+                                   that it may reach in its `may_run`";
+                    return Err(source.error_at(text.offset, problem));
+                }
             }
         }
         Ok(())

@@ -62,15 +62,14 @@ impl Policy {
         self.levels().map(|(layer, _)| layer)
     }
 
-    /// Where a restriction is written that matches `id` and not `other`.
-    pub(crate) fn singling_out(&self, id: &ToolId, other: &ToolId) -> Option<String> {
-        self.layers().find_map(|layer| {
-            let (mut places, shared) = (layer.matching(id, None), layer.matching(other, None));
-            places.retain(|place| !shared.contains(place));
-            let mut entries = places.into_iter().map(|place| &layer.entries[place]);
-            let entry = entries.find(|entry| entry.decision.verdict != Verdict::Allow)?;
-            Some(entry.source().to_owned())
-        })
+    /// This policy, with the layers that are the own of `other`'s agent too.
+    pub(crate) fn and_own_of(self, other: &Self) -> Self {
+        let own = other.agent.iter().map(|layer| (Arc::clone(layer), true));
+        let own = own.chain(other.further.iter().filter(|it| it.1).cloned());
+        Self {
+            further: self.further.iter().cloned().chain(own).collect(),
+            ..self
+        }
     }
 
     /// Each layer, and whether it is the agent's own.

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use super::list::Filter;
 use super::selection::Selection;
 use super::{Catalog, Source};
+use crate::policy::Policy;
 use crate::resources::Links;
 use crate::run::{self, Scope, Services, Target};
 use crate::{
     CallContext, Events, Explanation, Json, JsonObject, Origin, Output, Propagator, Resources,
-    Result, Run, RunKind, RunSpec, Store, ToolFeed, ToolId, ToolList, Verdict,
+    Result, Run, RunKind, RunSpec, Store, ToolFeed, ToolList, Verdict,
 };
 
 /// One agent's tools, under its policy. Clones share the set.
@@ -198,13 +199,6 @@ impl ToolSet {
         run::explain_with(self, Target::Listed(name), arguments.into(), context).await
     }
 
-    /// The `deny`, `ask`, rule, flow or budget that is on `agent:NAME` for this `agent`, and not for
-    /// the set's own. To hand work on to that agent without a call would get around it.
-    pub fn restriction_on(&self, agent: &str) -> Option<String> {
-        let [other, own] = [agent, self.agent()].map(|name| ToolId::new(&Origin::Agent, name));
-        self.catalog.policy().singling_out(&other, &own)
-    }
-
     /// Runs `body` as a task or an agent, inside the same hooks as this set's calls.
     ///
     /// This is for crates that define such runs. `body` gets the input as the hooks left it, and
@@ -306,10 +300,33 @@ impl ToolSet {
     /// A set of only the `tools` that a caller has brought, as `plugin:caller/NAME`. It has this
     /// set's hooks and audit trail, and its policy as that is now.
     pub fn of_caller(&self, tools: &ToolFeed) -> Result<Self> {
-        let source = Source::new(tools.clone(), Origin::caller());
-        let catalog = Catalog::new(vec![source], self.catalog.policy())?;
+        self.beside(
+            Source::new(tools.clone(), Origin::caller()),
+            self.catalog.policy(),
+        )
+    }
+
+    /// Likewise for the `agents` that this set's agent hands work on to. They need no entry in an
+    /// agent's own `allow`. The permissions of `called_by`, which has called this agent, hold too.
+    pub fn of_agents(&self, agents: &ToolFeed, called_by: Option<&Self>) -> Result<Self> {
+        let (mut source, mut policy) = (
+            Source::new(agents.clone(), Origin::Agent),
+            self.catalog.policy(),
+        );
+        source.is_offer = true;
+        if let Some(outer) = called_by {
+            policy = policy.and_own_of(&outer.catalog.policy());
+        }
+        Ok(self.beside(source, policy)?.for_caller(|_| true))
+    }
+
+    fn beside(&self, source: Source, policy: Policy) -> Result<Self> {
         let services = Arc::clone(&self.scope.services);
-        Ok(Self::new(self.agent(), services, catalog))
+        Ok(Self::new(
+            self.agent(),
+            services,
+            Catalog::new(vec![source], policy)?,
+        ))
     }
 
     /// The same set, but the links that its calls return are kept in the store too, so that their

@@ -21,6 +21,8 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 /// Away from EC2, the instance metadata service is silent.
 const INSTANCE_TIMEOUT: Duration = Duration::from_secs(3);
 
+const KEYS: [&str; 2] = ["aws_access_key_id", "aws_secret_access_key"];
+
 /// A profile with none of these is taken to be a misspelt one.
 const PROFILE_KEYS: [&str; 5] = [
     "aws_access_key_id",
@@ -69,6 +71,11 @@ impl Chain {
     }
 
     async fn search(&self, context: &Context) -> Result<Credential> {
+        if self.profile.is_none() {
+            both_or_neither(KEYS.map(str::to_uppercase), |key| {
+                context.env_var(key).is_some()
+            })?;
+        }
         // The variables win over AWS_PROFILE, but not over a profile that was chosen for the model.
         if self.profile.is_none()
             && let Some(found) = EnvCredentialProvider.provide_credential(context).await?
@@ -81,6 +88,7 @@ impl Chain {
             let message = format!("the profile `{name}` is missing or empty; see `aws configure`");
             return Err(Error::config_invalid(message));
         }
+        both_or_neither(KEYS.map(String::from), |key| profile.get(key).is_some())?;
         for source in self.sources(&profile) {
             if let Some(found) = source.provide_credential_dyn(context).await? {
                 return Ok(found);
@@ -114,6 +122,17 @@ impl Chain {
             Box::new(process),
             Box::new(ECSCredentialProvider::new()),
         ]
+    }
+}
+
+/// Half a pair would be passed over, and the request signed as somebody else.
+fn both_or_neither(keys: [String; 2], is_set: impl Fn(&str) -> bool) -> Result<()> {
+    let [id, secret] = &keys;
+    match is_set(id) == is_set(secret) {
+        true => Ok(()),
+        false => Err(Error::config_invalid(format!(
+            "only one of {id} and {secret} is set"
+        ))),
     }
 }
 

@@ -103,6 +103,10 @@ async fn a_page_of_large_tasks_ends_early_and_a_bad_request_is_named() {
     let second = list(&replica, json!({"pageToken": first["nextPageToken"]})).await;
     assert_eq!((ids(&first).len(), ids(&second).len()), (2, 1));
 
+    assert_eq!(
+        list(&replica, json!({"context_id": "a"})).await["code"],
+        -32602
+    );
     for (key, value) in [
         ("pageSize", json!(0)),
         ("pageSize", json!(101)),

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use toolrack_agent::{Message, Part, ToolResult};
+use toolrack_agent::{Message, ModelEvent, ModelFailure, Part, ToolResult, ToolUse};
 use toolrack_core::{Flow, Permissions};
 use toolrack_testkit::model::Reply;
 
@@ -251,4 +251,44 @@ async fn an_action_that_comes_again_with_its_runs_results_is_not_run_again() {
         matches!(request.messages(), [_, _, Message::ToolResults(_)]),
         "{request:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn runs_that_came_at_once_each_get_their_own_result() {
+    let busy = || Reply::fail(ModelFailure::transient("429"));
+    let paints = || {
+        Reply::empty().and(ModelEvent::ToolUse(ToolUse::new(
+            "c",
+            "setColor",
+            r#"{"color":"red"}"#,
+        )))
+    };
+    let rig = Rig::new([
+        busy(),
+        busy(),
+        paints(),
+        paints(),
+        Reply::text("One."),
+        Reply::text("Two."),
+    ])
+    .await;
+    let ask = async |text| {
+        (
+            text,
+            pending(&rig.run(from_page(says(text), [])).await).remove(0),
+        )
+    };
+    let (first, second) = tokio::join!(ask("First."), ask("Second."));
+    assert_ne!(first.1, second.1);
+
+    for (text, id) in [first, second] {
+        rig.run(from_page(says(text), [result(&id, json!({"for": text}))]))
+            .await;
+        let request = rig.model.requests().pop().unwrap();
+        assert_eq!(
+            request.messages().iter().nth_back(2),
+            Some(&Message::User(text.into()))
+        );
+        assert_eq!(results(&rig)[0].text(), json!({"for": text}).to_string());
+    }
 }

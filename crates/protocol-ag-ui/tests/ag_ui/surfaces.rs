@@ -1,5 +1,6 @@
 use serde_json::json;
-use toolrack_agent::Message;
+use toolrack_agent::{AgentExt, Message};
+use toolrack_core::Agent;
 use toolrack_testkit::model::Reply;
 
 use crate::rig::{Rig, says};
@@ -74,4 +75,14 @@ async fn a_key_is_not_routed_to_an_agent_outside_its_may_run() {
     let events = rig.run_as("bob", "front", says("Book a trip.")).await;
     assert_eq!(events.ending(), "NO_AGENT_FITS");
     assert_eq!(rig.model.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn the_pages_context_does_not_spoil_the_input_of_a_routed_agent_with_a_schema() {
+    let rig = Rig::new([picks("clerk"), Reply::text("Noted.")]).await;
+    let typed = Agent::new("clerk").input_schema(json!({"type": "object"}));
+    rig.rack.set_agent(typed).await.unwrap();
+    let mut input = says(r#"{"order":7}"#);
+    input["context"] = json!([{"description": "Page", "value": "Orders"}]);
+    assert_eq!(rig.run_as("ann", "front", input).await.ending(), "success");
 }

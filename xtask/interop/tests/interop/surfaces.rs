@@ -142,7 +142,7 @@ async fn a_form_on_the_example_page_reaches_its_agent_from_chromium() {
     let rack = Toolrack::new(&toml::from_str(&config).unwrap());
     let variables = [
         ("MODEL", "m"),
-        ("MODEL_URL", &vendor.url()),
+        ("MODEL_URL", vendor.url()),
         ("PAGE_ORIGIN", &page.url),
     ];
     let gateway = rack.serve_http_with(&variables).await;
@@ -166,6 +166,7 @@ async fn a_form_on_the_example_page_reaches_its_agent_from_chromium() {
     assert_eq!(seen, expected);
 
     let requests = vendor.requests();
+    assert_eq!(requests.len(), 7);
     assert!(requests[5].body().to_string().contains("It is set."));
     let (last, action) = (requests[6].body().to_string(), last_said(&vendor));
     assert!(

@@ -204,12 +204,10 @@ impl ServeSection {
             .chain(self.jwt.iter().map(|jwt| jwt.value.access()))
     }
 
-    /// Every agent that a caller is given by name.
-    pub(crate) fn selected_agents(&self) -> Vec<&Text> {
-        let named = self
-            .access()
-            .flat_map(|to| to.agent.into_iter().chain(to.may_run));
-        named.collect()
+    /// For each key and for `jwt`, the agents that it gives its caller by name.
+    pub(crate) fn grants(&self) -> impl Iterator<Item = Vec<&Text>> {
+        self.access()
+            .map(|to| to.agent.into_iter().chain(to.may_run).collect())
     }
 
     /// The agents that have routes of their own.

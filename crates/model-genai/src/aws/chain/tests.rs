@@ -23,6 +23,8 @@ aws_secret_access_key = s
 [profile role]
 role_arn = arn:aws:iam::123456789012:role/agent
 source_profile = plain
+[profile half]
+aws_access_key_id = HALF
 [profile role-on-env]
 role_arn = arn:aws:iam::123456789012:role/agent
 credential_source = Environment
@@ -170,4 +172,19 @@ async fn a_silent_metadata_service_is_given_up() {
         "AWS_SHARED_CREDENTIALS_FILE=~/none AWS_EC2_METADATA_SERVICE_ENDPOINT=http://127.0.0.1:1";
     let (error, _) = search(None, variables, None).await;
     assert!(error.ends_with("(instance metadata: no answer)"), "{error}");
+}
+
+#[tokio::test]
+async fn half_a_pair_of_keys_is_named() {
+    for (profile, variables, missing) in [
+        (None, "AWS_ACCESS_KEY_ID=HALF", "AWS_SECRET_ACCESS_KEY"),
+        (Some("half"), "", "aws_secret_access_key"),
+    ] {
+        let (error, asked) = search(profile, variables, None).await;
+        assert!(
+            error.contains("only one of") && error.contains(missing),
+            "{error}"
+        );
+        assert!(asked.is_empty());
+    }
 }

@@ -80,7 +80,7 @@ impl Endpoint {
         // A resume repeats the messages, so the last may still be the one that began the run.
         let began_with = waiting.input().as_string().unwrap_or_default();
         // Only one who gives the run up can mean the same words as a new message.
-        let may_say_it_again = input.answers.is_empty() || gives_up && input.follows_an_answer;
+        let may_say_it_again = input.answers.is_empty() || gives_up && input.is_said_twice;
         let is_new = |message: &&String| may_say_it_again || !began_with.ends_with(*message);
         match (input.message.as_ref().filter(is_new), input.answers.first()) {
             (Some(message), _) if gives_up => {

@@ -94,6 +94,8 @@ pub(crate) struct Input {
     results: HashMap<String, (Json, Option<String>)>,
     /// Whether something other than the user has spoken before that message.
     pub(crate) follows_an_answer: bool,
+    /// Whether the user's message before it has the same words.
+    pub(crate) is_said_twice: bool,
     /// The page's `context`, as text for the model.
     pub(crate) context: String,
     pub(crate) answers: Vec<Answer>,
@@ -139,9 +141,14 @@ impl Input {
             let id = message.tool_call_id.clone()?;
             Some((id, (json_of(message.content), message.error.clone())))
         });
+        let mut of_user = wire.messages.iter().filter(|it| it.role == "user");
+        let before = of_user
+            .nth_back(1)
+            .map(|it| text_of(json_of(it.content)).ok());
         let context = wire.context.iter().flatten();
         let context = context.map(|item| format!("{}: {}\n", item.description, item.value));
         Ok(Self {
+            is_said_twice: before.as_ref() == Some(&message),
             message,
             action,
             tools: front_end_tools::read(wire.tools.unwrap_or_default())?,

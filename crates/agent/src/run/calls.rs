@@ -13,7 +13,7 @@ use toolrack_core::{
 };
 
 use super::reporter::Reporter;
-use super::toolbox::{Routed, Toolbox};
+use super::toolbox::{Resolved, Toolbox};
 use super::{Handover, Slot, State};
 use crate::{RunEventKind, ToolUse};
 
@@ -44,7 +44,7 @@ impl Calls<'_> {
 
     /// Hands the caller its own calls. That comes last, so that a run never waits both for the
     /// caller and for an approval.
-    pub(super) async fn hand_over(&self, calls: &mut [(ToolUse, Slot)]) {
+    pub(super) async fn tell_caller(&self, calls: &mut [(ToolUse, Slot)]) {
         for (call, slot) in calls {
             let Slot::Cleared { tool, arguments } = slot else {
                 continue;
@@ -75,7 +75,7 @@ impl Calls<'_> {
     }
 
     async fn advance(&self, call: &ToolUse, slot: Slot) -> Slot {
-        let Routed { tool, arguments } = self.toolbox.route(call).await;
+        let Resolved { tool, arguments } = self.toolbox.resolve(call).await;
         let mut resumed = None;
         match slot {
             Slot::Done(_) | Slot::Cleared { .. } => return slot,

@@ -139,7 +139,7 @@ impl Attempt<'_> {
                     self.record(state, WAITING).await?;
                     return Err(self.job.suspend(state, &self.context).await?);
                 }
-                calls.hand_over(&mut state.calls).await;
+                calls.tell_caller(&mut state.calls).await;
                 if state.awaited_calls().next().is_some() {
                     self.record(state, HANDED_OVER).await?;
                     SuspendedRun::save(self.job.handle, state, &self.context, &profile.limits)

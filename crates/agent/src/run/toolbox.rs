@@ -25,7 +25,7 @@ pub(super) struct Toolbox {
 }
 
 /// A model's call, as the call path takes it.
-pub(super) struct Routed {
+pub(super) struct Resolved {
     pub(super) tool: String,
     pub(super) arguments: Result<Json>,
 }
@@ -124,28 +124,28 @@ impl Toolbox {
         tools.map(|tool| ModelTool::new(tool.name(), tool.description(), tool.input_schema()))
     }
 
-    pub(super) async fn route(&self, call: &ToolUse) -> Routed {
+    pub(super) async fn resolve(&self, call: &ToolUse) -> Resolved {
         let outer = match self.table.get(call.name()) {
-            Some(tool) => Routed {
+            Some(tool) => Resolved {
                 tool: tool.listed().name().to_owned(),
                 arguments: tool.arguments(call.arguments()),
             },
-            None => self.route_unlisted(call.name(), call.arguments()),
+            None => self.resolve_unlisted(call.name(), call.arguments()),
         };
         let Ok(arguments) = &outer.arguments else {
             return outer;
         };
         match self.menu.inner_call(&outer.tool, arguments).await {
-            Some((name, arguments)) => self.route_unlisted(&name, arguments.as_str()),
+            Some((name, arguments)) => self.resolve_unlisted(&name, arguments.as_str()),
             None => outer,
         }
     }
 
     /// If the model knows this tool, it is from a search, which shows a tool as it is.
-    fn route_unlisted(&self, name: &str, arguments: &str) -> Routed {
+    fn resolve_unlisted(&self, name: &str, arguments: &str) -> Resolved {
         let table = ToolTable::new(self.tools.list().get(name));
         let offered = table.iter().next().map_or(name, |tool| tool.name());
-        Routed {
+        Resolved {
             tool: table.route(offered).to_owned(),
             arguments: table.arguments(offered, arguments),
         }

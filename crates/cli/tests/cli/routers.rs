@@ -4,7 +4,7 @@ use serde_json::json;
 use toolrack_testkit::mcp::MockServer;
 use toolrack_testkit::vendor::Reply;
 
-use crate::project::{Project, mock, table};
+use crate::project::{Project, TOOLRACK, mock, table};
 use crate::run::{calls, model, says, sent};
 
 const DESK: &str = "
@@ -91,6 +91,19 @@ async fn a_routed_run_waits_goes_on_and_keeps_its_thread() {
         .await;
     lost.exits(2).says("no agent of router `front` fits");
     assert!(sent(&vendor, 3, "messages").contains("I paid twice."));
+}
+
+#[tokio::test]
+async fn a_gateway_offers_a_router_as_a_tool_under_its_allow_list() {
+    let server = mock(MockServer::new());
+    let (vendor, model) = model([picks("support"), says("Restart it.")]).await;
+    let rest =
+        "[serve]\nagents = ['front']\n[permissions]\nallow = ['agent:front', 'agent:support']";
+    let project = Project::new(table("a", &server) + &model + DESK + rest);
+
+    let call = ["call", "front", "input=It hangs.", "--", TOOLRACK, "serve"];
+    assert_eq!(project.run(&call).await.exits(0).stdout, "Restart it.\n");
+    assert!(!sent(&vendor, 0, "messages").contains("billing"));
 }
 
 #[tokio::test]

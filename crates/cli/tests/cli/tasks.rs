@@ -1,6 +1,6 @@
 //! `[tasks.NAME]`, and an agent's `a2ui`.
 
-use crate::project::Project;
+use crate::project::{Project, TOOLRACK};
 use crate::run::{calls, model, says, sent};
 
 const TRIAGE: &str = "
@@ -52,6 +52,22 @@ async fn an_agent_gets_its_tasks_and_show_ui_whatever_its_allow_and_search() {
         .exits(2)
         .says("task `triage` has no model");
     project.run(&["check"]).await.exits(0);
+}
+
+#[tokio::test]
+async fn a_gateways_caller_does_not_get_its_agents_tasks() {
+    let (_vendor, model) = model([]).await;
+    let lead = "[agents.lead]\nmodel = 'main'\ntasks = ['triage']\n[serve]\nagents = ['lead']\n";
+    let project = Project::new(model + lead + TRIAGE);
+    let listed = project
+        .run(&["list", "--", TOOLRACK, "serve", "--agent", "lead"])
+        .await
+        .exits(0)
+        .stdout;
+    assert!(
+        listed.contains("lead") && !listed.contains("triage"),
+        "{listed}"
+    );
 }
 
 #[tokio::test]

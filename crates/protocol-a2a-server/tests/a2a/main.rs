@@ -6,5 +6,6 @@ mod listing;
 mod replicas;
 mod requests;
 mod rig;
+mod routers;
 mod surfaces;
 mod tasks;

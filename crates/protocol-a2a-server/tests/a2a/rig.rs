@@ -104,12 +104,13 @@ impl World {
         self.replica_of(self.agent(), server).await
     }
 
-    /// `ann` and `bob` may run `ops`, `kim` may without approving, and the others may not.
+    /// `ann` and `bob` may run `ops` and `typed`, `kim` may without approving, and the others may not.
     pub(crate) async fn replica_of(&self, agent: Agent, server: A2aServer) -> Replica {
         let key = |name: &str| {
             ApiKey::new(format!("the-api-key-of-{name}"))
                 .name(name)
                 .agent("ops")
+                .may_run(["typed"])
         };
         let keys = ApiKeys::new([
             key("ann"),
@@ -120,7 +121,13 @@ impl World {
         let agentless = ApiKeys::new([ApiKey::new("the-api-key-of-no-agent")]);
         let host = Host::embedded();
         let service = host.service();
-        let builder = self.builder().agent(agent).plugin(server).plugin(host);
+        let typed = Agent::new("typed").output_schema(json!({"type": "object"}));
+        let builder = self
+            .builder()
+            .agent(agent)
+            .agent(typed)
+            .plugin(server)
+            .plugin(host);
         let rack = builder
             .plugin(
                 Auth::new()

@@ -292,3 +292,17 @@ async fn runs_that_came_at_once_each_get_their_own_result() {
         assert_eq!(results(&rig)[0].text(), json!({"for": text}).to_string());
     }
 }
+
+#[tokio::test]
+async fn cancelling_an_interrupt_that_nothing_came_before_is_no_new_message() {
+    let asks = Permissions::new().ask("plugin:caller/set_color?");
+    let rig = under(asks, [paints(), Reply::text("Then not.")]).await;
+    let later = [("assistant", "Hi."), ("user", "Paint.")];
+    let later = later.map(|(role, content)| json!({"id": role, "role": role, "content": content}));
+    let mut input = from_page(says("Hello."), later);
+    let id = rig.run(input.clone()).await.interrupts().remove(0);
+
+    input["resume"] = json!([{"interruptId": id, "status": "cancelled"}]);
+    assert_eq!(rig.run(input).await.ending(), "success");
+    assert!(results(&rig)[0].text().starts_with("PERMISSION_DENIED"));
+}

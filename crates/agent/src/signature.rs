@@ -5,7 +5,6 @@ use toolrack_core::{Json, JsonObject, Origin, ToolDefinition};
 
 use crate::Profile;
 
-#[derive(Clone)]
 pub(crate) struct Signature {
     pub(crate) definition: ToolDefinition,
     /// Arguments are an object, so any other input travels as their member `input`.

@@ -24,11 +24,11 @@ pub struct Scope {
     pub(crate) is_idle: bool,
     /// The agents that are to run, and so need their models.
     pub(crate) runs: Names,
+    /// For a gateway, those of them that its callers get as tools.
+    pub(crate) offered: Option<Names>,
     /// The task that is to run, beside those that the agents may call.
     #[cfg_attr(not(feature = "models"), allow(dead_code))]
     pub(crate) task: Option<String>,
-    /// For a gateway, those of them that its callers get as tools.
-    pub(crate) offered: Option<Names>,
     /// For a gateway over HTTP.
     #[cfg_attr(not(feature = "login"), allow(dead_code))]
     pub(crate) has_remote_callers: bool,
@@ -67,8 +67,8 @@ impl Scope {
         }
     }
 
-    /// One agent or router that is to run: its model and servers, and those of the agents that it may call.
-    /// Their models' keys are read by the plan.
+    /// One agent or router that is to run: its model and servers, and those of the agents that
+    /// it may call. Their models' keys are read by the plan.
     pub fn run(name: impl Into<String>) -> Self {
         let name = name.into();
         Self {

@@ -158,8 +158,7 @@ impl Endpoint {
         }
         // Requests that came at once may each have left one.
         let runs = SuspendedRun::all_in_thread(&self.runtime, &self.agent, caller, thread).await?;
-        let is_answered =
-            |run: &SuspendedRun| run.awaited_calls().any(|id| input.result_of(id).is_some());
+        let is_answered = |run: &SuspendedRun| run.awaited_calls().any(|id| input.has_result(id));
         let meant = runs.iter().position(is_answered).unwrap_or(0);
         Ok(runs.into_iter().nth(meant))
     }

@@ -167,6 +167,10 @@ impl Input {
         })
     }
 
+    pub(crate) fn has_result(&self, call_id: &str) -> bool {
+        self.results.contains_key(call_id)
+    }
+
     pub(crate) fn result_of(&self, call_id: &str) -> Option<Output> {
         let (content, error) = self.results.get(call_id)?;
         Some(front_end_tools::output(content, error.as_deref()))

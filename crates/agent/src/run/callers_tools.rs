@@ -7,11 +7,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use toolrack_core::text::clean_name;
-use toolrack_core::{
-    Error, ErrorKind, FnTool, Output, Result, Tool, ToolCall, ToolDefinition, ToolFeed,
-};
+use toolrack_core::{Error, ErrorKind, Result, Tool, ToolDefinition, ToolFeed};
 
-use super::{Handover, Slot};
+use super::stand_in::stand_in;
 use crate::ModelTool;
 
 pub(super) struct CallersTools {
@@ -31,11 +29,15 @@ impl CallersTools {
         }
         let names = tools.iter().map(ModelTool::name);
         Ok(Self {
-            feed: tools.iter().map(stand_in).collect(),
+            feed: tools.iter().map(stand_in_for).collect(),
             names: names
                 .flat_map(|it| [it.to_owned(), clean_name(it)])
                 .collect(),
         })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.names.is_empty()
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -43,19 +45,9 @@ impl CallersTools {
     }
 }
 
-fn stand_in(tool: &ModelTool) -> Arc<dyn Tool> {
+fn stand_in_for(tool: &ModelTool) -> Arc<dyn Tool> {
     let definition = ToolDefinition::new(clean_name(tool.name()), tool.description())
         .with_alias(tool.name())
         .with_input_schema(tool.input_schema());
-    let name = tool.name().to_owned();
-    Arc::new(FnTool::from_definition(
-        definition,
-        move |call: ToolCall| {
-            if let Some(handover) = Handover::of(call.run()) {
-                let (tool, arguments) = (name.clone(), call.arguments().clone());
-                *handover.cleared.lock() = Some(Slot::Cleared { tool, arguments });
-            }
-            std::future::ready(Ok(Output::empty()))
-        },
-    ))
+    stand_in(tool.name(), definition)
 }

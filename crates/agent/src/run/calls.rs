@@ -13,6 +13,7 @@ use toolrack_core::{
 };
 
 use super::reporter::Reporter;
+use super::stand_in::Passed;
 use super::toolbox::{Resolved, Toolbox};
 use super::{Handover, Slot, State};
 use crate::{RunEventKind, ToolUse};
@@ -123,12 +124,14 @@ impl Calls<'_> {
 
         let tool_id = self.id_of(&tool).unwrap_or_default();
         let (context, handover) = self.context_for(call, resumed);
+        let passed = Passed::for_call(call.id());
+        let context = context.with_extension(Arc::clone(&passed));
         let result = match arguments {
             Ok(arguments) => self.toolbox.call(&tool, arguments, context).await,
             Err(error) => Err(error),
         };
-        if let Some(cleared) = handover.cleared.lock().take().filter(|_| result.is_ok()) {
-            return cleared;
+        if let Some((tool, arguments)) = passed.take().filter(|_| result.is_ok()) {
+            return Slot::Cleared { tool, arguments };
         }
         // A call that was approved and could not be sent has kept its approval, and waits again.
         if let Err(error) = &result
@@ -192,7 +195,6 @@ impl Calls<'_> {
             context: self.context.clone(),
             resumed,
             suspended: Mutex::new(None),
-            cleared: Mutex::new(None),
         });
         (context.with_extension(Arc::clone(&handover)), handover)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use toolrack_core::{CallContext, Run};
 
-use super::{Slot, State};
+use super::State;
 use crate::{AgentSkills, Usage};
 
 /// The innermost run around a call.
@@ -28,8 +28,6 @@ pub(crate) struct Handover {
     pub(crate) resumed: Option<State>,
     /// Where the run leaves itself.
     pub(crate) suspended: Mutex<Option<State>>,
-    /// Where the stand-in for a caller's tool leaves the call that has reached it.
-    pub(crate) cleared: Mutex<Option<Slot>>,
 }
 
 impl Handover {

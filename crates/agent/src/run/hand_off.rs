@@ -5,32 +5,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use toolrack_core::{
-    ApprovalState, Approvals, CallContext, Error, ErrorKind, FnTool, Json, Output, Result, Tool,
-    ToolCall, ToolSet,
+    ApprovalState, Approvals, CallContext, Error, ErrorKind, Json, Output, Result, Tool, ToolSet,
 };
 
 use super::job::Job;
+use super::stand_in::{Passed, stand_in};
 use super::{Slot, State, schemas};
 use crate::signature::Signature;
 use crate::{Profile, ToolUse};
 
-/// Where a stand-in leaves the arguments, as the checks and hooks have left them.
-#[derive(Clone, Default)]
-struct Passed(Arc<Mutex<Option<Json>>>);
-
 pub(crate) fn stand_ins<'a>(agents: impl IntoIterator<Item = &'a Profile>) -> Vec<Arc<dyn Tool>> {
-    let stand_in = |agent| {
+    let stand_in_for = |agent: &Profile| {
         let definition = Signature::of(agent).definition.with_read_only(true);
-        Arc::new(FnTool::from_definition(definition, |call: ToolCall| {
-            if let Some(passed) = call.run().context().extension::<Passed>() {
-                *passed.0.lock() = Some(call.arguments().clone());
-            }
-            std::future::ready(Ok(Output::empty()))
-        })) as Arc<dyn Tool>
+        stand_in(&agent.name, definition)
     };
-    agents.into_iter().map(stand_in).collect()
+    agents.into_iter().map(stand_in_for).collect()
 }
 
 impl Job<'_> {
@@ -59,17 +49,17 @@ impl Job<'_> {
         }
         state.calls.clear();
 
-        let (signature, passed) = (Signature::of(agent), Passed::default());
         let call = ToolUse::new(format!("route_{}", state.opening.key), &agent.name, "");
+        let (signature, passed) = (Signature::of(agent), Passed::for_call(call.id()));
         let of_call = context.clone().with_call_id(call.id());
-        let of_call = of_call.with_extension(passed.clone());
+        let of_call = of_call.with_extension(Arc::clone(&passed));
         let error = match routes
             .call_with(&agent.name, signature.arguments_for(input), of_call)
             .await
         {
             Ok(answer) => {
-                return Ok(match passed.0.lock().take() {
-                    Some(arguments) => ControlFlow::Continue(signature.input_in(&arguments)),
+                return Ok(match passed.take() {
+                    Some((_, arguments)) => ControlFlow::Continue(signature.input_in(&arguments)),
                     None => ControlFlow::Break(answer),
                 });
             }

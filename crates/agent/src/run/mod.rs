@@ -10,6 +10,7 @@ mod job;
 mod reporter;
 mod routed;
 mod schemas;
+mod stand_in;
 mod state;
 mod steps;
 mod toolbox;

@@ -65,16 +65,12 @@ impl Toolbox {
         &mut self,
         messages: impl IntoIterator<Item = &'a Message>,
     ) -> Result<()> {
-        let (mut tools, callers) = (
-            self.menu.list(),
-            self.tools.of_caller(&self.callers.feed)?.list(),
-        );
-        tools.extend(
-            callers
-                .iter()
-                .filter(|it| self.is_callers(it.name()))
-                .cloned(),
-        );
+        let mut tools = self.menu.list();
+        if !self.callers.is_empty() {
+            let callers = self.callers_set()?.list();
+            let callers = callers.iter().filter(|it| self.is_callers(it.name()));
+            tools.extend(callers.cloned());
+        }
         self.offers_reader = self.offers_reader || messages.into_iter().any(has_pages);
         if !self.offers_reader || self.max_tools.is_some_and(|max| tools.len() > max) {
             tools.retain(|tool| !self.menu.is_reader(tool.name()));
@@ -91,10 +87,14 @@ impl Toolbox {
         self.callers.has(tool) && self.tools.list().get(tool).is_none()
     }
 
+    fn callers_set(&self) -> Result<ToolSet> {
+        self.tools.of_caller(&self.callers.feed)
+    }
+
     /// The set that `tool` is in.
     pub(super) fn set_of(&self, tool: &str) -> Result<ToolSet> {
         match self.is_callers(tool) {
-            true => self.tools.of_caller(&self.callers.feed),
+            true => self.callers_set(),
             false => Ok(self.tools.clone()),
         }
     }
@@ -106,7 +106,11 @@ impl Toolbox {
         context: CallContext,
     ) -> Result<Output> {
         match self.is_callers(tool) {
-            true => self.set_of(tool)?.call_with(tool, arguments, context).await,
+            true => {
+                self.callers_set()?
+                    .call_with(tool, arguments, context)
+                    .await
+            }
             false => self.menu.call_with(tool, arguments, context).await,
         }
     }

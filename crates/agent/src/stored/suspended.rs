@@ -16,7 +16,7 @@ use toolrack_core::{
 
 use super::{Thread, VERSION, expiring, key_of, read};
 use crate::run::{Launch, Slot, Start, State};
-use crate::{PendingRun, Profile, RunLimits};
+use crate::{PendingRun, RunLimits, RuntimeExt};
 
 const RUNS: &str = "runs";
 const POINTERS: &str = "run_approvals";
@@ -99,7 +99,7 @@ impl SuspendedRun {
         caller: Option<&str>,
         thread: &str,
     ) -> Result<Vec<Self>> {
-        let profile = Profile::of_agent(runtime, &runtime.agent(agent)?);
+        let profile = runtime.profile(agent)?;
         let (mut thread, mut runs) = (Thread::new(runtime, &profile, caller, thread)?, Vec::new());
         for key in thread.open_runs().await? {
             let run = Self::load(store_of(runtime)?, &key).await?;

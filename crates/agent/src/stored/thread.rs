@@ -46,7 +46,7 @@ struct Stored {
     conversation: Conversation,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Turn {
     run: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -129,15 +129,12 @@ fn refuse_fixed_changes(job: &Job, old: &Loaded, new: &Loaded) -> Result<()> {
         fixed.insert(vec!["routers", agent, "description"]);
     }
     let (old, new) = (&old.config, &new.config);
+    let model_at = |key: &[&str]| Some(vec!["models", old.written(key)?.as_str()?]);
     for task in old.document.tasks.keys() {
-        let model = old
-            .written(&["tasks", task, "model"])
-            .and_then(|it| it.as_str());
-        fixed.extend(model.map(|name| vec!["models", name]));
+        fixed.extend(model_at(&["tasks", task, "model"]));
     }
     if let Some((Some(_), _)) = old.search_and_paging.get() {
-        let embedder = old.written(&["search", "model"]).and_then(|it| it.as_str());
-        fixed.extend(embedder.map(|name| vec!["models", name]));
+        fixed.extend(model_at(&["search", "model"]));
         fixed.insert(vec!["search"]);
     }
     match job {

@@ -117,16 +117,8 @@ impl Document {
 
     /// The agents that `texts` name, each of which must have a model.
     pub(crate) async fn runnables(&self, texts: &[Text], expand: &Expander) -> Result<Names> {
-        let mut names = Names::new();
-        for text in texts {
-            let name = expand.text(text).await?;
-            if self.runnable(&name).is_err() {
-                let problem = "this expands to a name that no agent with a model has";
-                return Err(expand.source.error_at(text.offset, problem));
-            }
-            names.insert(name);
-        }
-        Ok(names)
+        let exists = |name: &str| self.runnable(name).is_ok();
+        names_in(texts, expand, "agent with a model", exists).await
     }
 
     /// These agents, and all that their runs can lead to.
@@ -154,15 +146,7 @@ impl Document {
     /// The tasks that `texts` name.
     #[cfg(feature = "models")]
     pub(crate) async fn tasks_in(&self, texts: &[Text], expand: &Expander) -> Result<Names> {
-        let mut names = Names::new();
-        for text in texts {
-            let name = expand.text(text).await?;
-            let problem = "this expands to a name that no task has";
-            self.task(&name)
-                .map_err(|_| expand.source.error_at(text.offset, problem))?;
-            names.insert(name);
-        }
-        Ok(names)
+        names_in(texts, expand, "task", |name| self.tasks.contains_key(name)).await
     }
 
     fn validate_routers(&self, source: &Source) -> Result<()> {
@@ -196,4 +180,23 @@ impl Document {
         }
         Ok(())
     }
+}
+
+/// What `texts` expand to, each of which must be the name of a `kind`.
+async fn names_in(
+    texts: &[Text],
+    expand: &Expander,
+    kind: &str,
+    exists: impl Fn(&str) -> bool,
+) -> Result<Names> {
+    let mut names = Names::new();
+    for text in texts {
+        let name = expand.text(text).await?;
+        if !exists(&name) {
+            let problem = format!("this expands to a name that no {kind} has");
+            return Err(expand.source.error_at(text.offset, problem));
+        }
+        names.insert(name);
+    }
+    Ok(names)
 }

@@ -1,6 +1,6 @@
 //! Building the client, and sending with it.
 
-use std::error::Error as _;
+use std::error::Error as StdError;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -11,11 +11,15 @@ use url::{Host, Url};
 
 use crate::{Options, redirect, shown};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const OUR_NAME: &str = concat!("toolrack/", env!("CARGO_PKG_VERSION"));
+
+pub(crate) const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Under the five seconds after which Node and uvicorn close an idle connection. A request that
 /// meets that close on its way cannot be told from one that ran.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A pooled HTTP client for one origin. Clones share the pool.
 ///
@@ -73,19 +77,19 @@ impl Client {
         let roots = certificates(pem)?;
         let identity = [(ACCEPT_ENCODING, HeaderValue::from_static("identity"))];
         let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("toolrack/", env!("CARGO_PKG_VERSION")))
+            .user_agent(OUR_NAME)
             .redirect(reqwest::redirect::Policy::none())
             .referer(false)
             // With no such header, a server may pick any coding, and compressing holds events back.
             .default_headers(identity.into_iter().collect())
             // For a server that compresses all the same. Caps count the bytes that come out.
             .gzip(true)
-            // On HTTP/2 all requests share one connection. Those past the server's stream limit
-            // wait unsent, and many fail whenever it retires the connection.
+            // On HTTP/2 reqwest has all requests share one connection. Those past the server's
+            // stream limit wait unsent, and many fail whenever it retires the connection.
             .http1_only()
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .tcp_keepalive(Duration::from_secs(30))
+            .tcp_keepalive(TCP_KEEPALIVE)
             .tcp_nodelay(true);
         builder = match url.scheme() {
             "https" => builder.tls_certs_merge(roots),
@@ -193,9 +197,18 @@ pub async fn read_body(
 
 /// The root cause of `error`, which is the useful part, without the URL that reqwest adds.
 pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    let cause = (causes.last()).map_or_else(|| error.to_string(), ToString::to_string);
+    root_cause(&error.without_url())
+}
+
+/// `error`, and then each of its causes.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&cause| cause.source())
+}
+
+pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    let cause = causes(error).last().unwrap_or(error).to_string();
     if cause.contains("UnknownIssuer") {
         return cause + "; trust its CA with a `ca_file` setting, or with SSL_CERT_FILE";
     }

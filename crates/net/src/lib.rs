@@ -1,4 +1,4 @@
-//! Internal to toolrack: its one HTTP client.
+//! Internal to toolrack: its HTTP client.
 //!
 //! Every outgoing request goes through here, so that all of them keep the same promises: no header
 //! follows a redirect to another origin, and no error or log line holds a secret from a URL.
@@ -8,6 +8,8 @@
 
 mod client;
 mod options;
+#[cfg(feature = "pool")]
+mod pool;
 mod redirect;
 mod retry_after;
 mod shown;
@@ -16,6 +18,8 @@ pub use client::{
     BodyError, Client, Request, SendError, check_encoding, describe, is_loopback, read_body,
 };
 pub use options::Options;
+#[cfg(feature = "pool")]
+pub use pool::Pool;
 pub use redirect::follow;
 pub use retry_after::retry_after;
 pub use shown::{shown, url_secrets};

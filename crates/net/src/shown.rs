@@ -49,10 +49,19 @@ pub fn url_secrets(url: &Url) -> Vec<String> {
     let login = [url.username(), url.password().unwrap_or_default()];
     let written = segments.chain(values).chain(login).map(str::to_owned);
     let decoded = url.query_pairs().map(|(_, value)| value.into_owned());
-    // A log-in in a URL is sent as a `Basic` header.
-    let login = login.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
-    let basic = (login != ["", ""]).then(|| STANDARD.encode(login.join(":")));
-    written.chain(decoded).chain(login).chain(basic).collect()
+    let login = decoded_login(url).into_iter().chain(basic_login(url));
+    written.chain(decoded).chain(login).collect()
+}
+
+/// The log-in in `url` as it is sent, in a `Basic` header.
+pub(crate) fn basic_login(url: &Url) -> Option<String> {
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    has_login.then(|| STANDARD.encode(decoded_login(url).join(":")))
+}
+
+fn decoded_login(url: &Url) -> [String; 2] {
+    let login = [url.username(), url.password().unwrap_or_default()];
+    login.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
 }
 
 fn is_plain(segment: &str) -> bool {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use http::{HeaderMap, Method};
 use toolrack_core::{Error, ErrorKind, JsonObject, Result, Secret};
 use toolrack_http::{OutgoingRequest, Signer};
+use toolrack_net::Pool;
 use url::Url;
 
 use crate::connection::ListFile;
@@ -38,14 +39,22 @@ pub(crate) enum Target {
     Streams { open: OpenStreams, reopens: bool },
 }
 
-/// A server's address and our credentials for it. It outlives connections, and so does its pool.
+/// A server's address and our credentials for it. It outlives connections, and so do its pools.
 pub(crate) struct Endpoint {
     pub(crate) url: Url,
     #[cfg_attr(not(feature = "sse"), expect(dead_code))]
     pub(crate) sse_endpoint: Option<Url>,
-    pub(crate) client: toolrack_net::Client,
+    /// One for `url`, and one for an `sse_endpoint` on another origin.
+    pools: (Pool, Option<Pool>),
     pub(crate) headers: HeaderMap,
     pub(crate) signers: Vec<Arc<dyn Signer>>,
+}
+
+impl Endpoint {
+    pub(crate) fn pool_for(&self, url: &Url) -> &Pool {
+        let (own, other) = &self.pools;
+        other.as_ref().filter(|it| it.serves(url)).unwrap_or(own)
+    }
 }
 
 impl Settings {
@@ -176,8 +185,12 @@ fn endpoint(url: &Secret, options: HttpOptions, redactor: &mut Redactor) -> Resu
     for (_, value) in cookie_pairs(fixed.headers()).filter_map(|pair| pair.split_once('=')) {
         redactor.add(value);
     }
+    let pool = |url| Pool::trusting(url, &options.ca_certificate);
+    let elsewhere = sse_endpoint
+        .as_ref()
+        .filter(|it| it.origin() != url.origin());
     Ok(Endpoint {
-        client: toolrack_net::Client::trusting(&url, &options.ca_certificate)?,
+        pools: (pool(&url)?, elsewhere.map(pool).transpose()?),
         url,
         sse_endpoint,
         headers: fixed.headers().clone(),

@@ -58,6 +58,11 @@ impl Http {
         })
     }
 
+    /// Where messages go.
+    pub(super) fn url(&self) -> &Url {
+        self.legacy_url.get().unwrap_or(&self.endpoint.url)
+    }
+
     /// Sends one request within the session, and gives any response that came.
     pub(super) async fn send(
         &self,
@@ -71,10 +76,9 @@ impl Http {
         for (name, value) in &self.endpoint.headers {
             headers.entry(name).or_insert_with(|| value.clone());
         }
-        let url = self.legacy_url.get().unwrap_or(&self.endpoint.url).clone();
         self.follow_redirects(toolrack_net::Request {
             method,
-            url,
+            url: self.url().clone(),
             headers,
             body,
         })
@@ -193,6 +197,7 @@ impl Http {
             let goodbye = self.send(Method::DELETE, HeaderMap::new(), Bytes::new());
             let _ = timeout(BACKGROUND_TIMEOUT, goodbye).await;
         }
+        self.endpoint.pool_for(self.url()).rest();
     }
 }
 

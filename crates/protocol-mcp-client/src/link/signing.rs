@@ -36,7 +36,7 @@ impl Http {
             Ok(response) => return Ok(response),
             Err(unsent) => unsent,
         };
-        let url = shown(self.legacy_url.get().unwrap_or(&self.endpoint.url));
+        let url = shown(self.url());
         Err(match unsent {
             // Remote callers read this one, so it names no host.
             Unsent::Signer(error) if error.kind() == ErrorKind::LoginRequired => {
@@ -124,7 +124,7 @@ impl Http {
     async fn send_with_cookies(&self, mut request: Request) -> Result<Response, Unsent> {
         let cookies = &self.state.cookies;
         cookies.add_to(&request.url, &mut request.headers);
-        let response = self.endpoint.client.send_once(request).await?;
+        let response = self.endpoint.pool_for(&request.url).send(request).await?;
         cookies.store(response.url(), response.headers());
         Ok(response)
     }

@@ -1,0 +1,135 @@
+//! One open connection, in either version of HTTP, and what its failures prove.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use h2::Reason;
+use http::header::HOST;
+use http::{Response, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::TokioExecutor;
+use parking_lot::Mutex;
+use tower::BoxError;
+
+use super::dialer::Stream;
+use crate::client::{causes, root_cause};
+
+pub(super) type Request = http::Request<Full<Bytes>>;
+
+/// The most requests at once on one connection. HTTP/2 asks servers to allow this many.
+pub(super) const MAX_STREAMS: usize = 100;
+
+/// What a server may send on one stream before we read it.
+const STREAM_WINDOW: u32 = 2 << 20;
+
+const MAX_HEADER_BYTES: u32 = 256 << 10;
+
+/// How long an HTTP/1.1 connection may take to finish with its last request.
+const TURNAROUND: Duration = Duration::from_millis(100);
+
+pub(super) enum Sender {
+    Http1(Mutex<http1::SendRequest<Full<Bytes>>>),
+    Http2(http2::SendRequest<Full<Bytes>>),
+}
+
+/// Why no response came.
+pub(super) enum Unanswered {
+    /// The server has not acted on the request.
+    Untaken(String),
+    /// The same, and it takes the request only over HTTP/1.1.
+    NeedsHttp1(String),
+    Broken(String),
+}
+
+impl Sender {
+    /// Starts HTTP on `stream`, and keeps `streams` at the number of requests that it takes at once.
+    pub(super) async fn over(
+        stream: Box<dyn Stream>,
+        streams: Arc<AtomicUsize>,
+    ) -> Result<Self, BoxError> {
+        if !stream.connected().is_negotiated_h2() {
+            streams.store(1, Ordering::Relaxed);
+            let (sender, connection) = http1::handshake(stream).await?;
+            tokio::spawn(connection);
+            return Ok(Self::Http1(sender.into()));
+        }
+        let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
+            .initial_max_send_streams(streams.load(Ordering::Relaxed))
+            .initial_stream_window_size(STREAM_WINDOW)
+            // So that answers which wait to be read hold up no others.
+            .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS as u32)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .handshake(stream)
+            .await?;
+        tokio::spawn(poll_fn(move |cx| {
+            let allowed = connection.current_max_send_streams();
+            streams.store(allowed.clamp(1, MAX_STREAMS), Ordering::Relaxed);
+            Pin::new(&mut connection).poll(cx)
+        }));
+        Ok(Self::Http2(sender))
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.lock().is_closed(),
+            Self::Http2(sender) => sender.is_closed(),
+        }
+    }
+
+    pub(super) async fn send(&self, request: Request) -> Result<Response<Incoming>, Unanswered> {
+        let response = match self {
+            Self::Http1(sender) => {
+                let ready = poll_fn(|cx| sender.lock().poll_ready(cx));
+                // One that is not ready refuses the request.
+                let _ = tokio::time::timeout(TURNAROUND, ready).await;
+                let sending = sender.lock().send_request(request);
+                sending.await
+            }
+            Self::Http2(sender) => {
+                let request =
+                    for_http2(request).map_err(|it| Unanswered::Untaken(it.to_string()))?;
+                sender.clone().send_request(request).await
+            }
+        };
+        response.map_err(|error| Unanswered::from(&error))
+    }
+}
+
+/// Moves `Host` into the URI, which is where HTTP/2 has it.
+fn for_http2(mut request: Request) -> http::Result<Request> {
+    let host = request.headers_mut().remove(HOST);
+    let uri = Uri::builder().scheme("https");
+    let uri = host
+        .iter()
+        .fold(uri, |uri, host| uri.authority(host.as_bytes()));
+    let target = request.uri().path_and_query().into_iter().cloned();
+    *request.uri_mut() = target.fold(uri, |uri, it| uri.path_and_query(it)).build()?;
+    Ok(request)
+}
+
+impl From<&hyper::Error> for Unanswered {
+    fn from(error: &hyper::Error) -> Self {
+        let (cause, frame) = (
+            root_cause(error),
+            causes(error).find_map(|it| it.downcast_ref()),
+        );
+        match frame.filter(|frame: &&h2::Error| frame.is_remote()) {
+            Some(frame) if frame.reason() == Some(Reason::HTTP_1_1_REQUIRED) => {
+                Self::NeedsHttp1(cause)
+            }
+            // Only the streams after the last that a GOAWAY names get it as their error.
+            Some(frame) if frame.is_go_away() || frame.reason() == Some(Reason::REFUSED_STREAM) => {
+                Self::Untaken(cause)
+            }
+            // hyper cancels a request only before it has written the body.
+            _ if error.is_canceled() => Self::Untaken(cause),
+            _ => Self::Broken(cause),
+        }
+    }
+}

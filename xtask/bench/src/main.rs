@@ -30,8 +30,8 @@ enum Role {
     Client(client::Options),
     /// Relay stdio through rmcp, with no checks.
     RmcpRelay,
-    /// Relay stdio byte for byte.
-    PlainRelay,
+    /// Relay stdio, and parse each envelope.
+    ParsingRelay,
 }
 
 #[derive(Args)]
@@ -67,6 +67,6 @@ fn main() -> Result<()> {
         Role::Upstream(options) => upstream::run(&options),
         Role::Client(options) => client::run(&options),
         Role::RmcpRelay => relay::through_rmcp(),
-        Role::PlainRelay => relay::plain(),
+        Role::ParsingRelay => relay::parsing(),
     }
 }

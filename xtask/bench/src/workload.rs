@@ -23,9 +23,18 @@ pub(crate) const SCHEMA: &str = concat!(
 /// The selector that denies some tools, so that permissions are on.
 pub(crate) const DENY: &str = "*__wipe";
 
+/// A rule on arguments that every call is put to, and passes.
+pub(crate) const RULE: &str = r#"
+[[permissions.rules]]
+tool = "up0__*"
+effect = "deny"
+unless = { required = ["query"], properties = { query = { enum = ["status", "log"] } } }
+"#;
+
+/// The client takes questions, as an editor does, so a gateway must keep its session.
 pub(crate) const INITIALIZE: &str = concat!(
     r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","#,
-    r#""capabilities":{},"clientInfo":{"name":"bench","version":"0"}}}"#,
+    r#""capabilities":{"elicitation":{}},"clientInfo":{"name":"bench","version":"0"}}}"#,
 );
 pub(crate) const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
@@ -37,14 +46,50 @@ pub(crate) enum Load {
     Rows,
     /// The same, which the caller then parses into [`Rows`].
     Parsed,
+    /// One line of text, and the same objects as text.
+    Text,
 }
 
 impl Load {
+    /// The name of its tool, which a prompt or a resource may have too.
     pub(crate) fn tool(self) -> &'static str {
         match self {
             Self::Small => "small",
             Self::Rows | Self::Parsed => "rows",
+            Self::Text => "text",
         }
+    }
+}
+
+/// What is asked for, by the name that the peer knows.
+pub(crate) enum Subject {
+    Tool(String),
+    Prompt(String),
+    /// Each call reads another URI under this name.
+    Resource(&'static str),
+}
+
+impl Subject {
+    pub(crate) fn tool(prefix: &str, load: Load) -> Self {
+        Self::Tool(format!("{prefix}{}", load.tool()))
+    }
+
+    pub(crate) fn write_call(&self, out: &mut Vec<u8>, n: u64) {
+        let _ = write!(out, r#"{{"jsonrpc":"2.0","id":{n},"method":"#);
+        let _ = match self {
+            Self::Tool(name) => write!(
+                out,
+                r#""tools/call","params":{{"name":"{name}","arguments":{{"n":{n},"query":"status"}}}}}}"#
+            ),
+            Self::Prompt(name) => write!(
+                out,
+                r#""prompts/get","params":{{"name":"{name}","arguments":{{"id":"{n}","query":"status"}}}}}}"#
+            ),
+            Self::Resource(name) => write!(
+                out,
+                r#""resources/read","params":{{"uri":"b://{name}/{n}"}}}}"#
+            ),
+        };
     }
 }
 
@@ -92,14 +137,6 @@ pub(crate) fn arguments(n: u64) -> Value {
     json!({"n": n, "query": "status"})
 }
 
-pub(crate) fn write_call(out: &mut Vec<u8>, tool: &str, n: u64) {
-    let head = r#"{"jsonrpc":"2.0","method":"tools/call","id":"#;
-    let _ = write!(
-        out,
-        r#"{head}{n},"params":{{"name":"{tool}","arguments":{{"n":{n},"query":"status"}}}}}}"#
-    );
-}
-
 pub(crate) fn check_text(text: &str, n: u64) -> Result<()> {
     let number = text
         .strip_prefix("ok ")
@@ -113,7 +150,7 @@ pub(crate) fn check_text(text: &str, n: u64) -> Result<()> {
 pub(crate) fn check_response(message: &[u8], rows: usize) -> Result<u64> {
     static ID: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""id":"#));
     static OK: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""ok "#));
-    static ROW: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""serial":"#));
+    static ROW: LazyLock<Finder> = LazyLock::new(|| Finder::new("serial"));
     let number_after = |mark: &Finder| {
         let rest = &message[mark.find(message)? + mark.needle().len()..];
         let digits = rest.iter().take_while(|byte| byte.is_ascii_digit());

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::Process;
 use crate::stats::{Sample, Stopwatch};
-use crate::workload::{INITIALIZE, INITIALIZED, Load, check_response, write_call};
+use crate::workload::{INITIALIZE, INITIALIZED, Load, Subject, check_response};
 
 pub(crate) struct Pipes {
     // Declared first, so that it is closed before the process is waited for.
@@ -17,7 +17,7 @@ pub(crate) struct Pipes {
     output: BufReader<ChildStdout>,
     pub(crate) process: Process,
     line: Vec<u8>,
-    calls: u64,
+    pub(crate) calls: u64,
 }
 
 impl Pipes {
@@ -49,13 +49,13 @@ impl Pipes {
 
     pub(crate) fn measure(
         &mut self,
-        prefix: &str,
+        subject: &Subject,
         load: Load,
         in_flight: usize,
         window: Duration,
     ) -> Result<Sample> {
-        let (tool, mut watch) = (format!("{prefix}{}", load.tool()), Stopwatch::start(window));
-        self.call(&tool, super::rows_in(load), in_flight, |sent| {
+        let mut watch = Stopwatch::start(window);
+        self.call(subject, super::rows_in(load), in_flight, |sent| {
             watch.record(sent)
         })?;
         watch.finish()
@@ -65,7 +65,7 @@ impl Pipes {
     /// answered call was sent.
     pub(crate) fn call(
         &mut self,
-        tool: &str,
+        subject: &Subject,
         rows: usize,
         in_flight: usize,
         mut answered: impl FnMut(Instant) -> bool,
@@ -75,7 +75,7 @@ impl Pipes {
             if going && !self.output.buffer().contains(&b'\n') {
                 while sent.len() < in_flight {
                     self.calls += 1;
-                    write_call(&mut batch, tool, self.calls);
+                    subject.write_call(&mut batch, self.calls);
                     batch.push(b'\n');
                     sent.insert(self.calls, Instant::now());
                 }

@@ -23,7 +23,7 @@ use toolrack_protocol_mcp_client::{self as mcp, McpClient, Server};
 use crate::drivers::Pipes;
 use crate::process::role;
 use crate::stats::{Sample, Stopwatch};
-use crate::workload::{DENY, Load, ROW_COUNT, Rows, arguments, check_text};
+use crate::workload::{DENY, Load, ROW_COUNT, Rows, Subject, arguments, check_text};
 
 #[derive(Args, Clone)]
 pub(crate) struct Options {
@@ -39,8 +39,6 @@ pub(crate) struct Options {
 enum Who {
     Toolrack,
     Rmcp,
-    /// rmcp with a reqwest client that keeps its connections, and room for every call in flight.
-    RmcpPooled,
     /// Blocking pipes, and no parsing.
     Floor,
 }
@@ -51,8 +49,13 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new;
     let sample = match options.who {
         Who::Toolrack => runtime()?.block_on(toolrack(options, window))?,
-        Who::Rmcp | Who::RmcpPooled => runtime()?.block_on(rmcp(options, window))?,
-        Who::Floor => Pipes::open(&mut role("upstream")?)?.measure("", load, in_flight, window)?,
+        Who::Rmcp => runtime()?.block_on(rmcp(options, window))?,
+        Who::Floor => Pipes::open(&mut role("upstream")?)?.measure(
+            &Subject::tool("", load),
+            load,
+            in_flight,
+            window,
+        )?,
     };
     println!("{}", serde_json::to_string(&sample)?);
     Ok(())
@@ -78,7 +81,7 @@ async fn toolrack(options: &Options, window: Duration) -> Result<Sample> {
         let (tools, name, rows) = &*shared;
         let output = tools.call(name, arguments(n)).await?;
         match load {
-            Load::Small => {}
+            Load::Small | Load::Text => {}
             Load::Rows => ensure!(
                 output
                     .structured()
@@ -108,22 +111,20 @@ pub(super) async fn rmcp_over_stdio() -> Result<RunningService<RoleClient, Clien
     Ok(rmcp_config().serve(pipes.context("no pipes")?).await?)
 }
 
+/// rmcp with a reqwest client that keeps its connections, and room for every call in flight.
+pub(crate) async fn rmcp_pooled(
+    url: &str,
+    client: reqwest::ClientBuilder,
+) -> Result<RunningService<RoleClient, ClientConfig>> {
+    let config = StreamableHttpClientTransportConfig::with_uri(url).max_concurrent_requests(256);
+    let transport = StreamableHttpClientTransport::with_client(client.no_proxy().build()?, config);
+    Ok(rmcp_config().serve(transport).await?)
+}
+
 async fn rmcp(options: &Options, window: Duration) -> Result<Sample> {
     let client = match options.url.as_deref() {
         None => rmcp_over_stdio().await?,
-        Some(url) if options.who == Who::RmcpPooled => {
-            let config =
-                StreamableHttpClientTransportConfig::with_uri(url).max_concurrent_requests(256);
-            let pooled = reqwest::Client::builder().no_proxy().build()?;
-            rmcp_config()
-                .serve(StreamableHttpClientTransport::with_client(pooled, config))
-                .await?
-        }
-        Some(url) => {
-            rmcp_config()
-                .serve(StreamableHttpClientTransport::from_uri(url))
-                .await?
-        }
+        Some(url) => rmcp_pooled(url, reqwest::Client::builder()).await?,
     };
     let load = options.load;
     let call = move |peer: Arc<rmcp::Peer<RoleClient>>, n| async move {
@@ -135,7 +136,7 @@ async fn rmcp(options: &Options, window: Duration) -> Result<Sample> {
             .await?;
         let structured = result.structured_content.unwrap_or_default();
         match load {
-            Load::Small => {}
+            Load::Small | Load::Text => {}
             Load::Rows => ensure!(structured["rows"].as_array().map(Vec::len) == Some(ROW_COUNT)),
             Load::Parsed => serde_json::from_value::<Rows>(structured)?.check()?,
         }

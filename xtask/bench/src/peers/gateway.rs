@@ -14,10 +14,12 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::drivers::Pipes;
 use crate::process::{Process, announced_url};
-use crate::workload::DENY;
+use crate::workload::{DENY, RULE};
 
 /// What both gateways put in front of the names of the server `up0`'s tools.
 pub(crate) const PREFIX: &str = "up0__";
+
+const AUDIT_FILE: &str = "audit.jsonl";
 
 /// A folder with a config file for `toolrack serve`.
 pub(crate) struct Toolrack<'a> {
@@ -56,6 +58,24 @@ impl<'a> Toolrack<'a> {
         }
         writeln!(config, "[permissions]\ndeny = [{DENY:?}]")?;
         Ok(Self { program, folder })
+    }
+
+    /// As it runs in production: with a lock file, a rule and an audit file. The tools are not
+    /// marked read-only, so each call has two lines in that, and is searched for protected files.
+    pub(crate) fn guarded(self) -> Result<Self> {
+        let config = self.folder.path().join("toolrack.toml");
+        let mut config = File::options().append(true).open(config)?;
+        writeln!(config, "{RULE}\n[audit]\nfile = '{AUDIT_FILE}'")?;
+        ensure!(
+            self.command("lock").output()?.status.success(),
+            "`lock` failed"
+        );
+        Ok(self)
+    }
+
+    pub(crate) fn audit_lines(&self) -> Result<u64> {
+        let trail = std::fs::read(self.folder.path().join(AUDIT_FILE))?;
+        Ok(memchr::memchr_iter(b'\n', &trail).count() as u64)
     }
 
     pub(crate) fn command(&self, words: &str) -> Command {

@@ -1,14 +1,16 @@
 //! The stdio gateways that toolrack's is compared with.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams,
     ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleClient, RoleServer, ServerHandler, ServiceExt};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::client::rmcp_over_stdio;
 use crate::process::{Process, role};
@@ -56,20 +58,38 @@ pub(crate) async fn through_rmcp() -> Result<()> {
     Ok(())
 }
 
-/// What the pipes alone cost: two threads that look at nothing.
-pub(crate) fn plain() -> Result<()> {
+/// The least that a gateway must do: two threads, which parse each envelope and pass it on.
+pub(crate) fn parsing() -> Result<()> {
     let mut upstream = Process::spawn(&mut role("upstream")?)?;
     let to = upstream.0.stdin.take().context("no stdin")?;
     let from = upstream.0.stdout.take().context("no stdout")?;
     std::thread::spawn(move || pump(from, io::stdout()));
-    Ok(pump(io::stdin(), to)?)
+    pump(io::stdin(), to)
 }
 
-fn pump(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
-    let mut buffer = vec![0; 1 << 16];
-    while let count @ 1.. = from.read(&mut buffer)? {
-        to.write_all(&buffer[..count])?;
-        to.flush()?;
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    id: Option<&'a RawValue>,
+    method: Option<&'a str>,
+}
+
+fn pump(from: impl Read, mut to: impl Write) -> Result<()> {
+    let (mut from, mut line) = (BufReader::with_capacity(1 << 16, from), Vec::new());
+    let batch = std::env::var_os("BATCH").is_some();
+    let mut out = Vec::new();
+    while from.read_until(b'\n', &mut line)? > 0 {
+        let Envelope { id, method } = serde_json::from_slice(&line)?;
+        ensure!(id.is_some() || method.is_some(), "a line is no message");
+        if batch {
+            out.extend(&line);
+            if from.buffer().is_empty() {
+                to.write_all(&out)?;
+                out.clear();
+            }
+        } else {
+            to.write_all(&line)?;
+        }
+        line.clear();
     }
     Ok(())
 }

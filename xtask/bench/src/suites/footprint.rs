@@ -8,10 +8,14 @@ use crate::drivers::{Http, Pipes};
 use crate::peers::gateway::{PREFIX, Toolrack};
 use crate::process::role;
 use crate::stats::{Spread, rounded};
+use crate::workload::{Load, Subject};
 use crate::{Options, report};
 
 /// Memory is read after each of these numbers of calls in all.
-const MARKS: [u64; 3] = [100_000, 500_000, 1_000_000];
+const MARKS: [u64; 3] = [250_000, 500_000, 1_000_000];
+
+/// So few that the sessions which are left fill `max_sessions` before the first mark.
+const CALLS_IN_A_SESSION: u64 = 25;
 
 pub(super) fn run(options: &Options) -> Result<String> {
     let gateway = Toolrack::new(&options.toolrack, 1, &[])?;
@@ -60,10 +64,13 @@ fn millis_to<T>(open: impl FnOnce() -> Result<T>) -> Result<f64> {
 }
 
 fn memory(gateway: &Toolrack<'_>) -> Result<String> {
-    let tool = format!("{PREFIX}small");
-    let mut rows = vec![vec!["stdio".to_owned()], vec!["HTTP".to_owned()]];
+    let tool = Subject::tool(PREFIX, Load::Small);
+    let mut rows = vec![
+        vec!["stdio".to_owned()],
+        vec!["HTTP, 40,000 sessions".to_owned()],
+    ];
     let (mut pipes, (process, url)) = (Pipes::open(&mut gateway.stdio())?, gateway.http()?);
-    let http = Http::open(&url)?;
+    let http = Http::open(&url)?.changing_sessions(CALLS_IN_A_SESSION);
     let (mut over_pipes, mut over_http) = (0, 0);
     for mark in MARKS {
         report::progress(format_args!("Memory, up to {mark} calls"));
@@ -78,7 +85,7 @@ fn memory(gateway: &Toolrack<'_>) -> Result<String> {
     }
     let columns = [
         "Gateway on",
-        "After 100,000",
+        "After 250,000",
         "After 500,000",
         "After 1,000,000",
     ];

@@ -2,6 +2,7 @@
 
 mod call_path;
 mod footprint;
+mod hosted;
 mod lazy;
 mod overload;
 pub(crate) mod recall;
@@ -21,12 +22,18 @@ use crate::{Options, chart, report};
 pub(crate) enum Suite {
     /// A library call against rmcp's client, over stdio.
     Library,
-    /// `toolrack serve` against an rmcp relay.
+    /// `toolrack serve`, with and without every guard, against two relays.
     Stdio,
+    /// `toolrack serve --shared` against `toolrack serve`.
+    Shared,
+    /// Prompts and resources against tools, through the gateway.
+    Documents,
     /// `toolrack serve --http` against `mcp-proxy`.
     Http,
     /// A library call against rmcp's client, over HTTP.
     HttpUpstream,
+    /// Calls after a pause, to a server that is 40 ms away.
+    Hosted,
     /// The call path around a tool that does nothing.
     CallPath,
     /// The gateway's start, and its memory over a million calls.
@@ -52,7 +59,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         suites.extend(all.filter(|suite| **suite != Suite::Recall));
     }
     // A peer that hangs must not hang the run. Its children end with their pipes.
-    let limit = (Duration::from_secs(120) + options.trial() * 100) * options.rounds.into();
+    let limit = (Duration::from_secs(240) + options.trial() * 150) * options.rounds.into();
     std::thread::spawn(move || {
         std::thread::sleep(limit);
         eprintln!("\nthe benchmark did not end within {limit:?}");
@@ -67,8 +74,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let table = match suite {
             Suite::Library => throughput::library(options).run(options, &mut ratios),
             Suite::Stdio => throughput::stdio(options).run(options, &mut ratios),
+            Suite::Shared => throughput::shared(options).run(options, &mut ratios),
+            Suite::Documents => throughput::documents(options).run(options, &mut ratios),
             Suite::Http => throughput::http(options).run(options, &mut ratios),
             Suite::HttpUpstream => throughput::http_upstream(options).run(options, &mut ratios),
+            Suite::Hosted => hosted::run(options),
             Suite::CallPath => call_path::run(options),
             Suite::Footprint => footprint::run(options),
             Suite::Lazy => lazy::run(options),

@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::drivers::Pipes;
 use crate::peers::gateway::{PREFIX, Toolrack};
 use crate::stats::{Spread, rounded};
+use crate::workload::{Load, Subject};
 use crate::{Options, report};
 
 /// Milliseconds, and peak megabytes.
@@ -72,7 +73,7 @@ fn call(options: &Options, rows: usize) -> Result<Cost> {
     let gateway = Toolrack::new(&options.toolrack, 1, &["--rows", &rows.to_string()])?;
     let mut pipes = Pipes::open(&mut gateway.stdio())?;
     let mut millis = Vec::new();
-    pipes.call(&format!("{PREFIX}rows"), rows, 1, |sent| {
+    pipes.call(&Subject::tool(PREFIX, Load::Rows), rows, 1, |sent| {
         millis.push(sent.elapsed().as_secs_f64() * 1e3);
         millis.len() < 9
     })?;

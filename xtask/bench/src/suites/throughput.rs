@@ -10,7 +10,7 @@ use crate::drivers::{Http, Pipes};
 use crate::peers::gateway::{PREFIX, Toolrack, mcp_proxy};
 use crate::process::{Process, announced_url, role};
 use crate::stats::{Sample, Spread, rounded};
-use crate::workload::Load;
+use crate::workload::{Load, Subject};
 use crate::{Options, report};
 
 #[derive(Clone, Copy)]
@@ -32,9 +32,16 @@ const fn case(name: &'static str, load: Load, in_flight: usize) -> Case {
     }
 }
 
+impl Case {
+    fn tool(self, prefix: &str) -> Subject {
+        Subject::tool(prefix, self.load)
+    }
+}
+
 const SMALL_1: Case = case("small, 1 in flight", Load::Small, 1);
 const SMALL_64: Case = case("small, 64 in flight", Load::Small, 64);
 const ROWS: Case = case("rows", Load::Rows, 1);
+const TEXT: Case = case("rows, as text", Load::Text, 1);
 const PARSED: Case = case("rows, parsed", Load::Parsed, 1);
 const EVENTS: Case = Case {
     replies: "events",
@@ -43,11 +50,13 @@ const EVENTS: Case = Case {
 
 type Trial<'a> = Box<dyn Fn(Case) -> Result<Sample> + 'a>;
 
-/// Peers on a set of cases. The first is toolrack, and the second the rival that it is held to.
+/// Peers on a set of cases. The table compares each with the last.
 pub(super) struct Contest<'a> {
     title: &'static str,
     cases: &'static [Case],
     peers: Vec<(&'static str, Trial<'a>)>,
+    /// Whether the chart compares the first with the second.
+    is_charted: bool,
 }
 
 pub(super) fn library(options: &Options) -> Contest<'_> {
@@ -60,6 +69,7 @@ pub(super) fn library(options: &Options) -> Contest<'_> {
             ("rmcp", peer("rmcp")),
             (FLOOR, peer("floor")),
         ],
+        is_charted: true,
     }
 }
 
@@ -79,41 +89,92 @@ pub(super) fn http_upstream(options: &Options) -> Contest<'_> {
         cases: &[SMALL_1, EVENTS, SMALL_64, ROWS],
         peers: vec![
             ("toolrack", peer("toolrack")),
-            ("rmcp, pooled", peer("rmcp-pooled")),
-            ("rmcp, default", peer("rmcp")),
+            ("rmcp, pooled", peer("rmcp")),
         ],
+        is_charted: true,
     }
 }
 
 pub(super) fn stdio(options: &Options) -> Contest<'_> {
-    let through = move |command: &mut Command, prefix, case: Case| {
-        let mut pipes = Pipes::open(command)?;
-        let sample = pipes.measure(prefix, case.load, case.in_flight, options.trial())?;
-        with_memory(sample, &pipes.process)
+    let guarded = move |case: Case| {
+        let gateway = Toolrack::new(&options.toolrack, 1, &[])?.guarded()?;
+        let (sample, calls) = on_pipes(options, &mut gateway.stdio(), &case.tool(PREFIX), case)?;
+        let lines = gateway.audit_lines()?;
+        ensure!(lines == 2 * calls, "{calls} calls left {lines} audit lines");
+        Ok(sample)
     };
-    let ours = move |case| {
-        through(
-            &mut Toolrack::new(&options.toolrack, 1, &[])?.stdio(),
-            PREFIX,
-            case,
-        )
+    let relay = |name| -> Trial<'_> {
+        Box::new(move |case| Ok(on_pipes(options, &mut role(name)?, &case.tool(""), case)?.0))
     };
-    let relay = |name| -> Trial<'_> { Box::new(move |case| through(&mut role(name)?, "", case)) };
     Contest {
         title: "Gateway on stdio",
         cases: &[SMALL_1, SMALL_64, ROWS],
         peers: vec![
-            ("toolrack", Box::new(ours)),
+            ("toolrack, guarded", Box::new(guarded)),
             ("rmcp relay", relay("rmcp-relay")),
-            (FLOOR, relay("plain-relay")),
+            ("toolrack", serving(options, "serve", |it| it.tool(PREFIX))),
+            ("parsing relay", relay("parsing-relay")),
         ],
+        is_charted: true,
     }
+}
+
+pub(super) fn shared(options: &Options) -> Contest<'_> {
+    let peer = |words| serving(options, words, |it| it.tool(PREFIX));
+    Contest {
+        title: "A shared gateway",
+        cases: &[SMALL_1, SMALL_64, ROWS],
+        peers: vec![
+            ("`serve --shared`", peer("serve --shared")),
+            ("`serve`", peer("serve")),
+        ],
+        is_charted: false,
+    }
+}
+
+pub(super) fn documents(options: &Options) -> Contest<'_> {
+    let peer = |subject| serving(options, "serve", subject);
+    let prompt = |case: Case| Subject::Prompt(format!("{PREFIX}{}", case.load.tool()));
+    Contest {
+        title: "Prompts and resources, through `serve`",
+        cases: &[SMALL_1, SMALL_64, TEXT],
+        peers: vec![
+            ("prompt", peer(prompt)),
+            ("resource", peer(|it| Subject::Resource(it.load.tool()))),
+            ("tool", peer(|it| it.tool(PREFIX))),
+        ],
+        is_charted: false,
+    }
+}
+
+/// Trials of the command `words`, in front of a server that has everything.
+fn serving<'a>(options: &'a Options, words: &'a str, subject: fn(Case) -> Subject) -> Trial<'a> {
+    Box::new(move |case| {
+        let gateway = Toolrack::new(&options.toolrack, 1, &["--documents", "--tools=6"])?;
+        Ok(on_pipes(options, &mut gateway.command(words), &subject(case), case)?.0)
+    })
+}
+
+/// What was measured, and how many calls were made in all.
+fn on_pipes(
+    options: &Options,
+    command: &mut Command,
+    subject: &Subject,
+    case: Case,
+) -> Result<(Sample, u64)> {
+    let mut pipes = Pipes::open(command)?;
+    let sample = pipes.measure(subject, case.load, case.in_flight, options.trial())?;
+    Ok((with_memory(sample, &pipes.process)?, pipes.calls))
 }
 
 pub(super) fn http(options: &Options) -> Contest<'_> {
     let through = move |(process, url): (Process, String), case: Case| {
-        let sample =
-            Http::open(&url)?.measure(PREFIX, case.load, case.in_flight, options.trial())?;
+        let sample = Http::open(&url)?.measure(
+            &case.tool(PREFIX),
+            case.load,
+            case.in_flight,
+            options.trial(),
+        )?;
         with_memory(sample, &process)
     };
     let ours = move |case| through(Toolrack::new(&options.toolrack, 1, &[])?.http()?, case);
@@ -128,6 +189,7 @@ pub(super) fn http(options: &Options) -> Contest<'_> {
         title: "Gateway on HTTP",
         cases: &[SMALL_1, SMALL_64, ROWS],
         peers: vec![("toolrack", Box::new(ours)), ("mcp-proxy", Box::new(rival))],
+        is_charted: true,
     }
 }
 
@@ -178,60 +240,47 @@ impl Contest<'_> {
     }
 
     fn table(&self, samples: &[Vec<Vec<Sample>>], ratios: &mut Vec<Ratio>) -> String {
+        let last = self.peers.len() - 1;
+        let share = format!("÷ {}", self.peers[last].0);
         let mut columns = vec![
             "Load",
             "Peer",
             "Calls a second",
-            "toolrack ÷ peer",
+            &share,
             "p50 µs",
             "p99 µs",
             "Peak MB",
         ];
         let mut rows = Vec::new();
         for (case, samples) in self.cases.iter().zip(samples) {
-            let rate = |samples: &[Sample]| {
-                samples
-                    .iter()
-                    .map(|s| s.calls_per_second)
-                    .collect::<Spread>()
+            // Round by round, since the machine's speed drifts.
+            let times = |peer: usize, other: usize| {
+                let rounds = samples[peer].iter().zip(&samples[other]);
+                Spread::from_iter(rounds.map(|(a, b)| a.calls_per_second / b.calls_per_second))
             };
-            let times = |peer: &[Sample]| rate(&samples[0]).median / rate(peer).median;
-            ratios.push(Ratio {
-                group: format!("{}, against {}", self.title, self.peers[1].0),
+            ratios.extend(self.is_charted.then(|| Ratio {
+                group: format!(
+                    "{}: {}, against {}",
+                    self.title, self.peers[0].0, self.peers[1].0
+                ),
                 load: case.name,
-                times: times(&samples[1]),
-            });
-            for (index, peer) in samples
-                .iter()
-                .enumerate()
-                .filter(|(_, peer)| !peer.is_empty())
-            {
-                let median = |figure: fn(&Sample) -> f64| {
-                    rounded(peer.iter().map(figure).collect::<Spread>().median)
-                };
-                let ours = index == 0;
+                times: times(0, 1).median,
+            }));
+            for (index, peer) in samples.iter().enumerate().filter(|it| !it.1.is_empty()) {
+                let all = |figure: fn(&Sample) -> f64| Spread::from_iter(peer.iter().map(figure));
+                let has_share = index != last && !samples[last].is_empty();
                 let mut row = vec![
-                    if ours {
-                        case.name.into()
-                    } else {
-                        String::new()
-                    },
+                    if index == 0 { case.name } else { "" }.into(),
                     self.peers[index].0.into(),
-                    rate(peer).to_string(),
-                    if ours {
-                        String::new()
-                    } else {
-                        rounded(times(peer))
-                    },
-                    median(|sample| sample.p50_micros),
-                    median(|sample| sample.p99_micros),
+                    rounded(all(|sample| sample.calls_per_second).median),
+                    Some(times(index, last).to_string())
+                        .filter(|_| has_share)
+                        .unwrap_or_default(),
+                    rounded(all(|sample| sample.p50_micros).median),
+                    rounded(all(|sample| sample.p99_micros).median),
                 ];
-                row.extend(
-                    peer.iter()
-                        .filter_map(|s| s.peak_megabytes)
-                        .reduce(f64::max)
-                        .map(rounded),
-                );
+                let peak = peer.iter().filter_map(|sample| sample.peak_megabytes);
+                row.extend(peak.reduce(f64::max).map(rounded));
                 columns.truncate(row.len());
                 rows.push(row);
             }

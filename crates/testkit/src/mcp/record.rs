@@ -206,6 +206,7 @@ impl Seen {
 pub(super) enum Recorder {
     Memory(Record),
     Log(File),
+    WritesLog(File),
     Nowhere,
 }
 
@@ -213,7 +214,8 @@ impl Recorder {
     pub(super) fn push(&self, event: Event) {
         match self {
             Self::Memory(record) => Arc::make_mut(&mut record.source.lock().seen.0).push(event),
-            Self::Log(file) => {
+            Self::WritesLog(_) if !matches!(event, Event::Write(_)) => {}
+            Self::Log(file) | Self::WritesLog(file) => {
                 // Going on would answer a call that the log does not show.
                 if let Err(error) = append(file, &event) {
                     eprintln!("toolrack-mock-server: cannot write the log: {error}");

@@ -71,6 +71,10 @@ pub enum Step {
         /// The request's `params`.
         params: String,
     },
+    /// Has the client confirm the call, by a request or on 2026-07-28 by `input_required`. The
+    /// form's message is the arguments. Unless it is accepted with the same as its content, the call
+    /// ends with `isError` and a text such as `decline: not confirmed`.
+    Confirm,
 
     /// Records an [`Event::Write`](super::Event::Write): the side effect that must not happen twice.
     Write,

@@ -250,3 +250,15 @@ async fn the_documented_spec_runs_and_a_misspelt_one_is_named() {
         "{stderr}"
     );
 }
+
+#[tokio::test]
+async fn a_log_can_be_kept_to_writes() {
+    let mock = MockServer::new()
+        .program(&Launcher::binary(BINARY))
+        .unwrap();
+    let (_child, mut pipe) = spawn(Command::from(mock.command()).arg("--only-writes"));
+    for request in [initialize("2025-11-25"), call(1, "echo"), call(2, "write")] {
+        pipe.ask(request).await;
+    }
+    assert!(matches!(mock.record().seen().events(), [Event::Write(_)]));
+}

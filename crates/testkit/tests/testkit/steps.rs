@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
-use toolrack_testkit::mcp::{MockServer, MockTool, Step};
+use toolrack_testkit::mcp::{MockServer, MockTool, Revision, Step};
 
-use crate::wire::{Pipe, call, cancelled, list, request, scripted, soon};
+use crate::wire::{Pipe, call, cancelled, list, modern, request, scripted, soon};
 
 #[tokio::test]
 async fn echo_keeps_numbers_key_order_and_spacing() {
@@ -228,4 +228,32 @@ async fn input_requests_return_the_responses() {
         pipe.ask(&retry).await["result"]["structuredContent"],
         json!({"where": {"roots": []}})
     );
+}
+
+#[tokio::test]
+async fn only_a_yes_with_the_arguments_confirms_a_call_in_either_era() {
+    let server = scripted([Step::Confirm, Step::Write]);
+    let both = server.revisions([Revision::V2025_11_25, Revision::V2026_07_28]);
+    let (server, mut pipe) = Pipe::initialized(both).await;
+    for (action, n, text) in [
+        ("decline", 1, "decline: not confirmed"),
+        ("accept", 2, "accept: not confirmed"),
+        ("accept", 1, r#"{"n":1}"#),
+    ] {
+        let answer = json!({"action": action, "content": {"n": n}});
+        let question = pipe.ask(call(1, "it")).await;
+        assert_eq!(question["params"]["message"], r#"{"n":1}"#);
+        let response = json!({"jsonrpc": "2.0", "id": question["id"], "result": answer});
+
+        let mut retry = modern(call(1, "it"));
+        let live = pipe.ask(response).await;
+        let round = pipe.ask(&retry).await;
+        let asked = &round["result"]["inputRequests"]["confirm"];
+        assert_eq!(asked["params"], question["params"]);
+        retry["params"]["inputResponses"] = json!({"confirm": answer});
+        for reply in [live, pipe.ask(&retry).await] {
+            assert_eq!(reply["result"]["content"][0]["text"], text);
+        }
+    }
+    assert_eq!(server.record().seen().writes().len(), 2);
 }

@@ -30,6 +30,9 @@ struct Options {
     /// Append what the server sees to this file, as JSON lines
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Log nothing but writes, which keeps the log of a long run small
+    #[arg(long, requires = "log")]
+    only_writes: bool,
     /// Serve HTTP on this loopback port, or on a free one, and print the URL
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
     http: Option<u16>,
@@ -75,7 +78,11 @@ async fn serve(options: Options, output: fn() -> io::Result<Output>) -> io::Resu
     let recorder = match &options.log {
         Some(path) => {
             let log = File::options().create(true).append(true).open(path);
-            Recorder::Log(log.map_err(|error| about(path, &error))?)
+            let log = log.map_err(|error| about(path, &error))?;
+            match options.only_writes {
+                true => Recorder::WritesLog(log),
+                false => Recorder::Log(log),
+            }
         }
         None => Recorder::Nowhere,
     };

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{
@@ -87,10 +87,7 @@ impl Exchange {
         match step {
             Step::Proceed | Step::Echo => self.echo().await,
             Step::Text(text) => self.complete(&content(text)).await,
-            Step::ToolError(text) => {
-                self.complete(&format!(r#"{},"isError":true"#, content(text)))
-                    .await;
-            }
+            Step::ToolError(text) => self.fail(text).await,
             Step::Result(result) => self.reply(response(&id, result)).await,
             Step::Error { code, message } => self.refuse(&Refusal::new(200, *code, message)).await,
             Step::Reply(text) => self.reply(text.replace("$ID", &id)).await,
@@ -139,7 +136,12 @@ impl Exchange {
             }
             Step::InputRounds(rounds) => return self.input_round(*rounds).await,
             Step::InputRequests(requests) => return self.input_requests(requests).await,
-            Step::Ask { method, params } => self.ask(method, params).await,
+            Step::Ask { method, params } => {
+                if let Some(response) = self.ask(method, params).await {
+                    self.structured(&response).await;
+                }
+            }
+            Step::Confirm => return self.confirm().await,
             Step::Write => self.state.record(Event::Write(self.call())),
             Step::Sleep(duration) => tokio::time::sleep(*duration).await,
             Step::Progress { count, interval } => self.progress(*count, *interval).await,
@@ -243,21 +245,49 @@ impl Exchange {
         ControlFlow::Continue(())
     }
 
+    async fn confirm(&mut self) -> ControlFlow<()> {
+        const METHOD: &str = "elicitation/create";
+        let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+        let arguments = self.call().arguments.unwrap_or_else(|| "{}".into());
+        let schema = json!({"type": "object", "properties": {}});
+        let form = json!({"message": arguments, "requestedSchema": schema});
+        let answer = if !self.is_modern {
+            let response = self.ask(METHOD, &form.to_string()).await;
+            parse(&response.unwrap_or_default())["result"].clone()
+        } else if let Some(responses) = self.request.params().raw("inputResponses") {
+            parse(responses)["confirm"].clone()
+        } else {
+            let requests = json!({"confirm": {"method": METHOD, "params": form}});
+            self.require_input(&format!(r#""inputRequests":{requests}"#))
+                .await;
+            return ControlFlow::Break(());
+        };
+        let action = answer["action"].as_str().unwrap_or("error");
+        if action == "accept" && answer["content"] == parse(&arguments) {
+            return ControlFlow::Continue(());
+        }
+        self.fail(&format!("{action}: not confirmed")).await;
+        ControlFlow::Break(())
+    }
+
     async fn require_input(&mut self, members: &str) {
         let result = format!(r#"{{"resultType":"input_required",{members}}}"#);
         self.reply(response(&self.request.id, &result)).await;
     }
 
-    async fn ask(&mut self, method: &str, params: &str) {
+    async fn ask(&mut self, method: &str, params: &str) -> Option<String> {
         let (id, method) = (format!("ask-{}", self.state.fresh_id()), quote(method));
         let request =
             format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":{method},"params":{params}}}"#);
         let (asker, answer) = oneshot::channel();
         self.state.asked.lock().insert(id, asker);
         self.link.send(Frame::Message(request)).await;
-        if let Ok(answer) = answer.await {
-            self.structured(&answer).await;
-        }
+        answer.await.ok()
+    }
+
+    async fn fail(&mut self, text: &str) {
+        self.complete(&format!(r#"{},"isError":true"#, content(text)))
+            .await;
     }
 
     async fn echo(&mut self) {

@@ -8,14 +8,18 @@ use crate::process::Run;
 use crate::workspace::{Workspace, cargo};
 
 pub(crate) fn run(workspace: &Workspace, arguments: &[&str]) -> Result<()> {
-    let [soak, mock, mut toolrack] =
-        workspace.build(["toolrack-soak", "toolrack-mock-server", "toolrack"])?;
-    if arguments.contains(&"--release") && !arguments.contains(&"--help") {
-        cargo()
-            .args(["build", "--release", "--package", "toolrack-cli"])
-            .run()?;
-        toolrack = workspace.target.join("release/toolrack");
-    }
+    let programs = ["toolrack-soak", "toolrack-mock-server", "toolrack"];
+    let [soak, mock, toolrack] =
+        if arguments.contains(&"--release") && !arguments.contains(&"--help") {
+            // The gateway is built apart, so that it gets none of its peers' features.
+            let build = ["build", "--release", "--package"];
+            cargo().args(build).arg("toolrack-cli").run()?;
+            let peers = ["toolrack-soak", "--package", "toolrack-testkit"];
+            cargo().args(build).args(peers).run()?;
+            programs.map(|name| workspace.target.join("release").join(name))
+        } else {
+            workspace.build(programs)?
+        };
     let mut soak = Command::new(soak);
     soak.args(arguments);
     soak.arg("--toolrack").arg(toolrack);

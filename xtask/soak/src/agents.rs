@@ -1,7 +1,7 @@
 //! Agent runs over AG-UI and A2A, on a stand-in vendor whose model asks for one write.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use toolrack_testkit::vendor::Reply;
 
 use crate::client::{Answer, answer, messages};
-use crate::gateway::CLERK_KEY;
-use crate::run::Scene;
-use crate::tally::{Claim, Outcome};
+use crate::config::CLERK_KEY;
+use crate::scene::Scene;
+use crate::tally::{Claim, NOT_FOUND, Outcome};
 use crate::upstream::Upstream;
 
 const PAUSE: Duration = Duration::from_millis(500);
@@ -31,12 +31,11 @@ pub(crate) async fn keep_running(scene: &Scene, mut random: Rng, stop: &Cancella
     while !stop.is_cancelled() && !scene.vendor_is_out_of_step.load(Relaxed) {
         for run in [Run::AgUi, Run::A2a, Run::DroppedAgUi] {
             let upstream = &scene.upstreams[random.usize(..scene.upstreams.len())];
-            let (n, epoch, began) = (scene.next_number(), upstream.epoch(), Instant::now());
-            let outcome = Outcome::of(run.send(scene, upstream, n)).await;
+            let (n, kind) = (scene.next_number(), format!("{run:?}"));
+            let request = run.send(scene, upstream, n);
+            let outcome = scene.observe(&kind, upstream, request).await;
             {
                 let mut tally = scene.tally.lock();
-                let was_calm = upstream.was_calm_since(epoch);
-                tally.add(&format!("{run:?}"), &outcome, began.elapsed(), was_calm);
                 match run {
                     Run::AgUi => tally.claims.insert(n, outcome.claim(Claim::Ran)),
                     // A task does not say how its calls ended.
@@ -83,6 +82,8 @@ impl Run {
         let result = events.iter().find(|it| it["type"] == "TOOL_CALL_RESULT");
         let error = &result.context("no call was made")?["metadata"]["toolrack"]["error"];
         Ok(match error.as_str() {
+            // Between a save and its reload, a server that was removed is denied.
+            Some("PERMISSION_DENIED") => Outcome::of_failure(NOT_FOUND),
             Some(code) => Outcome::of_failure(code),
             None if error.is_null() => Outcome::Expected,
             None => bail!("the error {error} is no code"),

@@ -10,11 +10,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use crate::client::{Answer, answer};
-use crate::gateway::TOOLS_KEY;
-use crate::run::Scene;
-use crate::tally::{Claim, Outcome};
-use crate::upstream::{LARGE_BYTES, PROGRESS_REPORTS, Upstream, WRITE_PAUSE};
+use crate::client::{Answer, LEGACY, MODERN, answer};
+use crate::config::TOOLS_KEY;
+use crate::questions::Reply;
+use crate::scene::Scene;
+use crate::tally::{Claim, NOT_FOUND, Outcome};
+use crate::upstream::{LARGE_BYTES, PROGRESS_REPORTS, TOOLS_ALLOWED, Upstream, WRITE_PAUSE};
 
 /// A call that takes this long was held up by something.
 const SLOW: Duration = Duration::from_millis(500);
@@ -23,6 +24,9 @@ const SLOW: Duration = Duration::from_millis(500);
 pub(crate) enum Kind {
     Echo,
     Write,
+    /// It is sent across a reload.
+    SlowWrite,
+    Ask(Reply),
     Progress,
     Large,
     List,
@@ -38,9 +42,13 @@ pub(crate) enum Kind {
 }
 
 /// Each kind's share, in percent.
-pub(crate) const MIX: [(Kind, u32); 14] = [
-    (Kind::Echo, 24),
-    (Kind::Write, 36),
+pub(crate) const MIX: [(Kind, u32); 18] = [
+    (Kind::Echo, 18),
+    (Kind::Write, 30),
+    (Kind::Ask(Reply::Accept), 5),
+    (Kind::Ask(Reply::Decline), 4),
+    (Kind::Ask(Reply::Late), 2),
+    (Kind::Ask(Reply::Vanish), 1),
     (Kind::Progress, 8),
     (Kind::Large, 3),
     (Kind::List, 5),
@@ -59,39 +67,65 @@ pub(crate) const MIX: [(Kind, u32); 14] = [
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Call {
     kind: Kind,
-    is_modern: bool,
+    pub(crate) is_modern: bool,
     /// How long a client that vanishes stays.
     stay: Duration,
+    /// The edition of the policy that would deny it.
+    pub(crate) against_policy: Option<u64>,
 }
 
 impl Call {
-    pub(crate) fn new(kind: Kind, random: &mut Rng) -> Self {
+    pub(crate) fn new(kind: Kind, upstream: &Upstream, random: &mut Rng) -> Self {
+        let is_modern = match kind {
+            Kind::DroppedSubscription => true,
+            // Its call would be kept for ten minutes, and look like a leak.
+            Kind::Ask(Reply::Vanish) => false,
+            // In a session, it could rightly get a question of the session's other calls.
+            Kind::Ask(_) if !upstream.names_its_calls() => true,
+            _ => random.bool(),
+        };
         Self {
             kind,
-            is_modern: random.bool() || kind == Kind::DroppedSubscription,
+            is_modern,
             stay: WRITE_PAUSE.mul_f64(2.5 * random.f64()),
+            against_policy: None,
         }
     }
 
     /// Makes the call and tallies it.
     pub(crate) async fn make(self, scene: &Scene, upstream: &Upstream) -> Outcome {
-        let (n, epoch, began) = (scene.next_number(), upstream.epoch(), Instant::now());
-        let outcome = Outcome::of(self.send(scene, upstream, n)).await;
-        let took = began.elapsed();
-        let is_troubled = outcome != Outcome::Expected || (took > SLOW && self.kind != Kind::Hang);
+        let (n, began) = (scene.next_number(), Instant::now());
+        let request = self.send(scene, upstream, n);
+        let outcome = scene.observe(&self.name(), upstream, request).await;
+        let is_slow_by_nature = matches!(self.kind, Kind::Hang | Kind::Ask(Reply::Late));
+        let is_held_up = began.elapsed() > SLOW && !is_slow_by_nature;
+        let is_troubled = outcome != Outcome::Expected || is_held_up;
         upstream.troubled.fetch_add(is_troubled.into(), Relaxed);
 
         let mut tally = scene.tally.lock();
-        let was_calm = upstream.was_calm_since(epoch);
-        tally.add(&format!("{:?}", self.kind), &outcome, took, was_calm);
         let expected = match self.kind {
-            Kind::Write => Claim::Ran,
-            Kind::DroppedWrite => Claim::Unknown,
-            Kind::DeniedTool | Kind::DeniedArguments | Kind::WrongKey => Claim::NotRun,
-            _ => return outcome,
+            Kind::List | Kind::DroppedUpload | Kind::DroppedSubscription => return outcome,
+            Kind::Write | Kind::SlowWrite | Kind::Ask(Reply::Accept) => Some(Claim::Ran),
+            Kind::DroppedWrite => Some(Claim::Unknown),
+            Kind::DeniedTool | Kind::DeniedArguments | Kind::WrongKey | Kind::Ask(_) => {
+                Some(Claim::NotRun)
+            }
+            _ => None,
         };
-        tally.claims.insert(n, outcome.claim(expected));
+        tally.calls += 1;
+        tally
+            .claims
+            .extend(expected.map(|it| (n, outcome.claim(it))));
         outcome
+    }
+
+    /// Its row in the report. Each row has to succeed at least once.
+    fn name(self) -> String {
+        let revision = if self.is_modern { MODERN } else { LEGACY };
+        match self.kind {
+            Kind::Ask(Reply::Accept) => format!("Ask(Accept) {revision}"),
+            kind => format!("{kind:?}"),
+        }
     }
 
     async fn send(self, scene: &Scene, upstream: &Upstream, n: u64) -> Result<Outcome> {
@@ -100,7 +134,10 @@ impl Call {
             _ => TOOLS_KEY,
         };
         let (method, params) = self.request(upstream, n);
-        let request = scene.client.mcp(key, self.is_modern, method, params);
+        if let Kind::Ask(reply) = self.kind {
+            return (reply.converse(&scene.client, upstream, self.is_modern, n, params)).await;
+        }
+        let request = scene.client.mcp(key, self.is_modern, 1, method, params);
         let answer = match self.kind {
             Kind::DroppedUpload => return self.drop_upload(&scene.client.address).await,
             Kind::DroppedSubscription => {
@@ -121,7 +158,7 @@ impl Call {
             }
             _ => answer(request).await?,
         };
-        Ok(self.kind.judge(&answer, n, scene.upstreams.len()))
+        Ok(self.kind.judge(&answer, n, upstream.name))
     }
 
     fn request(self, upstream: &Upstream, n: u64) -> (&'static str, Value) {
@@ -133,16 +170,19 @@ impl Call {
                 return ("subscriptions/listen", params);
             }
             Kind::Echo | Kind::DroppedUpload => "echo",
-            Kind::Write | Kind::DroppedWrite | Kind::WrongKey => "write",
+            Kind::Write | Kind::DroppedWrite | Kind::WrongKey | Kind::DeniedArguments => "write",
+            Kind::SlowWrite => "slow_write",
+            Kind::Ask(_) => "ask",
             Kind::Progress | Kind::DroppedProgress => "progress",
             Kind::Large => "large",
             Kind::Hang | Kind::DroppedHang => "hang",
             Kind::DeniedTool => "forbidden",
-            Kind::DeniedArguments => {
-                params["arguments"]["against_the_rule"] = json!(true);
-                "write"
-            }
         };
+        if let Some(edition) = self.against_policy {
+            params["arguments"][format!("policy_{edition}")] = json!(true);
+        } else if self.kind == Kind::DeniedArguments {
+            params["arguments"]["against_the_rule"] = json!(true);
+        }
         params["name"] = json!(format!("{}__{tool}", upstream.name));
         ("tools/call", params)
     }
@@ -160,35 +200,52 @@ impl Call {
 }
 
 impl Kind {
-    fn judge(self, answer: &Answer, n: u64, upstreams: usize) -> Outcome {
+    pub(crate) fn suits(self, upstream: &Upstream) -> bool {
+        !matches!(self, Self::Ask(reply) if !reply.suits(upstream))
+    }
+
+    fn judge(self, answer: &Answer, n: u64, upstream: &str) -> Outcome {
         let is_expected = match (self, answer) {
             (Self::WrongKey, _) => *answer == Answer::Unauthorized,
             (Self::DeniedTool, _) => *answer == Answer::RpcError(-32602),
-            (Self::DeniedArguments, _) => *answer == Answer::Failure("PERMISSION_DENIED".into()),
+            (Self::DeniedArguments, Answer::Failure(code)) => code == "PERMISSION_DENIED",
             (Self::Hang, Answer::Failure(code)) if code == "TIMEOUT" => true,
-            (_, Answer::Failure(code)) => return Outcome::of_failure(code),
             (_, Answer::Result { result, notices }) => {
                 let is_own = result["structuredContent"]["n"] == n;
                 match self {
-                    Self::Echo | Self::Write | Self::DroppedWrite => is_own,
+                    Self::Echo | Self::Write | Self::SlowWrite | Self::DroppedWrite => is_own,
                     Self::Progress | Self::DroppedProgress => {
                         is_own && *notices == PROGRESS_REPORTS as usize
                     }
                     Self::Large => {
                         result["content"][0]["text"].as_str().map(str::len) == Some(LARGE_BYTES)
                     }
-                    // Five of each upstream's six tools are allowed, also while it is down.
-                    Self::List => result["tools"].as_array().map(Vec::len) == Some(5 * upstreams),
+                    // They are listed while it is down too.
+                    Self::List => match tools_of(upstream, result).count() {
+                        0 => return Outcome::of_failure(NOT_FOUND),
+                        count => count == TOOLS_ALLOWED,
+                    },
                     _ => false,
                 }
             }
-            _ => false,
+            _ => return Outcome::of_unexpected(answer),
         };
         match is_expected {
             true => Outcome::Expected,
             false => Outcome::Wrong(format!("{:.200}", format!("{answer:?}"))),
         }
     }
+}
+
+/// The names of one upstream's tools in the result of `tools/list`.
+pub(crate) fn tools_of<'a>(upstream: &str, list: &'a Value) -> impl Iterator<Item = &'a str> {
+    let tools = list["tools"].as_array().into_iter().flatten();
+    tools.filter_map(move |tool| {
+        tool["name"]
+            .as_str()?
+            .strip_prefix(upstream)?
+            .strip_prefix("__")
+    })
 }
 
 #[cfg(test)]
@@ -202,8 +259,8 @@ mod tests {
 
     #[test]
     fn an_answer_must_be_the_one_that_was_asked_for() {
-        assert_eq!(Kind::Write.judge(&echo(7, 0), 7, 1), Outcome::Expected);
-        assert_eq!(Kind::Progress.judge(&echo(7, 3), 7, 1), Outcome::Expected);
+        assert_eq!(Kind::Write.judge(&echo(7, 0), 7, "a"), Outcome::Expected);
+        assert_eq!(Kind::Progress.judge(&echo(7, 3), 7, "a"), Outcome::Expected);
         for (kind, answer) in [
             (Kind::Write, echo(8, 0)),
             (Kind::Write, Answer::RpcError(-32602)),
@@ -215,7 +272,7 @@ mod tests {
             (Kind::DeniedTool, echo(7, 0)),
             (Kind::DeniedArguments, Answer::Failure("TIMEOUT".into())),
         ] {
-            let outcome = kind.judge(&answer, 7, 1);
+            let outcome = kind.judge(&answer, 7, "a").given_absence(false);
             assert!(matches!(outcome, Outcome::Wrong(_)), "{kind:?} {answer:?}");
         }
     }

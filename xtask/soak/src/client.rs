@@ -6,11 +6,17 @@ use anyhow::{Context, Result, ensure};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-const MODERN: &str = "2026-07-28";
+use crate::config::TOOLS_KEY;
+
+pub(crate) const MODERN: &str = "2026-07-28";
+pub(crate) const LEGACY: &str = "2025-11-25";
+const SESSION: &str = "mcp-session-id";
 
 pub(crate) struct Client {
     http: reqwest::Client,
     pub(crate) address: String,
+    /// All older callers who take questions share it, so that only ids keep their answers apart.
+    session: String,
 }
 
 #[derive(Debug, PartialEq)]
@@ -26,15 +32,43 @@ pub(crate) enum Answer {
 }
 
 impl Client {
-    pub(crate) fn new(address: &str) -> Result<Self> {
+    pub(crate) async fn connect(address: &str) -> Result<Self> {
         let http = reqwest::Client::builder()
             .no_proxy()
             .retry(reqwest::retry::never())
             // Idle connections are the gateway's descriptors too, so none may outlast a rest.
             .pool_idle_timeout(Duration::from_secs(1))
             .build()?;
-        let address = address.to_owned();
-        Ok(Self { http, address })
+        let (address, session) = (address.to_owned(), String::new());
+        let mut client = Self {
+            http,
+            address,
+            session,
+        };
+        let hello = json!({
+            "protocolVersion": LEGACY,
+            "capabilities": {"elicitation": {}},
+            "clientInfo": {"name": "soak", "version": "1"},
+        });
+        let request = client.mcp(TOOLS_KEY, false, 0, "initialize", hello);
+        let response = request.send().await?.error_for_status()?;
+        let session = response.headers().get(SESSION).context("no session")?;
+        client.session = session.to_str()?.into();
+        let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+        client.tell(&ready).await?;
+        Ok(client)
+    }
+
+    pub(crate) fn in_session(&self, request: RequestBuilder) -> RequestBuilder {
+        request.header(SESSION, &self.session)
+    }
+
+    /// Sends a notification or a response in the session.
+    pub(crate) async fn tell(&self, message: &Value) -> Result<()> {
+        let request = self.in_session(self.post("/mcp", TOOLS_KEY, message));
+        let request = request.header("mcp-protocol-version", LEGACY);
+        request.send().await?.error_for_status()?;
+        Ok(())
     }
 
     pub(crate) async fn probe(&self) -> Result<()> {
@@ -55,20 +89,22 @@ impl Client {
         &self,
         key: &str,
         is_modern: bool,
+        id: u64,
         method: &str,
         mut params: Value,
     ) -> RequestBuilder {
-        let mut headers = vec![("mcp-protocol-version", "2025-11-25".to_owned())];
+        let mut headers = vec![("mcp-protocol-version", LEGACY.to_owned())];
         if is_modern {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = json!(MODERN);
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+                json!({"elicitation": {}});
             headers = vec![
                 ("mcp-protocol-version", MODERN.into()),
                 ("mcp-method", method.into()),
             ];
             headers.extend(params["name"].as_str().map(|it| ("mcp-name", it.into())));
         }
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let body = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         let request = self.post("/mcp", key, &body);
         (headers.into_iter()).fold(request, |request, (name, value)| {
             request.header(name, value)
@@ -92,10 +128,12 @@ pub(crate) fn messages(body: &str) -> Result<Vec<Value>> {
         return Ok(vec![serde_json::from_str(body)?]);
     }
     let events = body.lines().filter_map(|line| line.strip_prefix("data:"));
+    // A stream that can be resumed starts with an empty event.
+    let events = events.filter(|data| !data.trim().is_empty());
     events.map(|data| Ok(serde_json::from_str(data)?)).collect()
 }
 
-fn read(body: &str) -> Result<Answer> {
+pub(crate) fn read(body: &str) -> Result<Answer> {
     let mut messages = messages(body)?;
     let mut last = messages.pop().context("no message")?;
     if let Some(code) = last["error"]["code"].as_i64() {

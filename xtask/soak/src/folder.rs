@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
+use tokio::process::Command;
 
 use crate::procfs::{self, Process};
 
@@ -28,7 +30,26 @@ impl Folder {
         &self.0
     }
 
-    pub(crate) fn toolrack(&self) -> PathBuf {
+    /// A `toolrack` command that keeps all its state in this folder.
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(self.toolrack());
+        command
+            .args(arguments)
+            .current_dir(&self.0)
+            // No proxy or trace exporter of this machine's may take part.
+            .env_clear()
+            .env("HOME", &self.0)
+            // The folder's own path may be too long for a socket.
+            .env("TOOLRACK_RUNTIME_DIR", "/proc/self/cwd")
+            // Memory grows with the number of threads, and the slack is the same on every machine.
+            .env("TOKIO_WORKER_THREADS", "2")
+            .stdin(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        command
+    }
+
+    fn toolrack(&self) -> PathBuf {
         self.0.join("toolrack")
     }
 
@@ -47,7 +68,7 @@ impl Folder {
         all
     }
 
-    pub(crate) fn remove(self) -> Result<()> {
+    pub(crate) fn remove(&self) -> Result<()> {
         Ok(fs::remove_dir_all(&self.0)?)
     }
 }

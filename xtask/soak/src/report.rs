@@ -12,7 +12,7 @@ pub(crate) fn print(evidence: &Evidence, verdicts: &[Verdict]) {
     writes(evidence);
     faults(evidence);
     resources(evidence);
-    println!();
+    summary(evidence);
     for Verdict { promise, problems } in verdicts {
         match problems.len() {
             0 => println!("ok      {promise}"),
@@ -22,6 +22,17 @@ pub(crate) fn print(evidence: &Evidence, verdicts: &[Verdict]) {
             println!("          {problem}");
         }
     }
+}
+
+fn summary(Evidence { tally, records, .. }: &Evidence) {
+    let twice = records.runs.values().filter(|runs| **runs > 1).count();
+    println!(
+        "\n{} tool calls. {} writes ran, {twice} of them twice. {} requests hung, and the longest took {:.1?}.\n",
+        tally.calls,
+        records.runs.len(),
+        tally.hung.values().sum::<u64>(),
+        tally.longest
+    );
 }
 
 fn row(name: &str, cells: &[&dyn ToString]) {
@@ -40,9 +51,8 @@ fn requests(Evidence { tally, records, .. }: &Evidence) {
         &[&tally.calm.sent, &tally.calm.expected],
     );
     println!(
-        "{} in all. The longest took {:.1?}, and {} calls were cancelled by a client that left.",
+        "{} in all. {} calls were cancelled by a client that left.",
         tally.sent(),
-        tally.longest,
         records.cancelled()
     );
     let failures = Vec::from_iter(counted(&tally.failures));
@@ -76,7 +86,8 @@ fn faults(evidence: &Evidence) {
         let name = format!("{fault:?}");
         row(&name, &[&incidents().count(), &felt, &slowest]);
     }
-    println!("{} tokens were issued.", evidence.tokens);
+    let refreshes = evidence.refresh_tokens.spent.len();
+    println!("The log-in was refreshed {refreshes} times.");
 }
 
 fn resources(Evidence { readings, exit, .. }: &Evidence) {

@@ -1,53 +1,65 @@
 //! The course of a run: warm-up, rest, load, rest, SIGTERM.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolrack_testkit::vendor::{MockVendor, Wire};
 
-use crate::calls::{Call, MIX};
+use crate::calls::{Call, Kind, MIX};
 use crate::chaos::{self, Incident};
 use crate::client::Client;
+use crate::config::Config;
 use crate::folder::Folder;
-use crate::gateway::{self, Gateway};
-use crate::issuer::Issuer;
+use crate::gateway::Gateway;
+use crate::login::log_in;
+use crate::questions::Reply;
 use crate::records::Records;
-use crate::tally::{Outcome, Tally};
-use crate::upstream::{self, GUARDED, Upstream};
+use crate::reload::Change;
+use crate::scene::Scene;
+use crate::tally::Outcome;
+use crate::upstream::{self, LOGIN};
 use crate::usage::{self, RESOURCES, Readings, Usage};
 use crate::verdict::Evidence;
 use crate::{Options, agents};
 
 /// Long enough for idle connections to close, and for a replaced child to be killed.
 const REST_SECONDS: usize = 12;
-/// How many requests are sent at each tick.
-const BATCH: usize = 5;
+/// The fewest requests that are sent at each tick.
+const MIN_BATCH: u32 = 5;
 
-/// What the clients and the faults share.
-pub(crate) struct Scene {
-    pub(crate) client: Client,
-    pub(crate) upstreams: Vec<Upstream>,
-    pub(crate) issuer: Arc<Issuer>,
-    pub(crate) vendor: MockVendor,
-    pub(crate) vendor_is_out_of_step: AtomicBool,
-    pub(crate) tally: Mutex<Tally>,
-    numbers: AtomicU64,
+/// A stretch of load, which lasts until it has had both its time and its calls.
+pub(crate) struct Stretch {
+    began: Instant,
+    pub(crate) length: Duration,
+    /// Counted from the start of the run.
+    calls: u64,
 }
 
-impl Scene {
-    pub(crate) fn next_number(&self) -> u64 {
-        self.numbers.fetch_add(1, Relaxed)
+impl Stretch {
+    /// From now until so many fifths of the load are done, of which `spent` has passed.
+    fn until(fifths: u32, options: &Options, spent: Duration) -> Self {
+        let by_calls = options.calls.map(|calls| calls / u64::from(options.rate));
+        let whole = Duration::from_secs(by_calls.unwrap_or(options.seconds));
+        Self {
+            began: Instant::now(),
+            length: (whole * fifths / 5).saturating_sub(spent),
+            calls: options.calls.unwrap_or_default() * u64::from(fifths) / 5,
+        }
+    }
+
+    pub(crate) fn is_over(&self, scene: &Scene) -> bool {
+        self.began.elapsed() >= self.length && scene.tally.lock().calls >= self.calls
     }
 }
 
@@ -58,50 +70,64 @@ struct Run {
     began: Instant,
     minutes_reported: Cell<u64>,
     csv: File,
+    records: RefCell<Records>,
 }
 
-pub(crate) async fn soak(options: &Options, folder: &Folder) -> Result<Evidence> {
+pub(crate) async fn soak(options: &Options, folder: &Arc<Folder>) -> Result<Evidence> {
     let mut run = Run::start(options, folder).await?;
     let mut random = Rng::with_seed(options.seed);
-    let length = Duration::from_secs(options.seconds);
 
-    let (mut incidents, _) = run.load(length / 5, &mut random).await?;
+    let warm_up = Stretch::until(1, options, Duration::ZERO);
+    let (mut incidents, _) = run.load(&warm_up, &mut random).await?;
+    let spent = warm_up.began.elapsed();
     let first_rest = run.rest().await?;
-    let (more, load) = run.load(length - length / 5, &mut random).await?;
+    let remainder = Stretch::until(5, options, spent);
+    let (more, load) = run.load(&remainder, &mut random).await?;
     incidents.extend(more);
     let last_rest = run.rest().await?;
+    run.abandon_questions(&mut random).await;
 
     let exit = run.gateway.terminate().await;
+    let login = run.scene.upstreams.iter().find(|it| it.name == LOGIN);
+    let issuer = login.context("no log-in")?.issuer()?;
     Ok(Evidence {
         left_behind: run.left_behind(folder).await,
         tally: std::mem::take(&mut run.scene.tally.lock()),
-        records: Records::read(&run.scene.upstreams, &folder.audit())?,
+        records: run
+            .records
+            .take()
+            .finish(&run.scene.upstreams, &folder.audit())?,
         readings: Readings {
             first_rest,
             load,
             last_rest,
         },
-        tokens: run.scene.issuer.issued.load(Relaxed),
+        refresh_tokens: std::mem::take(&mut issuer.refresh_tokens.lock()),
         panics: run.gateway.log.borrow().panics.clone(),
+        rate: options.rate,
         incidents,
         exit,
     })
 }
 
 impl Run {
-    async fn start(options: &Options, folder: &Folder) -> Result<Self> {
+    async fn start(options: &Options, folder: &Arc<Folder>) -> Result<Self> {
         let upstreams = upstream::start_all(folder).await?;
-        let guarded = upstreams.iter().find(|it| it.name == GUARDED);
-        let issuer = Issuer::guard(&guarded.context("nothing to guard")?.origin()?).await?;
         let vendor = MockVendor::listen(Wire::OpenAi, []).await?;
-        let config = gateway::config(folder, &upstreams, &issuer, vendor.url())?;
-        let gateway = Gateway::start(folder, &config).await?;
+        let config = Config {
+            vendor_url: vendor.url().into(),
+            ..Config::default()
+        };
+        config.save(folder, &upstreams)?;
+        log_in(folder).await?;
+        let gateway = Gateway::start(folder).await?;
         let mut csv = File::create(options.out.join("usage.csv"))?;
         writeln!(csv, "second,{}", RESOURCES.map(|it| it.name).join(","))?;
         let scene = Arc::new(Scene {
-            client: Client::new(&gateway.address)?,
+            folder: Arc::clone(folder),
+            config: config.into(),
+            client: Client::connect(&gateway.address).await?,
             upstreams,
-            issuer,
             vendor,
             vendor_is_out_of_step: AtomicBool::new(false),
             tally: Mutex::default(),
@@ -114,22 +140,23 @@ impl Run {
             began: Instant::now(),
             minutes_reported: Cell::new(0),
             csv,
+            records: RefCell::default(),
         })
     }
 
     /// Load and faults. It returns when the last request has ended.
     async fn load(
         &self,
-        length: Duration,
+        stretch: &Stretch,
         random: &mut Rng,
     ) -> Result<(Vec<Incident>, Vec<Usage>)> {
-        let (scene, end, stop) = (
-            &self.scene,
-            Instant::now() + length,
-            CancellationToken::new(),
-        );
-        let lanes = scene.upstreams.iter();
-        let faults = try_join_all(lanes.map(|it| chaos::harass(scene, it, random.fork(), end)));
+        let (scene, stop) = (&self.scene, CancellationToken::new());
+        let lanes = scene
+            .upstreams
+            .iter()
+            .zip(random.usize(..Change::ALL.len())..);
+        let harass = |(it, lane)| chaos::harass(scene, it, lane, random.fork(), stretch);
+        let faults = try_join_all(lanes.map(harass));
         let faults = async {
             let incidents = faults.await?;
             stop.cancel();
@@ -139,6 +166,7 @@ impl Run {
             let mut readings = Vec::new();
             while !stop.is_cancelled() {
                 readings.push(self.read_usage().await?);
+                self.records.borrow_mut().rotate(&scene.folder.audit())?;
             }
             anyhow::Ok(readings)
         };
@@ -153,27 +181,48 @@ impl Run {
         Ok((incidents, readings))
     }
 
-    /// Keeps its pace however many calls a fault holds up, as independent clients would. It slows
+    /// Keeps its pace while a fault holds up one upstream's calls, as independent clients would. It slows
     /// down for a gateway that is short of CPU, whose queue would otherwise grow without end.
     async fn keep_calling(&self, mut random: Rng, stop: &CancellationToken) {
-        let mut ticks = interval(Duration::from_secs(BATCH as u64) / self.rate);
+        let (upstreams, batch) = (&self.scene.upstreams, MIN_BATCH.max(self.rate / 100));
+        let mut ticks = interval(Duration::from_secs(batch.into()) / self.rate);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let shares = MIX.map(|(kind, share)| vec![kind; share as usize]);
         let (mut hundred, calls) = (shares.concat(), TaskTracker::new());
         while !stop.is_cancelled() {
             random.shuffle(&mut hundred);
-            for batch in hundred.chunks(BATCH) {
+            for batch in hundred.chunks(batch as usize) {
                 ticks.tick().await;
                 self.wait_for_gateway().await;
                 for &kind in batch {
-                    let (call, scene) = (Call::new(kind, &mut random), Arc::clone(&self.scene));
-                    let upstream = random.usize(..scene.upstreams.len());
-                    calls.spawn(async move { call.make(&scene, &scene.upstreams[upstream]).await });
+                    let suited = (0..upstreams.len()).filter(|&it| kind.suits(&upstreams[it]));
+                    if let Some(index) = random.choice(Vec::from_iter(suited))
+                        && let call = Call::new(kind, &upstreams[index], &mut random)
+                        && let Ok(place) = Arc::clone(&upstreams[index].room).try_acquire_owned()
+                    {
+                        let scene = Arc::clone(&self.scene);
+                        calls.spawn(async move {
+                            call.make(&scene, &scene.upstreams[index]).await;
+                            drop(place);
+                        });
+                    }
                 }
             }
         }
         calls.close();
         calls.wait().await;
+    }
+
+    /// Leaves calls of 2026-07-28 waiting for their next round, for SIGTERM to end.
+    async fn abandon_questions(&self, random: &mut Rng) {
+        let (scene, kind) = (&self.scene, Kind::Ask(Reply::Vanish));
+        let suited = scene.upstreams.iter().filter(|it| kind.suits(it));
+        let calls = suited.map(|upstream| {
+            let mut call = Call::new(kind, upstream, random);
+            call.is_modern = true;
+            call.make(scene, upstream)
+        });
+        join_all(calls).await;
     }
 
     async fn wait_for_gateway(&self) {
@@ -200,7 +249,7 @@ impl Run {
         let values = usage.map(|value| value.to_string()).join(",");
         writeln!(&self.csv, "{second},{values}")?;
         if self.minutes_reported.replace(second / 60) < second / 60 {
-            println!("{second} s: {} requests", self.scene.tally.lock().sent());
+            println!("{second} s: {} calls", self.scene.tally.lock().calls);
         }
         Ok(usage)
     }

@@ -3,9 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::client::Answer;
+
 /// A request that takes longer than this has hung. The deadlines in the gateway's config add up to
 /// far less, which leaves room for a busy machine.
 pub(crate) const CALL_BOUND: Duration = Duration::from_secs(30);
+
+pub(crate) const NOT_FOUND: &str = "TOOL_NOT_FOUND";
+pub(crate) const LOGIN_REQUIRED: &str = "LOGIN_REQUIRED";
+const NOTHING_RAN: [&str; 4] = [
+    "SERVER_UNAVAILABLE",
+    "AUTH_FAILED",
+    NOT_FOUND,
+    LOGIN_REQUIRED,
+];
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Outcome {
@@ -21,10 +32,18 @@ pub(crate) enum Outcome {
 impl Outcome {
     pub(crate) fn of_failure(code: &str) -> Self {
         match code {
-            "SERVER_UNAVAILABLE" | "AUTH_FAILED" | "OUTCOME_UNKNOWN" | "TIMEOUT" => {
-                Self::Failed(code.into())
-            }
+            "OUTCOME_UNKNOWN" | "TIMEOUT" => Self::Failed(code.into()),
+            _ if NOTHING_RAN.contains(&code) => Self::Failed(code.into()),
             _ => Self::Wrong(format!("the error {code}")),
+        }
+    }
+
+    /// That of an answer other than the one that was hoped for.
+    pub(crate) fn of_unexpected(answer: &Answer) -> Self {
+        match answer {
+            Answer::Failure(code) => Self::of_failure(code),
+            Answer::RpcError(-32602) => Self::of_failure(NOT_FOUND),
+            _ => Self::Wrong(format!("{:.200}", format!("{answer:?}"))),
         }
     }
 
@@ -37,14 +56,26 @@ impl Outcome {
         }
     }
 
+    pub(crate) fn is_failure(&self, code: &str) -> bool {
+        matches!(self, Self::Failed(own) if own == code)
+    }
+
+    /// No other fault may cost a server its tools or its log-in.
+    pub(crate) fn given_absence(self, was_absent: bool) -> Self {
+        match self {
+            Self::Failed(code) if !was_absent && matches!(&*code, NOT_FOUND | LOGIN_REQUIRED) => {
+                Self::Wrong(format!("{code} without cause"))
+            }
+            other => other,
+        }
+    }
+
     /// What this says about a write, given what the expected ending would.
     pub(crate) fn claim(&self, expected: Claim) -> Claim {
         match self {
             _ if expected == Claim::NotRun => Claim::NotRun,
             Self::Expected => expected,
-            Self::Failed(code) if code == "SERVER_UNAVAILABLE" || code == "AUTH_FAILED" => {
-                Claim::NotRun
-            }
+            Self::Failed(code) if NOTHING_RAN.contains(&code.as_str()) => Claim::NotRun,
             _ => Claim::Unknown,
         }
     }
@@ -72,6 +103,8 @@ pub(crate) struct Tally {
     pub(crate) failures: BTreeMap<String, u64>,
     pub(crate) wrong: BTreeMap<String, u64>,
     pub(crate) hung: BTreeMap<String, u64>,
+    /// The requests that were MCP tool calls.
+    pub(crate) calls: u64,
     pub(crate) longest: Duration,
     /// By each write's number.
     pub(crate) claims: BTreeMap<u64, Claim>,
@@ -109,10 +142,20 @@ mod tests {
         let claim = |code| Outcome::of_failure(code).claim(Claim::Ran);
         assert_eq!(claim("SERVER_UNAVAILABLE"), Claim::NotRun);
         assert_eq!(claim("AUTH_FAILED"), Claim::NotRun);
+        assert_eq!(claim(LOGIN_REQUIRED), Claim::NotRun);
         assert_eq!(claim("OUTCOME_UNKNOWN"), Claim::Unknown);
         assert_eq!(claim("TIMEOUT"), Claim::Unknown);
         assert_eq!(Outcome::Hung.claim(Claim::NotRun), Claim::NotRun);
         assert!(matches!(Outcome::of_failure("PANICKED"), Outcome::Wrong(_)));
+    }
+
+    #[test]
+    fn only_an_absence_excuses_a_missing_tool_or_log_in() {
+        for code in [NOT_FOUND, LOGIN_REQUIRED] {
+            let given = |was_absent| Outcome::of_failure(code).given_absence(was_absent);
+            assert!(given(true).is_failure(code));
+            assert!(matches!(given(false), Outcome::Wrong(_)));
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -14,9 +15,11 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpSocket;
 use tokio::process::{Child, Command};
+use tokio::sync::Semaphore;
 use toolrack_testkit::mcp::{Fault, HttpMode, MockServer, MockTool, Revision, Step};
 
 use crate::folder::Folder;
+use crate::issuer::{CLIENT_SECRET, Issuer};
 use crate::procfs::{self, Process};
 
 pub(crate) const LARGE_BYTES: usize = 256 << 10;
@@ -25,13 +28,23 @@ pub(crate) const PROGRESS_REPORTS: u32 = 3;
 pub(crate) const WRITE_PAUSE: Duration = Duration::from_millis(25);
 /// The gateway's `timeout` for each server.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
+/// The `max_duration` of some servers, which ends a call whose question is left open.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(3);
+/// How many of each server's tools the policy allows.
+pub(crate) const TOOLS_ALLOWED: usize = 8;
+/// How many requests of the mix a server may hold up. Further ones are not sent.
+const MAX_IN_FLIGHT: usize = 128;
 
 pub(crate) struct Upstream {
     pub(crate) name: &'static str,
     /// Calls that failed or were slow. It shows that a fault was felt.
     pub(crate) troubled: AtomicU64,
-    /// Counts the starts and ends of faults, so it is odd during one.
-    epoch: AtomicU64,
+    pub(crate) faults: Spells,
+    /// The times when it is out of the config, or its tokens have been ended.
+    pub(crate) absences: Spells,
+    pub(crate) room: Arc<Semaphore>,
+    /// It guards the server, if that wants a token.
+    pub(crate) issuer: Option<Arc<Issuer>>,
     program: PathBuf,
     spec: PathBuf,
     pub(crate) log: PathBuf,
@@ -40,26 +53,52 @@ pub(crate) struct Upstream {
     child: Mutex<Option<Child>>,
 }
 
-/// The upstream that stands behind the issuer's guard.
-pub(crate) const GUARDED: &str = "oauth2";
+/// Counts the starts and ends of spells, so it is odd during one.
+#[derive(Default)]
+pub(crate) struct Spells(AtomicU64);
+
+impl Spells {
+    pub(crate) async fn during<T>(&self, spell: impl Future<Output = T>) -> T {
+        self.0.fetch_add(1, Relaxed);
+        let outcome = spell.await;
+        self.0.fetch_add(1, Relaxed);
+        outcome
+    }
+
+    /// Gives a way to ask later whether a spell has overlapped the time since now.
+    pub(crate) fn watch(&self) -> impl Fn() -> bool {
+        let then = self.0.load(Relaxed);
+        move || !then.is_multiple_of(2) || self.0.load(Relaxed) != then
+    }
+}
+
+/// The upstream behind client credentials.
+pub(crate) const OAUTH2: &str = "oauth2";
+/// The upstream behind a browser log-in.
+pub(crate) const LOGIN: &str = "login";
 
 pub(crate) async fn start_all(folder: &Folder) -> Result<Vec<Upstream>> {
     let mock = || MockServer::new().tools(tools());
     // Closing its stdin does not end this one, so the gateway has to kill its process group.
     let stubborn = mock().fault(Fault::Wrapper).fault(Fault::Stubborn);
+    let modern = || mock().revisions([Revision::V2026_07_28]);
     let mut upstreams = Vec::new();
     for (name, is_http, server) in [
         ("stdio", false, mock()),
         ("stubborn", false, stubborn),
         ("sessions", true, mock().http(HttpMode::Sse)),
-        ("stateless", true, mock().revisions([Revision::V2026_07_28])),
+        ("stateless", true, modern()),
         ("legacy", true, mock().http(HttpMode::LegacySse)),
-        (GUARDED, true, mock()),
+        (OAUTH2, true, mock()),
+        (LOGIN, true, modern()),
     ] {
-        let upstream = Upstream {
+        let mut upstream = Upstream {
             name,
             troubled: AtomicU64::new(0),
-            epoch: AtomicU64::new(0),
+            faults: Spells::default(),
+            absences: Spells::default(),
+            room: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            issuer: None,
             program: folder.mock(),
             spec: folder.path().join(format!("{name}.json")),
             log: folder.path().join(format!("{name}.jsonl")),
@@ -68,12 +107,21 @@ pub(crate) async fn start_all(folder: &Folder) -> Result<Vec<Upstream>> {
         };
         fs::write(&upstream.spec, serde_json::to_vec(&server)?)?;
         upstream.start().await?;
+        if matches!(name, OAUTH2 | LOGIN) {
+            upstream.issuer = Some(Issuer::guard(&upstream.origin()?).await?);
+        }
         upstreams.push(upstream);
     }
     Ok(upstreams)
 }
 
-fn tools() -> [MockTool; 6] {
+fn tools() -> [MockTool; TOOLS_ALLOWED + 1] {
+    // It outlasts the half second that a mock gives its calls once its stdin is closed.
+    let slow_write = [
+        Step::Sleep(TIMEOUT / 20),
+        Step::Write,
+        Step::Sleep(TIMEOUT / 3),
+    ];
     let pause = Step::Sleep(WRITE_PAUSE);
     let progress = Step::Progress {
         count: PROGRESS_REPORTS,
@@ -84,7 +132,10 @@ fn tools() -> [MockTool; 6] {
         MockTool::new("large", [Step::Large(LARGE_BYTES)]),
         MockTool::new("progress", [progress]),
         MockTool::new("hang", [Step::Hang]),
-        MockTool::new("write", [pause.clone(), Step::Write, pause]),
+        MockTool::new("edition", [Step::Echo]),
+        MockTool::new("write", [pause.clone(), Step::Write, pause.clone()]),
+        MockTool::new("slow_write", slow_write),
+        MockTool::new("ask", [Step::Confirm, Step::Write, pause]),
         MockTool::new("forbidden", [Step::Write]),
     ]
 }
@@ -97,10 +148,11 @@ fn reserve_port() -> Result<TcpSocket> {
 }
 
 impl Upstream {
-    fn arguments(&self) -> [String; 2] {
+    fn arguments(&self) -> [String; 3] {
         [
             format!("--spec={}", self.spec.display()),
             format!("--log={}", self.log.display()),
+            "--only-writes".into(),
         ]
     }
 
@@ -108,21 +160,52 @@ impl Upstream {
         self.port.is_none()
     }
 
-    pub(crate) fn origin(&self) -> Result<String> {
+    /// Whether its questions say which call raised them. The gateway declines most others.
+    pub(crate) fn names_its_calls(&self) -> bool {
+        !self.is_stdio() && self.name != "legacy"
+    }
+
+    /// A deadline could hide a call that hangs, so each transport also has a server without one.
+    pub(crate) fn has_deadline(&self) -> bool {
+        matches!(self.name, "sessions" | "stateless")
+    }
+
+    pub(crate) fn issuer(&self) -> Result<&Issuer> {
+        self.issuer.as_deref().context("the server has no issuer")
+    }
+
+    fn origin(&self) -> Result<String> {
         let port = self.port.as_ref().context("a stdio server has no URL")?;
         Ok(format!("http://{}", port.local_addr()?))
     }
 
-    /// The keys of `[servers.NAME]` that say how to reach it directly.
-    pub(crate) fn source(&self) -> Result<String> {
+    /// The keys of `[servers.NAME]`.
+    pub(crate) fn settings(&self) -> Result<String> {
+        let (source, seconds) = (self.source()?, TIMEOUT.as_secs());
+        let mut keys = format!("{source}\ntimeout = '{seconds}s'\nstartup_timeout = '10s'");
+        if self.has_deadline() {
+            keys += &format!("\nmax_duration = '{}s'", DEADLINE.as_secs());
+        }
+        Ok(keys)
+    }
+
+    fn source(&self) -> Result<String> {
         if self.is_stdio() {
             let (command, args) = (json!(self.program), json!(self.arguments()));
             return Ok(format!("command = {command}\nargs = {args}"));
         }
-        let origin = self.origin()?;
+        let origin = match &self.issuer {
+            Some(issuer) => issuer.origin.clone(),
+            None => self.origin()?,
+        };
         Ok(match self.name {
             "legacy" => format!("url = '{origin}/sse'\ntransport = 'sse'"),
-            "stateless" => format!("url = '{origin}/mcp'\nprotocol = '2026-07-28'"),
+            "stateless" | LOGIN => format!("url = '{origin}/mcp'\nprotocol = '2026-07-28'"),
+            OAUTH2 => format!(
+                "url = '{origin}/mcp'\n\
+                 oauth2 = {{ token_url = '{origin}/token', client_id = 'soak', \
+                 client_secret = '{CLIENT_SECRET}', auth_method = 'post', timeout = '5s' }}"
+            ),
             _ => format!("url = '{origin}/mcp'"),
         })
     }
@@ -173,18 +256,5 @@ impl Upstream {
         let is_wrapper = |process: &Process| own.iter().any(|other| other.parent == process.id);
         let servers = own.iter().filter(|process| !is_wrapper(process));
         servers.filter(|process| process.signal(signal)).count() > 0
-    }
-
-    /// Marks the start of a fault, or the recovery from it.
-    pub(crate) fn next_epoch(&self) {
-        self.epoch.fetch_add(1, Relaxed);
-    }
-
-    pub(crate) fn epoch(&self) -> u64 {
-        self.epoch.load(Relaxed)
-    }
-
-    pub(crate) fn was_calm_since(&self, epoch: u64) -> bool {
-        epoch.is_multiple_of(2) && self.epoch() == epoch
     }
 }

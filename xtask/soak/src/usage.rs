@@ -14,7 +14,7 @@ pub(crate) struct Resource {
     pub(crate) slack_at_rest: u64,
     /// The same for its median under load, which depends on the calls in flight.
     pub(crate) slack_under_load: u64,
-    is_memory: bool,
+    pub(crate) is_memory: bool,
 }
 
 const fn count(name: &'static str, slack_at_rest: u64, slack_under_load: u64) -> Resource {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::chaos::{Fault, Incident, RECOVERY_BOUND};
 use crate::gateway::Exit;
-use crate::records::Records;
+use crate::issuer::RefreshTokens;
+use crate::records::{Line, Records};
 use crate::tally::{CALL_BOUND, Claim, Tally};
 use crate::usage::{RESOURCES, Readings};
 
@@ -14,8 +15,9 @@ pub(crate) struct Evidence {
     pub(crate) records: Records,
     pub(crate) incidents: Vec<Incident>,
     pub(crate) readings: Readings,
-    /// How many the issuer gave out.
-    pub(crate) tokens: u64,
+    /// The most requests a second.
+    pub(crate) rate: u32,
+    pub(crate) refresh_tokens: RefreshTokens,
     pub(crate) panics: Vec<String>,
     pub(crate) exit: Exit,
     pub(crate) left_behind: Vec<String>,
@@ -29,7 +31,7 @@ pub(crate) struct Verdict {
 
 type Check = fn(&Evidence) -> Vec<String>;
 
-const CHECKS: [(&str, Check); 11] = [
+const CHECKS: [(&str, Check); 14] = [
     ("no write ran twice", repeated_writes),
     ("every acknowledged write ran", lost_writes),
     ("no refused write ran", refused_writes),
@@ -39,6 +41,9 @@ const CHECKS: [(&str, Check); 11] = [
     ("requests succeed away from faults", failures_in_calm),
     ("every kind of fault was felt", unfelt_faults),
     ("calls succeed after every fault", lasting_faults),
+    ("reloads take effect and fail no write", flawed_reloads),
+    ("an ended log-in asks for another", flawed_logins),
+    ("no refresh token was used twice", reused_refresh_tokens),
     ("resources stay flat", growth),
     ("SIGTERM leaves no process", unclean_exit),
 ];
@@ -90,12 +95,18 @@ fn refused_writes(evidence: &Evidence) -> Vec<String> {
 fn audit_gaps(evidence: &Evidence) -> Vec<String> {
     let gap = |(n, claim): (&u64, &Claim)| {
         let lines = evidence.records.audited.get(n).map_or(&[][..], |it| it);
-        let is_right = match lines {
+        let mut last_attempt = lines;
+        while let [Line::Started, Line::Outdated, rest @ ..] | [Line::Outdated, rest @ ..] =
+            last_attempt
+        {
+            last_attempt = rest;
+        }
+        let is_right = match last_attempt {
             // It may have been dropped or refused before it was a call, or before it was started.
             [] => !evidence.ran(*n),
-            [outcome] => !evidence.ran(*n) && outcome != "OK" && outcome != "STARTED",
-            [start, outcome] if start == "STARTED" => {
-                *claim == Claim::Unknown || (outcome == "OK") == (*claim == Claim::Ran)
+            [Line::Cancelled | Line::Failed] => !evidence.ran(*n),
+            [Line::Started, end] if *end != Line::Started => {
+                *claim == Claim::Unknown || (*end == Line::Ok) == (*claim == Claim::Ran)
             }
             _ => false,
         };
@@ -141,6 +152,9 @@ fn unfelt_faults(evidence: &Evidence) -> Vec<String> {
     if !evidence.writes(Claim::Unknown).any(|n| evidence.ran(n)) {
         problems.push("no write lost its answer after it ran".into());
     }
+    if evidence.refresh_tokens.spent.is_empty() {
+        problems.push("the log-in was never refreshed".into());
+    }
     problems
 }
 
@@ -149,6 +163,34 @@ fn lasting_faults(evidence: &Evidence) -> Vec<String> {
         .filter(|it| it.recovery.is_none_or(|took| took > RECOVERY_BOUND))
         .map(|it| format!("`{}` was not back after a {:?}", it.upstream, it.fault))
         .collect()
+}
+
+fn flawed_reloads(evidence: &Evidence) -> Vec<String> {
+    flaws(evidence, |fault| matches!(fault, Fault::Reload(_)))
+}
+
+fn flawed_logins(evidence: &Evidence) -> Vec<String> {
+    flaws(evidence, |fault| {
+        matches!(fault, Fault::ExpiredLogin | Fault::RevokedLogin)
+    })
+}
+
+fn flaws(evidence: &Evidence, is_meant: fn(Fault) -> bool) -> Vec<String> {
+    (evidence.incidents.iter())
+        .filter(|it| is_meant(it.fault) && !it.flaws.is_empty())
+        .map(|it| {
+            format!(
+                "{:?} of `{}`: {}",
+                it.fault,
+                it.upstream,
+                it.flaws.join("; ")
+            )
+        })
+        .collect()
+}
+
+fn reused_refresh_tokens(evidence: &Evidence) -> Vec<String> {
+    evidence.refresh_tokens.reused.clone()
 }
 
 fn growth(evidence: &Evidence) -> Vec<String> {
@@ -162,9 +204,20 @@ fn growth(evidence: &Evidence) -> Vec<String> {
         }
         // A run too short to be judged under load has not warmed up by its first rest either.
         let leniency = if under_load.is_some() { 1 } else { 2 };
+        // A fast run has many more calls in flight, and the allocator keeps what they needed.
+        let crowding = if evidence.rate > 500 { 4 } else { 1 };
+        let leniency = if resource.is_memory {
+            leniency.max(crowding)
+        } else {
+            leniency
+        };
         for (when, readings, slack) in [
             ("at rest", at_rest, resource.slack_at_rest * leniency),
-            ("under load", under_load, resource.slack_under_load),
+            (
+                "under load",
+                under_load,
+                resource.slack_under_load * crowding,
+            ),
         ] {
             if let Some((early, late)) = readings
                 && late > early + slack
@@ -191,6 +244,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::records::Line::{Cancelled, Failed, Outdated, Started};
     use crate::tally::Outcome;
 
     /// Write 1 was acknowledged, 2 was refused, and 3 ran after its client had left.
@@ -199,15 +253,17 @@ mod tests {
         add(&mut run, "Write", Outcome::Expected, true);
         run.tally.claims = [(1, Claim::Ran), (2, Claim::NotRun), (3, Claim::Unknown)].into();
         run.records.runs = [(1, 1), (3, 1)].into();
-        for (n, outcome) in [(1, "OK"), (2, "SERVER_UNAVAILABLE"), (3, "CANCELLED")] {
-            audit(&mut run, n, &["STARTED", outcome]);
+        for (n, outcome) in [(1, Line::Ok), (2, Failed), (3, Cancelled)] {
+            audit(&mut run, n, &[Started, outcome]);
         }
         run.incidents.extend(Fault::ALL.map(|fault| Incident {
             fault,
             felt: 1,
             upstream: "stdio",
             recovery: Some(Duration::from_secs(1)),
+            flaws: Vec::new(),
         }));
+        run.refresh_tokens.spent.insert("first".into());
         let usage = [50_000, 20_000, 20, 4, 30, 3];
         run.readings = Readings {
             first_rest: vec![usage; 3],
@@ -222,9 +278,8 @@ mod tests {
         run.tally.add(kind, &outcome, Duration::ZERO, was_calm);
     }
 
-    fn audit(run: &mut Evidence, n: u64, outcomes: &[&str]) {
-        let outcomes = outcomes.iter().map(ToString::to_string).collect();
-        run.records.audited.insert(n, outcomes);
+    fn audit(run: &mut Evidence, n: u64, lines: &[Line]) {
+        run.records.audited.insert(n, lines.into());
     }
 
     fn broken_by(change: impl FnOnce(&mut Evidence)) -> Vec<&'static str> {
@@ -252,13 +307,16 @@ mod tests {
 
     #[test]
     fn the_audit_trail_must_agree() {
+        assert!(broken_by(|run| audit(run, 1, &[Started, Outdated, Started, Line::Ok])).is_empty());
         for (n, lines) in [
             (1, &[][..]),
-            (1, &["OK"]),
-            (1, &["STARTED"]),
-            (1, &["STARTED", "OK", "OK"]),
-            (1, &["STARTED", "TIMEOUT"]),
-            (2, &["STARTED", "OK"]),
+            (1, &[Line::Ok]),
+            (1, &[Started]),
+            (1, &[Started, Line::Ok, Line::Ok]),
+            (1, &[Started, Failed]),
+            (1, &[Started, Outdated]),
+            (1, &[Started, Failed, Started, Line::Ok]),
+            (2, &[Started, Line::Ok]),
         ] {
             let broken = broken_by(|run| audit(run, n, lines));
             assert_eq!(broken, ["the audit trail has each write once"], "{lines:?}");
@@ -284,16 +342,28 @@ mod tests {
         let unfelt = ["every kind of fault was felt"];
         assert_eq!(broken_by(|run| run.incidents[1].felt = 0), unfelt);
         assert_eq!(broken_by(|run| run.incidents.truncate(4)), unfelt);
-        assert_eq!(
-            broken_by(|run| audit(run, 3, &["STARTED", "TIMEOUT"])),
-            unfelt
-        );
+        assert_eq!(broken_by(|run| audit(run, 3, &[Started, Failed])), unfelt);
         let none_in_doubt = broken_by(|run| run.records.runs.retain(|n, _| *n != 3));
         assert_eq!(none_in_doubt, unfelt);
         for recovery in [None, Some(RECOVERY_BOUND * 2)] {
             let lasting = broken_by(|run| run.incidents[0].recovery = recovery);
             assert_eq!(lasting, ["calls succeed after every fault"]);
         }
+    }
+
+    #[test]
+    fn a_flaw_in_a_reload_or_a_log_in_fails() {
+        let flawed = |index: usize| broken_by(|run| run.incidents[index].flaws.push("no".into()));
+        assert_eq!(flawed(5), ["an ended log-in asks for another"]);
+        assert_eq!(flawed(7), ["reloads take effect and fail no write"]);
+    }
+
+    #[test]
+    fn refresh_tokens_must_be_used_and_only_once() {
+        let unused = broken_by(|run| run.refresh_tokens.spent.clear());
+        assert_eq!(unused, ["every kind of fault was felt"]);
+        let reused = broken_by(|run| run.refresh_tokens.reused.push("first".into()));
+        assert_eq!(reused, ["no refresh token was used twice"]);
     }
 
     #[test]
@@ -330,6 +400,22 @@ mod tests {
         let slack = 2 * RESOURCES[0].slack_at_rest;
         assert!(grown(slack).is_empty());
         assert_eq!(grown(slack + 1), ["resources stay flat"]);
+    }
+
+    #[test]
+    fn a_fast_run_may_keep_more_memory_at_rest_and_nothing_else() {
+        for (index, resource) in RESOURCES.iter().enumerate() {
+            let grown = |by: u64| {
+                broken_by(|run| {
+                    run.rate = 5_000;
+                    run.readings.last_rest.truncate(1);
+                    run.readings.last_rest[0][index] += by;
+                })
+            };
+            let slack = resource.slack_at_rest * if resource.is_memory { 4 } else { 1 };
+            assert!(grown(slack).is_empty());
+            assert_eq!(grown(slack + 1), ["resources stay flat"]);
+        }
     }
 
     #[test]

@@ -20,6 +20,8 @@ pub(crate) struct Session {
     pub(crate) id: Option<Arc<str>>,
     /// Its revision is the one that the handshake settled, or that the headers name.
     pub(crate) peer: Peer<()>,
+    /// The id of this process's first question.
+    first_id: u64,
     /// Where messages go that belong to no request.
     pub(crate) standing: Sink,
     abilities: AtomicU8,
@@ -43,6 +45,7 @@ impl Session {
     pub(crate) fn new(id: Option<Arc<str>>, peer: Peer<()>, standing: Sink) -> Arc<Self> {
         Arc::new(Self {
             id,
+            first_id: peer.last_id() + 1,
             peer,
             standing,
             abilities: AtomicU8::default(),
@@ -52,6 +55,11 @@ impl Session {
             open_apps: Mutex::default(),
             announcers: Mutex::default(),
         })
+    }
+
+    /// Whether the question with this id came from this process, even if it is no longer open.
+    pub(crate) fn has_asked(&self, id: u64) -> bool {
+        (self.first_id..=self.peer.last_id()).contains(&id)
     }
 
     /// What the handshake declared.

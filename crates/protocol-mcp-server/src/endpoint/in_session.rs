@@ -131,6 +131,8 @@ impl Endpoint {
             _ => return Ok(()),
         };
         let letter = match unclaimed.our_id() {
+            // It has come too late, and would only use up the caller's room for letters.
+            Some(id) if kept.session.has_asked(id) => return Ok(()),
             Some(id) => letter("answer", kept.id()).with("id", json!(id)),
             None => letter("cancellation", kept.id()),
         };

@@ -186,6 +186,20 @@ async fn a_large_answer_crosses_replicas_and_late_cancellations_do_not_hold_it_u
 }
 
 #[tokio::test]
+async fn late_answers_do_not_crowd_out_one_for_another_replica() {
+    let [here, there] = replicas(server).await;
+    let session = Session::begin(&here).await;
+    let mut events = Events::new(session.post(&here, call(1, "ask")).await);
+    let first = yes_to(&events.next().await);
+    for _ in 0..202 {
+        assert_eq!(session.post(&here, first.clone()).await.status(), 202);
+    }
+    let second = yes_to(&events.next().await);
+    assert_eq!(session.post(&there, second).await.status(), 202);
+    assert_eq!(text(&events.next().await), r#"1 {"n":1} {"n":1}"#);
+}
+
+#[tokio::test]
 async fn a_broken_response_is_resumed_on_any_replica_and_the_tool_runs_once() {
     let [here, there] = replicas(server).await;
     let session = Session::begin(&here).await;

@@ -2,8 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -35,8 +34,10 @@ const TURNAROUND: Duration = Duration::from_millis(100);
 
 pub(super) enum Sender {
     Http1(Mutex<http1::SendRequest<Full<Bytes>>>),
-    Http2(http2::SendRequest<Full<Bytes>>),
+    Http2(http2::SendRequest<Full<Bytes>>, Weak<Mutex<Http2>>),
 }
+
+type Http2 = http2::Connection<Box<dyn Stream>, Full<Bytes>, TokioExecutor>;
 
 /// Why no response came.
 pub(super) enum Unanswered {
@@ -48,37 +49,44 @@ pub(super) enum Unanswered {
 }
 
 impl Sender {
-    /// Starts HTTP on `stream`, and keeps `streams` at the number of requests that it takes at once.
-    pub(super) async fn over(
-        stream: Box<dyn Stream>,
-        streams: Arc<AtomicUsize>,
-    ) -> Result<Self, BoxError> {
+    /// Starts HTTP on `stream`. Until the server says otherwise, it takes `streams` requests at once.
+    pub(super) async fn over(stream: Box<dyn Stream>, streams: usize) -> Result<Self, BoxError> {
         if !stream.connected().is_negotiated_h2() {
-            streams.store(1, Ordering::Relaxed);
             let (sender, connection) = http1::handshake(stream).await?;
             tokio::spawn(connection);
             return Ok(Self::Http1(sender.into()));
         }
-        let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
-            .initial_max_send_streams(streams.load(Ordering::Relaxed))
+        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+            .initial_max_send_streams(streams)
             .initial_stream_window_size(STREAM_WINDOW)
             // So that answers which wait to be read hold up no others.
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS as u32)
             .max_header_list_size(MAX_HEADER_BYTES)
             .handshake(stream)
             .await?;
+        let connection = Arc::new(Mutex::new(connection));
+        let sender = Self::Http2(sender, Arc::downgrade(&connection));
         tokio::spawn(poll_fn(move |cx| {
-            let allowed = connection.current_max_send_streams();
-            streams.store(allowed.clamp(1, MAX_STREAMS), Ordering::Relaxed);
-            Pin::new(&mut connection).poll(cx)
+            Pin::new(&mut *connection.lock()).poll(cx)
         }));
-        Ok(Self::Http2(sender))
+        Ok(sender)
+    }
+
+    /// How many requests it carries at once, unless it is closing.
+    pub(super) fn streams(&self) -> Option<usize> {
+        Some(match self {
+            Self::Http1(_) => 1,
+            Self::Http2(_, connection) => {
+                let allowed = connection.upgrade()?.lock().current_max_send_streams();
+                allowed.clamp(1, MAX_STREAMS)
+            }
+        })
     }
 
     pub(super) fn is_closed(&self) -> bool {
         match self {
             Self::Http1(sender) => sender.lock().is_closed(),
-            Self::Http2(sender) => sender.is_closed(),
+            Self::Http2(sender, _) => sender.is_closed(),
         }
     }
 
@@ -91,7 +99,7 @@ impl Sender {
                 let sending = sender.lock().send_request(request);
                 sending.await
             }
-            Self::Http2(sender) => {
+            Self::Http2(sender, _) => {
                 let request =
                     for_http2(request).map_err(|it| Unanswered::Untaken(it.to_string()))?;
                 sender.clone().send_request(request).await

@@ -9,6 +9,7 @@ use http::{Method, Response};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
+use tokio::time::timeout;
 
 use super::connection::{MAX_STREAMS, Request, Sender, Unanswered};
 use super::dialer::Dialer;
@@ -27,7 +28,7 @@ pub(super) struct Slots {
     /// Wakes the keeper.
     pub(super) has_idle: Notify,
     /// How many requests at once the server was last seen to take on a connection.
-    streams: Arc<AtomicUsize>,
+    streams: AtomicUsize,
     http2_idle_timeout: Mutex<Duration>,
     /// When a POST last began or ended, unless the pool has rested since. A stream that is opened
     /// again and again does not count as use.
@@ -56,6 +57,8 @@ pub(super) struct Lease {
     /// Whether a request has been sent, and its response has not begun.
     is_waiting: bool,
     is_post: bool,
+    /// Whether the connection has turned out to have fewer slots.
+    is_surplus: bool,
 }
 
 impl Slots {
@@ -70,7 +73,7 @@ impl Slots {
             free: Mutex::default(),
             released: Notify::new(),
             has_idle: Notify::new(),
-            streams: Arc::new(streams.into()),
+            streams: streams.into(),
             http2_idle_timeout: Mutex::new(HTTP2_IDLE_TIMEOUT),
             last_post: Mutex::default(),
         })
@@ -90,9 +93,12 @@ impl Slots {
                     }
                 }
             }
-            if lease.slot.number < self.capacity(lease.slot.connection.sender().await?) {
+            // One that has closed already fails the request, which ends this loop.
+            let streams = self.note_streams(lease.slot.connection.sender().await?);
+            if streams.is_none_or(|streams| lease.slot.number < streams) {
                 return Ok(lease);
             }
+            lease.is_surplus = true;
         }
     }
 
@@ -107,7 +113,8 @@ impl Slots {
     /// Opens a connection, and then frees all of its slots.
     pub(super) async fn add_spare(self: &Arc<Self>) -> Result<Arc<Connection>, String> {
         let connection = self.dial();
-        let numbers = (0..self.capacity(connection.sender().await?)).rev();
+        let streams = self.note_streams(connection.sender().await?);
+        let numbers = (0..streams.unwrap_or(0)).rev();
         self.free
             .lock()
             .extend(numbers.map(|number| connection.slot(number)));
@@ -119,7 +126,7 @@ impl Slots {
     pub(super) fn sweep(&self) -> Option<Duration> {
         let mut best = None;
         self.free.lock().retain(|slot| {
-            let time_left = self.time_left(slot);
+            let time_left = self.time_left(&slot.connection);
             best = best.max(time_left);
             time_left.is_some()
         });
@@ -127,13 +134,8 @@ impl Slots {
     }
 
     pub(super) fn since_last_post(&self) -> Option<Duration> {
-        Some(
-            self.last_post
-                .lock()
-                .as_ref()?
-                .elapsed()
-                .unwrap_or_default(),
-        )
+        let last_post = (*self.last_post.lock())?;
+        Some(last_post.elapsed().unwrap_or_default())
     }
 
     pub(super) fn cool(&self) {
@@ -142,10 +144,8 @@ impl Slots {
 
     fn take(self: &Arc<Self>, is_wanted: impl Fn(&Connection) -> bool) -> Option<Lease> {
         let mut free = self.free.lock();
-        while free
-            .pop_back_if(|slot| self.time_left(slot).is_none())
-            .is_some()
-        {}
+        let is_spent = |slot: &mut Slot| self.time_left(&slot.connection).is_none();
+        while free.pop_back_if(is_spent).is_some() {}
         let slot = free.pop_back_if(|slot| is_wanted(&slot.connection))?;
         Some(self.lease_of(slot.connection, slot.number))
     }
@@ -171,14 +171,13 @@ impl Slots {
         });
         let (slots, opening) = (Arc::clone(self), Arc::clone(&connection));
         tokio::spawn(async move {
-            let streams = Arc::clone(&slots.streams);
+            let streams = slots.streams.load(Ordering::Relaxed);
             let open = async { Sender::over(slots.dialer.dial().await?, streams).await };
-            let _ = opening
-                .sender
-                .set(match tokio::time::timeout(CONNECT_TIMEOUT, open).await {
-                    Ok(opened) => opened.map_err(|error| root_cause(&*error)),
-                    Err(_) => Err(format!("no connection was made within {CONNECT_TIMEOUT:?}")),
-                });
+            let opened = match timeout(CONNECT_TIMEOUT, open).await {
+                Ok(opened) => opened.map_err(|error| root_cause(&*error)),
+                Err(_) => Err(format!("no connection was made within {CONNECT_TIMEOUT:?}")),
+            };
+            let _ = opening.sender.set(opened);
         });
         connection
     }
@@ -189,19 +188,19 @@ impl Slots {
             slot: Slot { connection, number },
             is_waiting: false,
             is_post: false,
+            is_surplus: false,
         }
     }
 
-    fn capacity(&self, sender: &Sender) -> usize {
-        match sender {
-            Sender::Http1(_) => 1,
-            Sender::Http2(_) => self.streams.load(Ordering::Relaxed),
-        }
+    /// How many requests `sender` carries at once, which the next connection is taken to do too.
+    fn note_streams(&self, sender: &Sender) -> Option<usize> {
+        let streams = sender.streams()?;
+        self.streams.store(streams, Ordering::Relaxed);
+        Some(streams)
     }
 
-    /// For how much longer `slot` may get a request.
-    fn time_left(&self, slot: &Slot) -> Option<Duration> {
-        let connection = &slot.connection;
+    /// For how much longer `connection` may get a request.
+    fn time_left(&self, connection: &Connection) -> Option<Duration> {
         let idle = connection.idle_since.lock().elapsed().unwrap_or_default();
         let sender = match connection.sender.get() {
             _ if connection.is_retired.load(Ordering::Relaxed) => return None,
@@ -210,7 +209,7 @@ impl Slots {
         };
         let limit = match sender {
             Sender::Http1(_) => IDLE_TIMEOUT,
-            Sender::Http2(_) => {
+            Sender::Http2(..) => {
                 let mut limit = self.http2_idle_timeout.lock();
                 // Some servers close an idle connection without a GOAWAY. Stay clear of that moment.
                 if sender.is_closed() && idle > IDLE_TIMEOUT {
@@ -219,8 +218,7 @@ impl Slots {
                 *limit
             }
         };
-        let is_usable = !sender.is_closed() && slot.number < self.capacity(sender);
-        limit.checked_sub(idle).filter(|_| is_usable)
+        limit.checked_sub(idle).filter(|_| !sender.is_closed())
     }
 }
 
@@ -268,6 +266,7 @@ impl Lease {
         }
         let response = sender.send(request).await?;
         self.is_waiting = false;
+        self.slots.note_streams(sender);
         Ok(response)
     }
 
@@ -281,12 +280,8 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let (connection, now) = (&self.slot.connection, SystemTime::now());
-        if let Some(last_post) = self
-            .slots
-            .last_post
-            .lock()
-            .as_mut()
-            .filter(|_| self.is_post)
+        if self.is_post
+            && let Some(last_post) = &mut *self.slots.last_post.lock()
         {
             *last_post = now;
         }
@@ -295,7 +290,9 @@ impl Drop for Lease {
             // It may lead nowhere any more, and all later requests would follow it there.
             return connection.retire();
         }
-        if !connection.is_open() {
+        if self.is_surplus {
+            return;
+        } else if !connection.is_open() {
             return self.slots.free.lock().push_front(self.slot.clone());
         }
         *connection.idle_since.lock() = now;

@@ -1,5 +1,6 @@
 //! Servers, issuers and the gateway behind nginx, as they are deployed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -99,28 +100,75 @@ async fn a_redirect_to_plain_http_is_refused_with_a_url_that_works() {
     through(&nginx).connect().await.unwrap();
 }
 
-/// nginx lets one HTTP/2 connection carry 128 requests at a time.
+#[tokio::test]
+async fn calls_at_once_and_after_a_pause_share_one_http_2_connection() {
+    let mock = MockServer::new().tool(MockTool::new("meet", [Step::Barrier(64)]));
+    let directive = r#"proxy_set_header X-Way "$server_protocol $connection";"#;
+    let (mock, nginx) = behind_nginx(mock, directive).await;
+    let connection = through(&nginx).connect().await.unwrap();
+    call(&connection, "echo").await.unwrap();
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    for outcome in join_all((0..64).map(|_| call(&connection, "meet"))).await {
+        outcome.unwrap();
+    }
+    let seen = mock.record().seen();
+    let ways = BTreeSet::from_iter(seen.messages().iter().map(|it| it.header("x-way").unwrap()));
+    assert!(
+        ways.len() == 1 && ways.iter().all(|it| it.starts_with("HTTP/2")),
+        "{ways:?}"
+    );
+}
+
 #[tokio::test]
 async fn calls_in_flight_are_not_limited_by_what_one_connection_carries() {
     const CALLS: usize = 150;
-    let mock = MockServer::new().tool(MockTool::new("meet", [Step::Barrier(CALLS)]));
-    let (_mock, nginx) = behind_nginx(mock, "").await;
-    let connection = through(&nginx).connect().await.unwrap();
-    for outcome in join_all((0..CALLS).map(|_| call(&connection, "meet"))).await {
-        outcome.unwrap();
+    // By default, nginx lets one connection carry 128 requests at a time.
+    for limit in [
+        "",
+        "http2_max_concurrent_streams 8;",
+        "http2_max_concurrent_streams 1;",
+    ] {
+        let mock = MockServer::new().tool(MockTool::new("meet", [Step::Barrier(CALLS)]));
+        let (_mock, nginx) = behind_nginx(mock, limit).await;
+        let connection = through(&nginx).connect().await.unwrap();
+        for outcome in join_all((0..CALLS).map(|_| call(&connection, "meet"))).await {
+            outcome.expect(limit);
+        }
     }
 }
 
 #[tokio::test]
 async fn connections_that_nginx_retires_lose_no_call_and_repeat_none() {
-    let (mock, nginx) = behind_nginx(MockServer::new(), "keepalive_requests 10;").await;
-    let connection = through(&nginx).connect().await.unwrap();
-    for _ in 0..5 {
-        for outcome in join_all((0..50).map(|_| call(&connection, "write"))).await {
-            outcome.unwrap();
+    for rule in [
+        "keepalive_requests 10;",
+        "keepalive_requests 1;",
+        "keepalive_time 20ms;",
+    ] {
+        let (mock, nginx) = behind_nginx(MockServer::new(), rule).await;
+        let connection = through(&nginx).connect().await.unwrap();
+        for _ in 0..5 {
+            for outcome in join_all((0..50).map(|_| call(&connection, "write"))).await {
+                outcome.expect(rule);
+            }
         }
+        assert_eq!(mock.record().seen().writes().len(), 250, "{rule}");
     }
-    assert_eq!(mock.record().seen().writes().len(), 250);
+}
+
+#[tokio::test]
+async fn calls_that_meet_the_close_of_an_idle_connection_run_once() {
+    let mock = MockServer::new().revisions([Revision::V2026_07_28]);
+    let (mock, nginx) = behind_nginx(
+        mock.capabilities(json!({"tools": {}})),
+        "keepalive_timeout 20ms;",
+    )
+    .await;
+    let connection = through(&nginx).connect().await.unwrap();
+    for step in 0..200 {
+        tokio::time::sleep(Duration::from_millis(17 + step % 6)).await;
+        call(&connection, "write").await.unwrap();
+    }
+    assert_eq!(mock.record().seen().writes().len(), 200);
 }
 
 #[tokio::test]

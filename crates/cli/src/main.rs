@@ -29,7 +29,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use tokio::runtime::Builder;
-use toolrack_core::Result;
+use toolrack_core::{AuditFile, Result};
 
 use options::{Command, Options};
 use signals::Signals;
@@ -60,12 +60,7 @@ fn main() -> ExitCode {
 
 /// Returns once every task has been dropped: no child is left, and nothing logs any more.
 fn run(options: &Options, signals: &Signals, traces: Option<&Traces>) -> Result<()> {
-    // One client is served fastest by one thread, which never has to wake another.
-    let mut runtime = match &options.command {
-        Command::Serve(serve) if serve.http.is_some() => Builder::new_multi_thread(),
-        _ => Builder::new_current_thread(),
-    };
-    let runtime = runtime.enable_all().build()?;
+    let runtime = runtime_for(&options.command).enable_all().build()?;
     let outcome = runtime.block_on(signals.watch(async {
         let outcome = commands::run(options, signals.cancellation(), traces).await;
         #[cfg(feature = "login")]
@@ -77,4 +72,20 @@ fn run(options: &Options, signals: &Signals, traces: Option<&Traces>) -> Result<
     }));
     runtime.shutdown_timeout(EXIT_TIMEOUT);
     outcome
+}
+
+fn runtime_for(command: &Command) -> Builder {
+    let serve = match command {
+        Command::Serve(serve) if !serve.shared || serve.background.is_some() => serve,
+        _ => return Builder::new_current_thread(),
+    };
+    let mut builder = Builder::new_multi_thread();
+    builder.on_thread_start(AuditFile::write_in_place);
+    // A server under `bwrap --die-with-parent` dies with the thread that started it.
+    builder.thread_keep_alive(Duration::from_secs(u32::MAX.into()));
+    if serve.http.is_none() {
+        // One client is served fastest by one worker, which never has to wake another.
+        builder.worker_threads(1);
+    }
+    builder
 }

@@ -4,7 +4,10 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use toolrack_testkit::mcp::{MockServer, MockTool, Step};
 
-use crate::project::{Project, exchange, finish, mock, post_call_with_arguments, send, table};
+use crate::client::Client;
+use crate::project::{
+    Project, TOOLRACK, exchange, finish, mock, post_call_with_arguments, send, table,
+};
 
 #[tokio::test]
 async fn each_call_is_a_line_with_its_arguments_only_on_request() {
@@ -129,4 +132,32 @@ async fn an_audit_file_or_a_log_that_nobody_reads_stalls_no_probe() {
             .count(),
         600
     );
+}
+
+#[tokio::test]
+async fn when_the_disk_fills_amid_many_calls_just_those_with_a_whole_line_run() {
+    let server = MockServer::new().start();
+    let url = server.listen().await.unwrap();
+    let project = Project::new(format!(
+        "servers.a.url = '{url}'\naudit.file = 'audit.jsonl'"
+    ));
+    let script = format!("trap '' XFSZ; ulimit -f 8; exec {TOOLRACK} serve");
+    let gateway = project.other_command("/bin/sh", &["-c", &script]).spawn();
+    let mut client = Client::greet(gateway.unwrap(), json!({})).await;
+    client.tools().await;
+    let mut calls = Vec::new();
+    for _ in 0..64 {
+        calls.push(client.begin_call("a__write", json!({})).await);
+    }
+    let mut refused = 0;
+    for id in calls {
+        refused += usize::from(client.outcome(id).await.starts_with("AUDIT_FAILED"));
+    }
+
+    let trail = project.read("audit.jsonl");
+    let is_start = |line: &&str| line.contains("STARTED") && line.ends_with('\n');
+    let started = trail.split_inclusive('\n').filter(is_start).count();
+    assert!((1..64).contains(&started), "{started}");
+    let ran = server.record().seen().writes().len();
+    assert_eq!((ran, refused), (started, 64 - started));
 }

@@ -1,15 +1,17 @@
-//! The audit trail as a file of JSON lines.
+//! The audit trail as a file of JSON lines: the queue, and who gets to write it.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
-use super::auditor::Receipt;
-use crate::{AuditRecord, AuditSink, Error, ErrorKind, Result};
+use super::writer::{Line, Writer, failed};
+use crate::{AuditRecord, AuditSink, ErrorKind, Result};
 
 /// Past this, a line fails at once: the file has stalled, and would only fill the memory.
 const MAX_WAITING_BYTES: usize = 64 << 20;
@@ -17,11 +19,15 @@ const MAX_WAITING_BYTES: usize = 64 << 20;
 /// How long dropping waits for the lines of calls that were dropped just before.
 const LAST_LINES_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Appends JSON lines to a file, from a thread of its own.
+thread_local! {
+    static WRITES_IN_PLACE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Appends JSON lines to a file, by default from a thread of its own.
 ///
-/// Each line is handed to the operating system in one write before the call goes on, so it
-/// survives a kill, and several processes can share the file. It is not synced to disk. A file that
-/// is rotated away or deleted is made again.
+/// Each line is handed to the operating system whole before its call goes on, so it survives a
+/// kill, and several processes can share the file. Lines that wait together share one write. They
+/// are not synced to disk. A file that is rotated away or deleted is made again.
 ///
 /// ```no_run
 /// use toolrack_core::{AuditFile, Runtime};
@@ -29,55 +35,58 @@ const LAST_LINES_TIMEOUT: Duration = Duration::from_secs(1);
 /// let builder = Runtime::builder().audit(AuditFile::open("audit.jsonl")?);
 /// # Ok::<(), toolrack_core::Error>(())
 /// ```
-#[derive(Debug)]
 pub struct AuditFile {
     path: PathBuf,
     with_arguments: bool,
-    lines: mpsc::Sender<Line>,
-    backlog: Arc<Backlog>,
+    queue: Arc<Queue>,
+    thread: mpsc::Sender<Turn>,
 }
 
-struct Line {
-    text: String,
-    /// For the log, if `text` has the arguments.
-    without_arguments: Option<String>,
-    receipt: Receipt,
+struct Queue {
+    state: Mutex<State>,
+    emptied: Condvar,
 }
 
-#[derive(Debug, Default)]
-struct Backlog {
-    bytes: Mutex<usize>,
-    shrunk: Condvar,
+struct State {
+    lines: VecDeque<Line>,
+    /// Those of `lines`, and of the lines that are being written.
+    bytes: usize,
+    /// `None` while a [`Turn`] has it.
+    writer: Option<Writer>,
 }
+
+/// The duty to write the lines that wait. Dropping it does so, and so a runtime that ends loses none.
+struct Turn(Arc<Queue>, Option<Writer>);
 
 impl AuditFile {
     /// Opens `path`, making it and its folder if need be. A new file is readable by its owner alone.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::start(path.as_ref(), |path| open(path).map(Some))
+        Self::start(path.as_ref(), true)
     }
 
     /// As [`open`](Self::open), but the file is opened for its first line.
     pub fn on_demand(path: impl AsRef<Path>) -> Result<Self> {
-        Self::start(path.as_ref(), |_| Ok(None))
+        Self::start(path.as_ref(), false)
     }
 
-    fn start(given: &Path, first: fn(&Path) -> io::Result<Option<File>>) -> Result<Self> {
+    fn start(given: &Path, opens_now: bool) -> Result<Self> {
         let unusable = |error| failed(ErrorKind::InvalidConfig, given, error);
         let path = std::path::absolute(given).map_err(unusable)?;
-        let (lines, queue) = mpsc::channel();
-        let writer = Writer {
-            file: first(&path).map_err(unusable)?,
-            path: path.clone(),
-            backlog: Arc::default(),
-        };
-        let backlog = Arc::clone(&writer.backlog);
-        let thread = std::thread::Builder::new().name("toolrack-audit".to_owned());
-        thread.spawn(move || writer.run(queue)).map_err(unusable)?;
+        let state = Mutex::new(State {
+            lines: VecDeque::new(),
+            bytes: 0,
+            writer: Some(Writer::new(path.clone(), opens_now).map_err(unusable)?),
+        });
+        let ((thread, turns), emptied) = (mpsc::channel(), Condvar::new());
+        let builder = std::thread::Builder::new().name("toolrack-audit".to_owned());
+        builder
+            .spawn(|| turns.into_iter().for_each(drop::<Turn>))
+            .map_err(unusable)?;
         Ok(Self {
             path,
             with_arguments: false,
-            lines,
-            backlog,
+            queue: Arc::new(Queue { state, emptied }),
+            thread,
         })
     }
 
@@ -88,26 +97,45 @@ impl AuditFile {
         self.with_arguments = record;
         self
     }
+
+    /// For `on_thread_start` of a multi-thread tokio runtime: its workers then write a lone line
+    /// themselves, which is faster than waking another thread.
+    ///
+    /// They do so in `block_in_place`, so a file that stalls holds up nothing else. That can retire
+    /// a worker's thread, and a child that dies with the thread that started it needs a long
+    /// `thread_keep_alive`.
+    pub fn write_in_place() {
+        WRITES_IN_PLACE.set(true);
+    }
 }
 
 impl AuditSink for AuditFile {
     fn record(&self, record: &AuditRecord<'_>) -> Result<()> {
-        let refused = |why| failed(ErrorKind::AuditFailed, &self.path, io::Error::other(why));
         let text = record.to_line(self.with_arguments) + "\n";
         let without_arguments = self.with_arguments.then(|| record.to_line(false));
-        let mut waiting = self.backlog.bytes.lock();
-        if *waiting > MAX_WAITING_BYTES {
-            return Err(refused("64 MiB of lines wait for it"));
+        let mut state = self.queue.state.lock();
+        if state.bytes > MAX_WAITING_BYTES {
+            let cause = io::Error::other("64 MiB of lines wait for it");
+            return Err(failed(ErrorKind::AuditFailed, &self.path, cause));
         }
-        *waiting += text.len();
-        let line = Line {
+        state.bytes += text.len();
+        state.lines.push_back(Line {
             text,
             without_arguments,
             receipt: record.defer(),
+        });
+        let Some(writer) = state.writer.take() else {
+            return Ok(());
         };
-        self.lines
-            .send(line)
-            .map_err(|_| refused("its thread has ended"))
+        drop(state);
+        // A runtime could not end while a worker waits for a pipe that nobody reads.
+        let runtime = own_runtime().filter(|_| writer.has_plain_file());
+        let turn = Turn(Arc::clone(&self.queue), Some(writer));
+        match runtime {
+            Some(runtime) => drop(runtime.spawn(turn.take(self.thread.clone()))),
+            None => drop(self.thread.send(turn)),
+        }
+        Ok(())
     }
 
     fn file(&self) -> Option<&Path> {
@@ -115,84 +143,60 @@ impl AuditSink for AuditFile {
     }
 }
 
+/// This thread's runtime, if that writes in place.
+fn own_runtime() -> Option<Handle> {
+    let runtime = WRITES_IN_PLACE.get().then(Handle::try_current)?.ok();
+    runtime.filter(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
+}
+
 impl Drop for AuditFile {
     fn drop(&mut self) {
-        let Backlog { bytes, shrunk } = &*self.backlog;
-        shrunk.wait_while_for(&mut bytes.lock(), |bytes| *bytes > 0, LAST_LINES_TIMEOUT);
-    }
-}
-
-struct Writer {
-    path: PathBuf,
-    /// `None` after a failed write, which may have left half a line.
-    file: Option<File>,
-    backlog: Arc<Backlog>,
-}
-
-impl Writer {
-    fn run(mut self, queue: mpsc::Receiver<Line>) {
-        for line in queue {
-            let written = self.append(&line.text);
-            let written =
-                written.map_err(|error| failed(ErrorKind::AuditFailed, &self.path, error));
-            let logged = line
-                .without_arguments
-                .as_deref()
-                .unwrap_or(line.text.trim_end());
-            line.receipt.settle(written, logged);
-            *self.backlog.bytes.lock() -= line.text.len();
-            self.backlog.shrunk.notify_all();
+        // There, waiting could keep the turn from running.
+        if own_runtime().is_none() {
+            let Queue { state, emptied } = &*self.queue;
+            emptied.wait_while_for(&mut state.lock(), |it| it.bytes > 0, LAST_LINES_TIMEOUT);
         }
     }
+}
 
-    fn append(&mut self, line: &str) -> io::Result<()> {
-        let mut file = match self.file.take() {
-            Some(file) if is_at(&file, &self.path) => file,
-            _ => open(&self.path)?,
-        };
-        file.write_all(line.as_bytes())?;
-        self.file = Some(file);
-        Ok(())
+impl Turn {
+    /// Lets the other calls that are ready add their lines. If any does, the worker has better
+    /// things to do than to write.
+    async fn take(self, thread: mpsc::Sender<Self>) {
+        tokio::task::yield_now().await;
+        if self.0.state.lock().lines.len() > 1 {
+            drop(thread.send(self));
+        } else {
+            tokio::task::block_in_place(|| drop(self));
+        }
     }
 }
 
-fn failed(kind: ErrorKind, path: &Path, error: io::Error) -> Error {
-    let message = format!("the audit file {} cannot be written", path.display());
-    Error::new(kind, message).with_source(error)
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    // Where a file is in the folder's place, opening gives the better error.
-    if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
-        crate::file::make_folder(folder)?;
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let Self(queue, writer) = self;
+        let mut state = queue.state.lock();
+        while let Some(writer) = writer.as_mut().filter(|_| !state.lines.is_empty()) {
+            // A pipe keeps only short writes whole.
+            let count = if writer.has_plain_file() {
+                state.lines.len()
+            } else {
+                1
+            };
+            let lines = Vec::from_iter(state.lines.drain(..count));
+            let bytes: usize = lines.iter().map(|line| line.text.len()).sum();
+            MutexGuard::unlocked(&mut state, || writer.write(lines));
+            state.bytes -= bytes;
+        }
+        state.writer = writer.take();
+        queue.emptied.notify_all();
     }
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.append(true).create(true).open(path)?;
-    if file.metadata()?.is_file() && ends_mid_line(path).unwrap_or(false) {
-        file.write_all(b"\n")?;
+}
+
+impl std::fmt::Debug for AuditFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AuditFile")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
-    Ok(file)
-}
-
-/// A full disk can leave half a line, which must not spoil the next.
-fn ends_mid_line(path: &Path) -> io::Result<bool> {
-    let (mut file, mut last) = (File::open(path)?, [0]);
-    file.seek(SeekFrom::End(-1))?;
-    file.read_exact(&mut last)?;
-    Ok(last != *b"\n")
-}
-
-/// Whether `path` still names `file`. Lines written to a deleted file would be lost in silence.
-#[cfg(unix)]
-fn is_at(file: &File, path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |found: io::Result<std::fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
-    identity(file.metadata()) == identity(path.metadata())
-}
-
-#[cfg(not(unix))]
-fn is_at(_: &File, path: &Path) -> bool {
-    path.exists()
 }

@@ -2,9 +2,11 @@
 
 mod auditor;
 mod file;
+mod line;
+mod writer;
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -15,7 +17,7 @@ pub(crate) use auditor::{Auditor, Unwritten, Writing};
 pub use file::AuditFile;
 
 use crate::policy::Decision;
-use crate::{ApprovalState, Json, ListedTool, Result, Run, ToolId, Verdict};
+use crate::{ApprovalState, Json, Result, Run, Verdict};
 
 /// Keeps a record of every tool call, refusals and dropped calls included, and of every decision
 /// on a stored approval. [`AuditFile`] is one.
@@ -68,6 +70,8 @@ pub struct AuditRecord<'a> {
 pub(crate) struct Trail {
     time: SystemTime,
     started: Instant,
+    /// `time` and the call's id as text, which its lines share.
+    stamp: OnceLock<[String; 2]>,
     pub(crate) arguments: Json,
     /// Absent for a tool that does not exist.
     pub(crate) decision: Option<Decision>,
@@ -79,6 +83,7 @@ impl Trail {
         Self {
             time: SystemTime::now(),
             started: Instant::now(),
+            stamp: OnceLock::new(),
             arguments,
             decision,
             approval: None,
@@ -120,71 +125,5 @@ impl AuditRecord<'_> {
     /// failure, or the error's code. For a decision, `APPROVED` or `DENIED`.
     pub fn outcome(&self) -> &'static str {
         self.outcome
-    }
-
-    /// The record as one line of JSON, in which every control or invisible character is escaped.
-    pub fn to_line(&self, with_arguments: bool) -> String {
-        // Only text, numbers and well-formed JSON go in, so it always serialises.
-        let line = Json::new(&self.line(with_arguments)).unwrap_or(Json::NULL);
-        line.legible().to_string()
-    }
-
-    fn line(&self, with_arguments: bool) -> Line<'_> {
-        // Serial numbers start over in each process, and several may share a file.
-        static PROCESS: LazyLock<u32> = LazyLock::new(|| fastrand::u32(..));
-        let (run, decision) = (self.run, self.trail.decision.as_ref());
-        let time = self.trail.time.max(SystemTime::UNIX_EPOCH);
-        Line {
-            time: humantime::format_rfc3339_millis(time).to_string(),
-            call: format!("{:08x}-{}", *PROCESS, run.serial()),
-            caller: run.context().caller(),
-            client: run.context().client_name(),
-            agent: run.agent(),
-            run_id: run.context().run_id(),
-            call_id: run.context().call_id(),
-            kind: run.kind().label(),
-            tool: run.id().name(),
-            id: run.tool().map(ListedTool::id),
-            verdict: self.verdict(),
-            rule: decision.and_then(|decision| decision.rule.as_deref()),
-            approval: self.trail.approval.as_ref(),
-            outcome: self.outcome,
-            duration_ms: self.duration.as_micros() as f64 / 1000.0,
-            lost: (self.lost > 0).then_some(self.lost),
-            arguments: with_arguments.then(|| self.arguments()),
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct Line<'a> {
-    time: String,
-    call: String,
-    caller: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    client: Option<&'a str>,
-    agent: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    run_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    call_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    kind: Option<&'a str>,
-    tool: &'a str,
-    id: Option<&'a ToolId>,
-    verdict: Option<Verdict>,
-    rule: Option<&'a str>,
-    approval: Option<&'a ApprovalNote>,
-    outcome: &'a str,
-    duration_ms: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    lost: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    arguments: Option<&'a Json>,
-}
-
-impl Serialize for AuditRecord<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.line(false).serialize(serializer)
     }
 }

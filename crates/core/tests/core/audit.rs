@@ -54,7 +54,7 @@ fn audited(file: AuditFile) -> ToolSet {
     builder.audit(file).build().unwrap()
 }
 
-fn lines_in(path: &Path) -> Vec<Value> {
+pub(crate) fn lines_in(path: &Path) -> Vec<Value> {
     let text = fs::read_to_string(path).unwrap();
     text.lines()
         .map(|line| serde_json::from_str(line).unwrap())
@@ -238,6 +238,30 @@ async fn hostile_text_stays_on_one_printable_line_and_reads_back() {
         [&line["tool"], &line["caller"], &line["arguments"]["a"]],
         [text; 3]
     );
+}
+
+#[tokio::test]
+async fn a_record_serialises_as_its_line_reads() {
+    struct Both(Journal);
+    impl AuditSink for Both {
+        fn record(&self, record: &AuditRecord<'_>) -> Result<()> {
+            self.0.note(record.to_line(false));
+            self.0.note(serde_json::to_string(record)?);
+            Ok(())
+        }
+    }
+    let journal = Journal::default();
+    let tools = ToolSet::builder()
+        .audit(Both(journal.clone()))
+        .build()
+        .unwrap();
+    for caller in ["plain", "quo\"te", "back\\slash", "é"] {
+        let context = CallContext::new().with_caller(caller).with_run_id("r");
+        tools.call_with("t", json!({}), context).await.unwrap_err();
+        let [line, serialised] = journal.take().try_into().unwrap();
+        assert_eq!(line, serialised);
+        assert_eq!(line.parse::<Value>().unwrap()["caller"], caller);
+    }
 }
 
 #[tokio::test]

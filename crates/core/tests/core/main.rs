@@ -4,6 +4,7 @@ mod approval_records;
 mod approvals;
 mod arguments;
 mod audit;
+mod audit_in_place;
 mod budgets;
 mod cancellation;
 mod conversion;

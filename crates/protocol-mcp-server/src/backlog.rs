@@ -80,6 +80,10 @@ impl Reader {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.state.lock().messages.is_empty()
+    }
+
     /// What has been sent can still be read.
     pub(crate) fn close(&mut self) {
         let mut state = self.0.state.lock();

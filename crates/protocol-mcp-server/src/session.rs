@@ -88,6 +88,15 @@ impl Session {
         self.announcers.lock().keys().flatten().cloned().collect()
     }
 
+    /// Whether it holds nothing but what the handshake settled.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.peer.waiting() + self.peer.serving() == 0
+            && self.grants.lock().is_empty()
+            && self.log_level.lock().is_none()
+            && self.open_apps.lock().is_empty()
+            && self.announcers.lock().keys().all(Option::is_none)
+    }
+
     pub(crate) fn unsubscribe(&self, uri: &str) {
         self.announcers.lock().remove(&Some(uri.to_owned()));
     }

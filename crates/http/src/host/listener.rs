@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::{Abortable, Either, select};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::Request;
@@ -165,10 +166,9 @@ impl Acceptor {
         let (connection, evicted) = connections.add();
         let (host, closing) = (self.service.clone(), self.closing.child_token());
         let serving = serve(stream, host, connection.clone(), self.limits, closing);
-        self.runtime.spawn(self.tasks.track_future(async move {
-            let _ = Abortable::new(serving, evicted).await;
-            connection.remove();
-        }));
+        // Not an `async` block, which would hold this large future twice.
+        let serving = Abortable::new(serving, evicted).map(move |_| connection.remove());
+        self.runtime.spawn(self.tasks.track_future(serving));
     }
 }
 
@@ -205,7 +205,6 @@ async fn serve(
         tracing::debug!(%error, "a connection ended early");
     }
     let response = if slow { SLOW_HEADERS } else { &[] };
-    closing
-        .run_until_cancelled(parts.io.into_inner().close(response))
-        .await;
+    let close = Box::pin(parts.io.into_inner().close(response));
+    closing.run_until_cancelled(close).await;
 }

@@ -4,9 +4,10 @@
 //! session up, a restart ends none, and another caller cannot use it. It is no credential: a caller
 //! that makes one up gets only what `initialize` would give. What changes later is in the store.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
@@ -31,6 +32,12 @@ use crate::view::View;
 /// How long an unused session stays in memory.
 const IDLE_LIMIT: Duration = Duration::from_secs(60 * 60);
 
+/// How many sessions stay in memory though their ids could bring them back.
+const MAX_SPARE: usize = 128;
+
+/// How many ended sessions are still refused, with no store, after they have left the memory.
+const MAX_ENDED: usize = 4096;
+
 const MAX_ID_BYTES: usize = 172;
 
 /// How many notices wait for a client's GET.
@@ -45,6 +52,10 @@ static UNSTORED_ENDS: Semaphore = Semaphore::const_new(64);
 
 pub(super) struct Sessions {
     kept: RwLock<HashMap<Arc<str>, Arc<Kept>>>,
+    /// The same sessions, in the order that they are next looked at by [`thin_out`](Self::thin_out).
+    line: Mutex<VecDeque<Weak<Kept>>>,
+    /// Hashes of ids, oldest first.
+    ended: Mutex<VecDeque<u64>>,
     places: Quota,
     relay: Arc<Relay>,
 }
@@ -79,6 +90,8 @@ impl Sessions {
     pub(super) fn new(limit: usize, relay: Arc<Relay>) -> Arc<Self> {
         Arc::new(Self {
             kept: RwLock::default(),
+            line: Mutex::default(),
+            ended: Mutex::default(),
             places: Quota::new(limit),
             relay,
         })
@@ -249,6 +262,10 @@ impl Sessions {
         if let Some(kept) = all.get(id) {
             return Some(Arc::clone(kept));
         }
+        if self.ended.lock().contains(&all.hasher().hash_one(id)) {
+            return None;
+        }
+        self.thin_out(&mut all);
         let mut place = self.places.take(caller);
         // Its share shrinks as others come, so one may not be enough.
         while place.is_none() {
@@ -285,14 +302,34 @@ impl Sessions {
             _place: place,
         });
         kept.handler().announce_lists();
-        all.extend(
-            kept.session
-                .id
-                .clone()
-                .filter(|_| has_place)
-                .map(|id| (id, Arc::clone(&kept))),
-        );
+        if let Some(id) = kept.session.id.clone().filter(|_| has_place) {
+            all.insert(id, Arc::clone(&kept));
+            self.line.lock().push_back(Arc::downgrade(&kept));
+        }
         Some(kept)
+    }
+
+    /// Forgets a few idle sessions that would lose nothing by it. Many clients never end theirs.
+    fn thin_out(&self, all: &mut HashMap<Arc<str>, Arc<Kept>>) {
+        let mut line = self.line.lock();
+        for _ in 0..line.len().saturating_sub(MAX_SPARE).min(4) {
+            let next = line.pop_front().unwrap_or_default();
+            let is_idle = next.strong_count() == 1;
+            let Some(kept) = next.upgrade() else { continue };
+            let has_ended = kept.has_ended.load(Ordering::Relaxed);
+            if !is_idle || !(has_ended || kept.is_blank()) {
+                line.push_back(next);
+                continue;
+            }
+            all.remove(kept.id());
+            if has_ended {
+                let mut ended = self.ended.lock();
+                if ended.len() == MAX_ENDED {
+                    ended.pop_front();
+                }
+                ended.push_back(all.hasher().hash_one(kept.id()));
+            }
+        }
     }
 }
 
@@ -304,6 +341,10 @@ impl Kept {
     /// Each request in flight, and each GET, holds its session.
     fn is_idle(self: &Arc<Self>) -> bool {
         Arc::strong_count(self) == 1
+    }
+
+    fn is_blank(&self) -> bool {
+        self.session.is_blank() && self.notices.try_lock().is_ok_and(|it| it.is_empty())
     }
 
     fn handler(&self) -> Handler {

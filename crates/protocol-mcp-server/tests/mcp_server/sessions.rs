@@ -246,3 +246,28 @@ async fn a_modern_callers_rounds_land_on_any_replica_and_are_no_other_callers() 
     let done = ask(&here, OWNER, answering(&second, accept())).await;
     assert_eq!(text(&done), r#"1 {"n":1} {"n":1}"#);
 }
+
+#[tokio::test]
+async fn sessions_that_are_left_make_way_and_lose_nothing() {
+    let shelf = Shelf::new();
+    let rack = Runtime::builder().plugin(shelf.server());
+    let web = Web::start(|host| rack.plugin(host).plugin(Auth::new().strategy(Trusting))).await;
+    let (ended, unread) = (Session::begin(&web).await, Session::begin(&web).await);
+    let deleted = ended.bodiless(&web, reqwest::Method::DELETE).send();
+    assert_eq!(deleted.await.unwrap().status(), 204);
+    shelf.offer([ToolDefinition::new("new", "")]);
+    let blank = Session::begin(&web).await;
+
+    for _ in 0..1_000 {
+        Session::begin(&web).await;
+    }
+    // Each session in memory has a task.
+    let tasks = tokio::runtime::Handle::current()
+        .metrics()
+        .num_alive_tasks();
+    assert!(tasks < 200, "{tasks} tasks");
+    assert_eq!((blank.ping(&web).await, ended.ping(&web).await), (200, 404));
+    let stream = unread.bodiless(&web, reqwest::Method::GET).send();
+    let notice = Events::new(stream.await.unwrap()).next().await;
+    assert_eq!(notice["method"], "notifications/tools/list_changed");
+}

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::SystemTime;
 
@@ -199,7 +200,11 @@ impl fmt::Debug for Events {
 }
 
 /// The sending side. One lock numbers and sends, so every subscriber sees the same order.
-pub(crate) struct Bus(Mutex<BusState>);
+pub(crate) struct Bus {
+    state: Mutex<BusState>,
+    /// Whether that has a sender, which spares most calls the lock.
+    is_heard: AtomicBool,
+}
 
 struct BusState {
     capacity: usize,
@@ -212,19 +217,22 @@ struct BusState {
 
 impl Bus {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self(Mutex::new(BusState {
+        let state = Mutex::new(BusState {
             capacity,
             sender: None,
             sent: 0,
             closed: false,
-        }))
+        });
+        let is_heard = AtomicBool::new(false);
+        Self { state, is_heard }
     }
 
     pub(crate) fn subscribe(&self) -> Events {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         if state.closed {
             return Self::ended();
         }
+        self.is_heard.store(true, Ordering::Relaxed);
         let sender = state
             .sender
             .get_or_insert_with(|| broadcast::Sender::new(state.capacity));
@@ -242,7 +250,10 @@ impl Bus {
         caller: Option<&str>,
         kind: impl FnOnce() -> Option<EventKind>,
     ) {
-        let state = &mut *self.0.lock();
+        if !self.is_heard.load(Ordering::Relaxed) {
+            return;
+        }
+        let state = &mut *self.state.lock();
         let Some(sender) = &state.sender else { return };
         let Some(kind) = kind() else { return };
         state.sent += 1;
@@ -262,11 +273,12 @@ impl Bus {
         };
         if sender.send(event).is_err() {
             state.sender = None;
+            self.is_heard.store(false, Ordering::Relaxed);
         }
     }
 
     pub(crate) fn close(&self) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.closed = true;
         state.sender = None;
     }

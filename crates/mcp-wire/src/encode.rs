@@ -68,6 +68,7 @@ pub fn error(out: &mut Vec<u8>, id: Option<&Json>, error: &RpcError) {
 }
 
 /// Pieces of JSON text, as they are.
+#[inline(always)]
 pub fn raw(out: &mut Vec<u8>, pieces: &[&str]) {
     out.reserve(pieces.iter().map(|piece| piece.len()).sum());
     for piece in pieces {

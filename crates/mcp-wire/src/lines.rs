@@ -10,6 +10,9 @@ use crate::{Outline, Pace};
 /// One pipe's worth on Linux.
 const READ_SIZE: usize = 64 << 10;
 
+/// Short lines share a block of this size, which is the most that one of them can pin.
+const BLOCK_SIZE: usize = 1000;
+
 /// What [`LineReader::next`] found.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Line {
@@ -26,12 +29,14 @@ pub enum Line {
 pub struct LineReader<R> {
     reader: R,
     buffer: BytesMut,
+    block: BytesMut,
     /// How much of `buffer` is known to hold no line break.
     searched: usize,
     max_bytes: usize,
     /// What has been skipped of the current line, once that has passed the cap.
     skipped: Option<Outline>,
     pace: Pace,
+    has_ended: bool,
 }
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
@@ -40,10 +45,12 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
         Self {
             reader,
             buffer: BytesMut::new(),
+            block: BytesMut::new(),
             searched: 0,
             max_bytes,
             skipped: None,
             pace: Pace::default(),
+            has_ended: false,
         }
     }
 
@@ -71,18 +78,27 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
                 self.buffer.reserve(READ_SIZE);
             }
             if self.reader.read_buf(&mut self.buffer).await? == 0 {
+                self.has_ended = true;
                 // The last line need not end in a line break.
                 return Ok(self.take(self.buffer.len(), 0));
             }
         }
     }
 
+    /// Whether the stream has ended, so that the last line may be only a part of one.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
     fn take(&mut self, length: usize, ending: usize) -> Option<Line> {
         // A short line is copied, so that a result which is kept does not pin the whole buffer.
         let mut line = if length < READ_SIZE / 8 {
-            let line = Bytes::copy_from_slice(&self.buffer[..length]);
+            if self.block.capacity() < length {
+                self.block = BytesMut::with_capacity(length.max(BLOCK_SIZE));
+            }
+            self.block.extend_from_slice(&self.buffer[..length]);
             self.buffer.advance(length);
-            line
+            self.block.split().freeze()
         } else {
             self.buffer.split_to(length).freeze()
         };

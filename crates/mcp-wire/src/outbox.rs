@@ -1,7 +1,7 @@
 //! Queues lines from many tasks and writes them in batches.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -20,6 +20,8 @@ const HIGH_WATER: usize = 1 << 20;
 #[derive(Debug, Default)]
 pub struct Outbox {
     queue: Mutex<Queue>,
+    /// Kept beside the queue, so that a call can ask without the lock.
+    is_full: AtomicBool,
     written: AtomicU64,
     filled: Notify,
     emptied: Notify,
@@ -47,8 +49,7 @@ impl Outbox {
 
     /// Whether [`room`](Self::room) would wait.
     pub fn is_full(&self) -> bool {
-        let queue = self.queue.lock();
-        queue.bytes.len() >= HIGH_WATER && !queue.closed
+        self.is_full.load(Ordering::SeqCst)
     }
 
     /// Queues the message that `write` appends. Gives the stream position at which its JSON ends,
@@ -64,6 +65,9 @@ impl Outbox {
         queue.bytes.push(b'\n');
         queue.total += (queue.bytes.len() - start) as u64;
         let end = queue.total - 1;
+        if queue.bytes.len() >= HIGH_WATER {
+            self.is_full.store(true, Ordering::SeqCst);
+        }
         drop(queue);
         if start == 0 {
             self.filled.notify_one();
@@ -74,6 +78,7 @@ impl Outbox {
     /// Refuses further messages. Those already queued are still written.
     pub fn close(&self) {
         self.queue.lock().closed = true;
+        self.is_full.store(false, Ordering::SeqCst);
         self.filled.notify_one();
         self.emptied.notify_waiters();
     }
@@ -108,6 +113,10 @@ impl Outbox {
             let closed = {
                 let mut queue = self.queue.lock();
                 std::mem::swap(&mut queue.bytes, &mut batch);
+                if batch.len() >= HIGH_WATER {
+                    self.is_full.store(false, Ordering::SeqCst);
+                    self.emptied.notify_waiters();
+                }
                 queue.closed
             };
             if batch.is_empty() {
@@ -119,9 +128,6 @@ impl Outbox {
                     tokio::task::yield_now().await;
                 }
                 continue;
-            }
-            if batch.len() >= HIGH_WATER {
-                self.emptied.notify_waiters();
             }
             let mut rest = &batch[..];
             while !rest.is_empty() {

@@ -33,7 +33,7 @@ pub struct Peer<E> {
     /// Our requests, or `None` once no answer can come.
     outgoing: Mutex<Option<Mailboxes<E>>>,
     /// The other side's requests, by [`key`].
-    incoming: Mutex<HashMap<Json, AbortHandle>>,
+    incoming: Mutex<HashMap<Json, AbortHandle, RandomState>>,
 }
 
 type Mailboxes<E> = HashMap<u64, Arc<Mailbox<E>>, RandomState>;
@@ -237,7 +237,7 @@ impl<E: Clone> Peer<E> {
     ) {
         let handle = request.registration.handle();
         // A cancellation has freed the id already, and another request may have it by now.
-        let leave = |incoming: &mut HashMap<_, _>| {
+        let leave = |incoming: &mut HashMap<_, _, _>| {
             !handle.is_aborted() && incoming.remove(&request.key).is_some()
         };
         let mut dropped = OnDrop(Some(|| _ = leave(&mut self.incoming.lock())));

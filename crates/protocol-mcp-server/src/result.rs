@@ -1,5 +1,8 @@
 //! A result in the terms of the caller's revision. Clients refuse all of one that has anything else.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde_json::json;
 use toolrack_core::{Content, ContentKind, Json, JsonObject, Output};
 use toolrack_mcp_wire::names::Era;
@@ -41,13 +44,14 @@ pub(crate) fn prompt_for(output: &Output, revision: &str) -> Output {
         });
         fields.into()
     };
-    with_each(output, "messages", message).into()
+    let needs_care = |list: &str| revision < WITH_LINKS || may_have_misfits(list);
+    with_each(output, "messages", needs_care, message).into()
 }
 
 /// A resource's contents. What a caller may read depends on who it is, so no cache may share them.
 pub(crate) fn contents_for(output: &Output, era: Era) -> Output {
     let part = |part: Json| without_nulls(&part.as_object().unwrap_or_default()).into();
-    let result = with_each(output, "contents", part);
+    let result = with_each(output, "contents", may_have_nulls, part);
     if era == Era::Legacy {
         return result.into();
     }
@@ -56,15 +60,45 @@ pub(crate) fn contents_for(output: &Output, era: Era) -> Output {
     result.with("cacheScope", json!("private")).into()
 }
 
-/// The result with each item of its list `key` put through `change`.
-fn with_each(output: &Output, key: &str, change: impl Fn(Json) -> Json) -> JsonObject {
+/// The result with each item of its list `key` put through `change`, if the list's text `needs_care`.
+fn with_each(
+    output: &Output,
+    key: &str,
+    needs_care: impl Fn(&str) -> bool,
+    change: impl Fn(Json) -> Json,
+) -> JsonObject {
     let result = without_nulls(output.as_object());
-    let items = result.get(key).and_then(|list| list.items());
+    let list = result
+        .get(key)
+        .filter(|list| list.as_str().starts_with('['));
+    if list.as_ref().is_some_and(|list| !needs_care(list.as_str())) {
+        return result;
+    }
+    let items = list.and_then(|list| list.items());
     result.with(key, Json::array(items.into_iter().flatten().map(change)))
 }
 
 fn without_nulls(object: &JsonObject) -> JsonObject {
-    object.filter_map(|_, value| Some(value).filter(|it| !it.is_null()))
+    match object.iter().any(|(_, value)| value.is_null()) {
+        true => object.filter_map(|_, value| Some(value).filter(|it| !it.is_null())),
+        false => object.clone(),
+    }
+}
+
+/// A search spares most results the reading of their blocks.
+fn may_have_misfits(blocks: &str) -> bool {
+    static KEYS: LazyLock<[Finder; 2]> =
+        LazyLock::new(|| ["\"annotations\"", "\"_meta\""].map(Finder::new));
+    KEYS.iter().any(|key| key.find(blocks.as_bytes()).is_some())
+}
+
+/// The same for members that are `null`. Inside a text, the quote before one would be escaped.
+fn may_have_nulls(parts: &str) -> bool {
+    static NULL: LazyLock<Finder> = LazyLock::new(|| Finder::new("null"));
+    NULL.find_iter(parts.as_bytes()).any(|at| {
+        let key = parts[..at].trim_end().strip_suffix(':').map(str::trim_end);
+        key.is_some_and(|key| key.ends_with('"') && !key.ends_with("\\\""))
+    })
 }
 
 /// Go writes an empty member as `null`, and PHP an empty object as `[]`.
@@ -75,7 +109,8 @@ fn with_sound_members(output: Output) -> Output {
         _ => false,
     };
     let result = output.as_object();
-    if !result.iter().any(|(key, value)| is_misfit(&key, &value)) {
+    let has_misfit = |key| result.get(key).is_some_and(|value| is_misfit(key, &value));
+    if !(has_misfit("content") || has_misfit("isError") || has_misfit("_meta")) {
         return output;
     }
     let mended = result.filter_map(|key, value| match is_misfit(key, &value) {
@@ -92,13 +127,9 @@ fn with_sound_blocks(output: Output) -> Output {
     };
     let fields = |block: &Content| block.as_json().as_object().unwrap_or_default();
     let has_misfit = |block: Content| fields(&block).iter().any(|(key, it)| is_misfit(&key, &it));
-    // The search spares most results the reading of their blocks.
-    let is_sound = output.as_object().get("content").is_none_or(|content| {
-        let may_have = |key| content.as_str().contains(key);
-        !((may_have("\"annotations\"") || may_have("\"_meta\""))
-            && output.content().any(has_misfit))
-    });
-    if is_sound {
+    let content = output.as_object().get("content");
+    let may_have = content.is_some_and(|content| may_have_misfits(content.as_str()));
+    if !may_have || !output.content().any(has_misfit) {
         return output;
     }
     let sound = |key: &str, value| Some(value).filter(|value| !is_misfit(key, value));
@@ -167,4 +198,16 @@ fn as_text(block: &Content) -> Content {
     Content::from_json(JsonObject::from_iter(
         members.into_iter().chain(annotations),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_null_member_is_found_however_it_is_spaced_and_one_in_a_text_is_not() {
+        assert!(may_have_nulls(r#"[{"mimeType":null}]"#));
+        assert!(may_have_nulls("[{\"text\":\"null\",\"_meta\" :\n null}]"));
+        assert!(!may_have_nulls(r#"[{"text":"{\"a\": null} b: null"}]"#));
+    }
 }

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use rmcp::model::Implementation;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::task::AbortOnDropHandle;
 use toolrack_core::{
-    Cancellation, Conversation, Handle, Plugin, Result, Setup, ToolSet, async_trait,
+    Cancellation, Conversation, Error, ErrorKind, Handle, Plugin, Result, Setup, ToolSet,
+    async_trait,
 };
 use toolrack_http::{Route, require_host};
 use toolrack_search::{Paging, Search};
@@ -252,9 +254,20 @@ impl McpServer {
     /// # }
     /// ```
     pub async fn serve_stdio(self) -> Result<()> {
-        let mut stdio = Stdio::open()?;
-        self.serve(&mut stdio.input, &mut stdio.output).await?;
-        stream::unless_client_left(stdio.finish().await)
+        let serving = self.spawn_on(Stdio::open()?);
+        let failed =
+            |cause| Error::new(ErrorKind::Panicked, "serving MCP failed").with_source(cause);
+        serving.await.map_err(failed)?
+    }
+
+    /// A task, since waking the future of `block_on` costs each reply a system call. It is not
+    /// `async`, so that the task is compiled here, where a build may optimise for speed.
+    #[inline(never)]
+    fn spawn_on(self, mut stdio: Stdio) -> AbortOnDropHandle<Result<()>> {
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            self.serve(&mut stdio.input, &mut stdio.output).await?;
+            stream::unless_client_left(stdio.finish().await)
+        }))
     }
 
     /// Serves one client that sends a message a line on `reader`.

@@ -15,6 +15,7 @@ use std::str::FromStr;
 
 use bytes::Bytes;
 use bytestring::ByteString;
+use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -51,6 +52,9 @@ pub struct Json(ByteString);
 impl Json {
     /// The JSON `null`.
     pub const NULL: Self = Self(ByteString::from_static("null"));
+
+    /// The schema that any object fits.
+    pub(crate) const ANY_OBJECT: Self = Self(ByteString::from_static(r#"{"type":"object"}"#));
 
     /// Serialises `value`.
     pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
@@ -151,6 +155,20 @@ impl Json {
     pub fn would_round(&self) -> bool {
         let tree = self.to_tree(Duplicates::KeepLast);
         tree.is_ok_and(|tree| tree.is_rounded(&tree.value, &|_| true))
+    }
+
+    /// The strings under `quoted_key` at any depth, and perhaps some more. It is a search of the
+    /// text, which is many times faster than reading it.
+    pub(crate) fn strings_under(
+        &self,
+        quoted_key: &'static Finder<'static>,
+    ) -> impl Iterator<Item = Cow<'_, str>> {
+        let text = self.0.as_bytes();
+        quoted_key.find_iter(text).filter_map(|at| {
+            let (_, start) = scan::key(text, at).ok()?;
+            let end = scan::string_end(text, start).ok()?;
+            Some(unescape(&self.0[start..end]))
+        })
     }
 
     /// Builds the tree that a schema is checked against.

@@ -45,7 +45,10 @@ impl JsonObject {
     /// [`ErrorKind::LimitExceeded`]. Anything but one object gives [`ErrorKind::InvalidJson`].
     pub fn from_bytes(bytes: impl Into<Bytes>, max_depth: usize) -> Result<Self> {
         let text = utf8(bytes.into())?;
-        let trimmed = text.trim_matches([' ', '\n', '\r', '\t']);
+        let trimmed = match text.as_bytes()[..] {
+            [b'{', .., b'}'] => &text,
+            _ => text.trim_matches([' ', '\n', '\r', '\t']),
+        };
         match scan::members(trimmed.as_bytes(), max_depth) {
             Ok(members) => {
                 let is_whole = trimmed.len() == text.len();
@@ -82,8 +85,12 @@ impl JsonObject {
 
     /// The text of the string under `key`.
     pub fn get_string(&self, key: &str) -> Option<Cow<'_, str>> {
-        let value = &self.json.as_str()[self.find(key)?.value()];
-        value.starts_with('"').then(|| unescape(value))
+        let member = self.find(key)?;
+        let value = &self.json.as_str()[member.value()];
+        match member.is_plain_string {
+            true => Some(value[1..value.len() - 1].into()),
+            false => value.starts_with('"').then(|| unescape(value)),
+        }
     }
 
     /// The object under `key`. The pass that indexed this object indexed its small children too,
@@ -125,8 +132,19 @@ impl JsonObject {
     #[must_use]
     pub fn with(&self, key: &str, value: impl Into<Json>) -> Self {
         let mut text = self.open_text(|kept| kept != key);
+        let is_as_it_was = text.len() + 1 == self.json.as_str().len();
+        let comma = text.len();
         push_member(&mut text, key, &value.into());
-        Self::close(text)
+        if !is_as_it_was || self.is_empty() || u32::try_from(text.len() + 1).is_err() {
+            return Self::close(text);
+        }
+        // Only the new member is scanned, since the others may be long.
+        let added = Self::close(format!("{{{}", &text[comma + 1..])).members;
+        let added = added.into_iter().map(|member| member.moved(comma as u32));
+        Self {
+            members: self.members.iter().copied().chain(added).collect(),
+            json: Json::trusted(text + "}"),
+        }
     }
 
     /// A copy without `key`.

@@ -29,9 +29,20 @@ pub(super) struct Member {
     pub(super) nested: bool,
     /// Whether its key surely has no escape, and so reads as it is written.
     pub(super) has_plain_key: bool,
+    /// Whether its value is a string with no escape.
+    pub(super) is_plain_string: bool,
 }
 
 impl Member {
+    /// The same member, `offset` bytes further on.
+    pub(super) fn moved(self, offset: u32) -> Member {
+        Member {
+            key: (self.key.0 + offset, self.key.1 + offset),
+            value: (self.value.0 + offset, self.value.1 + offset),
+            ..self
+        }
+    }
+
     /// The key, with its quotes.
     pub(super) fn key(&self) -> Range<usize> {
         self.key.0 as usize..self.key.1 as usize
@@ -111,12 +122,12 @@ fn object_end(
 ) -> Scanned<usize> {
     let depth_left = max_depth.checked_sub(1).ok_or(Fault::TooDeep)?;
     sequence_end(text, at, *b"{}", |key_start| {
-        let (key_end, start) = key(text, key_start)?;
-        let before = found.len();
-        let end = if !nested && text.get(start) == Some(&b'{') {
-            object_end(text, start, depth_left, true, found)?
-        } else {
-            value_end(text, start, depth_left)?
+        let (key_end, has_plain_key) = string(text, key_start)?;
+        let (start, before) = (after_colon(text, key_end)?, found.len());
+        let (end, is_plain_string) = match text.get(start) {
+            Some(b'"') => string(text, start)?,
+            Some(b'{') if !nested => (object_end(text, start, depth_left, true, found)?, false),
+            _ => (value_end(text, start, depth_left)?, false),
         };
         if found.len() >= MAX_WITH_NESTED {
             found.truncate(before);
@@ -128,7 +139,8 @@ fn object_end(
             key: (key_start as u32, key_end as u32),
             value: (start as u32, end as u32),
             nested,
-            has_plain_key: skip_plain(text, key_start + 1) + 1 == key_end,
+            has_plain_key,
+            is_plain_string,
         });
         Ok(end)
     })
@@ -214,25 +226,39 @@ fn element_start(text: &[u8], at: usize, close: u8) -> Scanned<usize> {
 /// Passes `"key":`, and returns where the key ends and the value starts.
 #[inline(always)]
 pub(super) fn key(text: &[u8], at: usize) -> Scanned<(usize, usize)> {
-    if text.get(at) != Some(&b'"') {
-        return Err(Fault::Syntax);
-    }
     let end = string_end(text, at)?;
-    let colon = skip_space(text, end);
-    if text.get(colon) != Some(&b':') {
-        return Err(Fault::Syntax);
-    }
-    Ok((end, skip_space(text, colon + 1)))
+    Ok((end, after_colon(text, end)?))
 }
 
 #[inline(always)]
-fn string_end(text: &[u8], quote: usize) -> Scanned<usize> {
-    let mut at = quote + 1;
+fn after_colon(text: &[u8], key_end: usize) -> Scanned<usize> {
+    let colon = skip_space(text, key_end);
+    if text.get(colon) != Some(&b':') {
+        return Err(Fault::Syntax);
+    }
+    Ok(skip_space(text, colon + 1))
+}
+
+#[inline(always)]
+pub(super) fn string_end(text: &[u8], quote: usize) -> Scanned<usize> {
+    string(text, quote).map(|(end, _)| end)
+}
+
+/// The end of a string, and whether it has no escape.
+#[inline(always)]
+fn string(text: &[u8], quote: usize) -> Scanned<(usize, bool)> {
+    if text.get(quote) != Some(&b'"') {
+        return Err(Fault::Syntax);
+    }
+    let (mut at, mut is_plain) = (quote + 1, true);
     loop {
         at = skip_plain(text, at);
         at += match *text.get(at).ok_or(Fault::Syntax)? {
-            b'"' => return Ok(at + 1),
-            b'\\' => escape_length(&text[at + 1..])?,
+            b'"' => return Ok((at + 1, is_plain)),
+            b'\\' => {
+                is_plain = false;
+                escape_length(&text[at + 1..])?
+            }
             0..0x20 => return Err(Fault::Syntax),
             _ => 1,
         };

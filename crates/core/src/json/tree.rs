@@ -108,7 +108,8 @@ impl Builder<'_> {
 
     fn object(&mut self, at: usize, depth_left: usize) -> Result<(Value, usize), Problem> {
         let bytes = self.text.as_bytes();
-        let mut map = Map::with_capacity(1);
+        // Spare room in each of many small objects would add up.
+        let mut map = Map::with_capacity(if at == 0 { 4 } else { 1 });
         let end = scan::sequence_end(bytes, at, *b"{}", |key_start| {
             let (key_end, start) = scan::key(bytes, key_start)?;
             let (value, end) = self.value(start, depth_left)?;

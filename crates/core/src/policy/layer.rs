@@ -160,6 +160,10 @@ impl Layer {
     /// that it was renamed from, and what restricts a resource matches its likenesses.
     pub(super) fn matching(&self, id: &ToolId, definition: Option<&ToolDefinition>) -> Vec<usize> {
         if id.kind() == RunKind::Resource {
+            // Working out its spellings would be most of a read's cost.
+            if self.entries_for(RunKind::Resource).next().is_none() {
+                return Vec::new();
+            }
             let plain = uri::plain(id.as_str());
             return self.matching_any(&plain, uri::likenesses(&plain));
         }

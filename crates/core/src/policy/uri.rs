@@ -14,6 +14,9 @@ pub(super) fn plain(id: &str) -> String {
     };
     let mut uri = uri.to_owned();
     for _ in 0..MAX_LAYERS {
+        if !uri.contains(['\t', '\n', '\r', '%']) {
+            break;
+        }
         uri = uri.replace(['\t', '\n', '\r'], "");
         uri = percent_decode_str(&uri).decode_utf8_lossy().into_owned();
     }

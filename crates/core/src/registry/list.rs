@@ -28,7 +28,7 @@ pub(super) struct Snapshot {
     version: u64,
     visible: Vec<ListedTool>,
     /// Denied tools too, so that a call to one is refused as such.
-    by_name: HashMap<Box<str>, ListedTool>,
+    by_name: HashMap<Box<str>, ListedTool, foldhash::fast::RandomState>,
 }
 
 pub(super) type Everything = (Arc<[ListedTool]>, Arc<[Arc<Server>]>);
@@ -73,7 +73,7 @@ impl Snapshot {
             is_narrowed: false,
             version: 0,
             visible: Vec::new(),
-            by_name: HashMap::new(),
+            by_name: HashMap::default(),
         }
     }
 

@@ -123,7 +123,7 @@ impl Server {
     /// The entry that reads `uri`, with its verdict.
     pub(crate) fn resource(&self, uri: &str, is_own: bool, tools: &ToolList) -> Option<ListedTool> {
         let reader = self.resources.as_ref()?.reader(uri);
-        let id = ToolId::new(&Origin::Resource, &format!("{}/{uri}", self.name));
+        let id = ToolId::new(&Origin::Resource, &[&self.name, uri].join("/"));
         let basis = match tools.is_narrowed() {
             _ if is_own => Basis::OwnLink,
             true => Basis::HeldBack("the set has only some tools".to_owned()),

@@ -1,7 +1,11 @@
 //! The URIs in a result: each must lead its caller back to the server that gave it.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use memchr::memmem::Finder;
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -17,18 +21,26 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whether it is worth looking for URIs in `output`, which most results have none of.
 pub(crate) fn may_have_uris(output: &Output) -> bool {
-    output.as_object().as_json().as_str().contains("\"uri\"")
+    possible_uris(output).next().is_some()
+}
+
+fn possible_uris(output: &Output) -> impl Iterator<Item = Cow<'_, str>> {
+    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"uri\""));
+    output.as_object().as_json().strings_under(&KEY)
 }
 
 impl Resources {
     /// Lets the caller of `run` read the links in `output`, and names `server` in each URI that
     /// another could be taken for.
     pub(crate) async fn adopt(&self, run: &Run, server: &str, output: Output) -> Output {
-        let mut has_uris = false;
-        rewrite(run.kind(), &output, &mut |uri, _| {
-            has_uris = true;
-            uri.to_owned()
-        });
+        let is_read = run.kind() == RunKind::Resource;
+        let mut has_uris = is_read;
+        if !is_read {
+            rewrite(run.kind(), &output, &mut |uri, _| {
+                has_uris = true;
+                uri.to_owned()
+            });
+        }
         if !has_uris {
             return output;
         }
@@ -36,19 +48,31 @@ impl Resources {
         if owners.tools.servers().len() > 1 {
             // A listing that is slow goes on, for the next result.
             let listing = Owners::of_pages(self.0.list()).with_lists(|_| Some(false));
-            match timeout(PATIENCE, tokio::spawn(listing)).await {
-                Ok(Ok(listed)) => owners = listed,
-                _ => is_unsure = true,
-            }
+            let mut listing = Box::pin(listing);
+            let listed = match (&mut listing).now_or_never() {
+                None => timeout(PATIENCE, tokio::spawn(listing))
+                    .await
+                    .ok()
+                    .and_then(Result::ok),
+                listed => listed,
+            };
+            is_unsure = listed.is_none();
+            owners = listed.unwrap_or(owners);
         }
         let links = self.0.links();
-        let (holder, mut marks) = (self.holder(run.context()), Vec::new());
-        let adopted = rewrite(run.kind(), &output, &mut |uri, is_link| {
+        let (holder, mut marks) = (LazyLock::new(|| self.holder(run.context())), Vec::new());
+        let is_taken = |uri: &str| {
             let mut others = owners.servers().filter(|other| &*other.name != server);
-            let is_taken = is_unsure
+            is_unsure
                 || owners.is_contested(server, uri)
-                || others.any(|other| links.is_known_here(holder.mark(&other.name, uri)));
-            let shown = match is_taken {
+                || others.any(|other| links.is_known_here(holder.mark(&other.name, uri)))
+        };
+        // Contents have no links, so most need not be read.
+        if is_read && !possible_uris(&output).any(|uri| is_taken(&uri)) {
+            return output;
+        }
+        let adopted = rewrite(run.kind(), &output, &mut |uri, is_link| {
+            let shown = match is_taken(uri) {
                 true => qualify(server, uri),
                 false => uri.to_owned(),
             };

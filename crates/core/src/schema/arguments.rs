@@ -155,6 +155,13 @@ impl Graph {
 
     /// `places`, and all the subschemas that they apply to the same value.
     fn closure(&self, mut places: Vec<usize>) -> Vec<usize> {
+        if places.len() < 2
+            && places
+                .iter()
+                .all(|&it| self.nodes[it].same_value.is_empty())
+        {
+            return places;
+        }
         let mut found = BTreeSet::new();
         while let Some(place) = places.pop() {
             if found.insert(place) {

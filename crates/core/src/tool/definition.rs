@@ -55,7 +55,7 @@ impl ToolDefinition {
         Self {
             name: name.into(),
             description: description.into(),
-            input: LazySchema::new(json!({"type": "object"}).into()),
+            input: LazySchema::new(Json::ANY_OBJECT),
             output: None,
             details: JsonObject::new(),
             origin: None,
@@ -341,7 +341,15 @@ impl LazySchema {
             }
             schema.ok()
         };
-        self.compiled.get_or_init(compile).as_ref()
+        // Each read of a resource has a definition of its own.
+        static ANY_OBJECT: OnceLock<Option<Schema>> = OnceLock::new();
+        let is_shared = self.json == Json::ANY_OBJECT;
+        let compiled = if is_shared {
+            &ANY_OBJECT
+        } else {
+            &self.compiled
+        };
+        compiled.get_or_init(compile).as_ref()
     }
 }
 

@@ -79,18 +79,18 @@ pub struct ToolId {
 
 impl ToolId {
     pub(crate) fn new(origin: &Origin, name: &str) -> Self {
-        let text = match origin {
-            Origin::Tool => format!("tool:{name}"),
-            Origin::Plugin(plugin) => format!("plugin:{plugin}/{name}"),
-            Origin::Agent => format!("agent:{name}"),
-            Origin::Task => format!("task:{name}"),
-            Origin::Core => format!("core:{name}"),
-            Origin::Prompt => format!("prompt:{name}"),
-            Origin::Resource => format!("resource:{name}"),
+        let scope = match origin {
+            Origin::Tool => "tool:",
+            Origin::Plugin(plugin) => &format!("plugin:{plugin}/"),
+            Origin::Agent => "agent:",
+            Origin::Task => "task:",
+            Origin::Core => "core:",
+            Origin::Prompt => "prompt:",
+            Origin::Resource => "resource:",
         };
         Self {
-            name_start: text.len() - name.len(),
-            text: text.into(),
+            name_start: scope.len(),
+            text: [scope, name].concat().into(),
         }
     }
 

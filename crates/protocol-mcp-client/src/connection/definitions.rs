@@ -88,7 +88,7 @@ impl Settings {
     }
 
     pub(super) fn resource(&self, uri: &str) -> ToolDefinition {
-        self.of_server(ToolDefinition::new(format!("{}/{uri}", self.name), ""), uri)
+        self.of_server(ToolDefinition::new([&self.name, uri].join("/"), ""), uri)
             .with_origin(Origin::Resource)
             .with_read_only(true)
             .with_retry_safe(true)

@@ -49,8 +49,9 @@ pub(crate) async fn serve(
     let settings = &service.settings;
     let view = View::new(&service, View::part_for(None, &tools, settings));
     let session = Session::lasting(token::random().into(), sink.clone());
+    let is_busy = || session.peer.serving() > 0;
     let connection = Connection {
-        handler: Arc::new(Handler::new(view, None, session, sink)),
+        handler: Arc::new(Handler::new(view, None, Arc::clone(&session), sink)),
         replies: Replies {
             outbox: Arc::clone(&outbox),
             unread_bytes: Quota::new(settings.max_buffered_bytes),
@@ -64,7 +65,7 @@ pub(crate) async fn serve(
     };
     // A failed write ends everything. A failed read is told only once the rest has been written.
     let reading = connection.run(lines).map(Ok);
-    let both = tokio::try_join!(biased; reading, outbox.write_to(&mut writer, || false));
+    let both = tokio::try_join!(biased; reading, outbox.write_to(&mut writer, is_busy));
     unless_client_left(both.and_then(|(read, ())| read))
 }
 
@@ -175,7 +176,7 @@ impl Connection {
         request.era = request
             .check_era(None)
             .map_err(|it| request.reply(Err(it)))?;
-        let (handler, kind) = (Arc::clone(&self.handler), request.kind);
+        let (handler, kind) = (&self.handler, request.kind);
         let may_wait = match kind {
             Kind::Tools | Kind::Prompts => !handler.view.tools.is_settled(),
             Kind::Resources | Kind::Templates | Kind::Complete => true,
@@ -193,6 +194,11 @@ impl Connection {
             return Ok(());
         }
         let room = self.make_room(&request).await?;
+        self.spawn(request, room)
+    }
+
+    fn spawn(&mut self, request: Request, room: (Share, Share)) -> Result<(), Reply> {
+        let handler = Arc::clone(&self.handler);
         let Some(accepted) = handler.session.peer.accept(&request.id) else {
             let message = "a request with this `id` is still in progress; this one did not run";
             return Err(request.refuse(code::INVALID_REQUEST, message));

@@ -1,5 +1,7 @@
 //! What the names of a tool and of its arguments suggest that it does with a string.
 
+use smallvec::SmallVec;
+
 /// Keys, without case or separators, whose values are written or said rather than acted on.
 const PROSE: [&str; 11] = [
     "body",
@@ -35,14 +37,10 @@ pub(super) enum Role {
 
 impl Role {
     pub(super) fn of(key: &str) -> Self {
-        let letters = key.chars().filter(char::is_ascii_alphabetic).take(64);
-        let key = String::from_iter(letters.map(|letter| letter.to_ascii_lowercase()));
-        let has = |part: &str| {
-            key.as_bytes()
-                .windows(part.len())
-                .any(|it| it == part.as_bytes())
-        };
-        if PROSE.contains(&key.as_str()) {
+        let letters = key.bytes().filter(u8::is_ascii_alphabetic).take(64);
+        let key = SmallVec::<[u8; 64]>::from_iter(letters.map(|it| it.to_ascii_lowercase()));
+        let has = |part: &str| key.windows(part.len()).any(|it| it == part.as_bytes());
+        if PROSE.iter().any(|word| *word.as_bytes() == *key) {
             Self::Prose
         } else if PLACES.into_iter().any(has) {
             Self::Path

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
+use smallvec::SmallVec;
 use wildmatch::WildMatch;
 
 use self::hints::{Reach, Role};
@@ -20,6 +21,8 @@ use crate::{ToolDefinition, Verdict};
 
 /// Up to this many names are looked for on the caller's thread, which is faster than waking another.
 const LOOKUPS_ON_THE_SPOT: usize = 16;
+
+type Paths<'a> = SmallVec<[(Cow<'a, str>, Role); 4]>;
 
 pub(crate) struct ProtectedFiles {
     files: Vec<File>,
@@ -98,7 +101,7 @@ impl ProtectedFiles {
                 false => Ok(None),
             };
         }
-        let mut paths = Vec::new();
+        let mut paths = Paths::new();
         self.gather(arguments, Role::Other, &mut paths)?;
         paths.sort_unstable();
         paths.dedup();
@@ -114,7 +117,7 @@ impl ProtectedFiles {
             paths.retain(|(path, _)| self.may_lead_there(path, &folders));
         }
         Ok((!paths.is_empty()).then(|| Suspects {
-            paths,
+            paths: Vec::from_iter(paths.into_iter().map(|(path, role)| (path.into(), role))),
             folders: folders.into_owned(),
             own,
             sweeps: hints::sweeps(tool.name()),
@@ -136,11 +139,11 @@ impl ProtectedFiles {
         self.names.is_match(path) || paths::may_exist(path, folders)
     }
 
-    fn gather(
+    fn gather<'a>(
         &self,
-        value: &Value,
+        value: &'a Value,
         role: Role,
-        paths: &mut Vec<(String, Role)>,
+        paths: &mut Paths<'a>,
     ) -> Result<(), Decision> {
         match value {
             Value::String(text) => self.gather_text(text, role, paths),
@@ -161,11 +164,11 @@ impl ProtectedFiles {
         }
     }
 
-    fn gather_text(
+    fn gather_text<'a>(
         &self,
-        text: &str,
+        text: &'a str,
         role: Role,
-        paths: &mut Vec<(String, Role)>,
+        paths: &mut Paths<'a>,
     ) -> Result<(), Decision> {
         let has_words = text.contains(char::is_whitespace) || text.len() > paths::MAX_BYTES;
         if role == Role::Prose && (has_words || !self.names.is_match(text)) {

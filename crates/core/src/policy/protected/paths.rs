@@ -1,5 +1,7 @@
 //! Where a string leads, if a tool takes it as a path.
 
+use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
@@ -13,7 +15,7 @@ pub(super) const MAX_BYTES: usize = 4096;
 const MAX_LINKS: u32 = 40;
 
 /// `text` as a path, unless it cannot be one of this machine.
-pub(super) fn meant_by(text: &str) -> Option<String> {
+pub(super) fn meant_by(text: &str) -> Option<Cow<'_, str>> {
     let text = text.trim().trim_matches(['"', '\'']);
     if text.is_empty() || text.len() > MAX_BYTES || text.contains('\n') {
         return None;
@@ -27,9 +29,9 @@ pub(super) fn meant_by(text: &str) -> Option<String> {
                 .unwrap_or(rest)
                 .split(['?', '#'])
                 .next()?;
-            Some(percent_decode_str(path).decode_utf8_lossy().into_owned())
+            Some(percent_decode_str(path).decode_utf8_lossy())
         }
-        _ => Some(with_home(text).into_owned()),
+        _ => Some(with_home(text)),
     }
 }
 
@@ -43,7 +45,7 @@ pub(super) fn may_exist(path: &str, folders: &[PathBuf]) -> bool {
     match Path::new(path).components().next() {
         Some(Component::Normal(first)) if !is_roundabout => folders
             .iter()
-            .any(|folder| folder.join(first).symlink_metadata().is_ok()),
+            .any(|folder| joined(folder, first).symlink_metadata().is_ok()),
         _ => true,
     }
 }
@@ -113,4 +115,11 @@ pub(super) fn identity(path: &Path) -> Option<(u64, u64)> {
 #[cfg(not(unix))]
 pub(super) fn identity(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok()
+}
+
+/// As `join`, with one allocation and not three.
+fn joined(folder: &Path, name: &OsStr) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.len());
+    path.extend([folder, name.as_ref()]);
+    path
 }

@@ -57,9 +57,10 @@ impl Ledger {
         }
     }
 
-    pub(super) fn pass_to_client(&mut self, line: &Bytes, client: &Outbox) {
+    pub(super) fn pass_to_client(&mut self, line: &Bytes, is_whole: bool, client: &Outbox) {
         // A server that dies leaves half a line.
-        let Some(messages) = messages(line) else {
+        let envelope = is_whole.then(|| without_result(line)).flatten();
+        let Some(messages) = envelope.or_else(|| messages(line)) else {
             return;
         };
         for message in messages {
@@ -157,6 +158,13 @@ fn messages(line: &Bytes) -> Option<Vec<Message>> {
         Err(Undecodable::Batch(batch)) => Some(batch.items()?.filter_map(member).collect()),
         Err(_) => None,
     }
+}
+
+/// The envelope of a long response, which our server writes before the result.
+fn without_result(line: &[u8]) -> Option<Vec<Message>> {
+    const KEY: &[u8] = br#","result":"#;
+    let start = memchr::memmem::find(line.get(..1024)?, KEY)? + KEY.len();
+    messages(&[&line[..start], b"{}}"].concat().into())
 }
 
 fn kind_of(request: &Message) -> Kind {

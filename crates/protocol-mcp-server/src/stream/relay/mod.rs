@@ -88,7 +88,9 @@ impl<R: AsyncRead + Unpin> Relay<'_, R> {
             // Our own server has held its replies to its limits.
             let mut lines = LineReader::new(reader, usize::MAX);
             while let Ok(Some(Line::Complete(line))) = lines.next().await {
-                ledger.lock().pass_to_client(&line, to_client);
+                ledger
+                    .lock()
+                    .pass_to_client(&line, !lines.has_ended(), to_client);
                 to_client.room().await;
             }
         };

@@ -15,7 +15,10 @@ pub(crate) fn run(workspace: &Workspace, arguments: &[&str]) -> Result<()> {
             let build = ["build", "--release", "--package"];
             cargo().args(build).arg("toolrack-cli").run()?;
             let peers = ["toolrack-soak", "--package", "toolrack-testkit"];
-            cargo().args(build).args(peers).run()?;
+            // They need only keep up, and so are spared the minutes of linking.
+            let quickly = ["lto=false", "codegen-units=16"]
+                .map(|it| format!("--config=profile.release.{it}"));
+            cargo().args(build).args(peers).args(quickly).run()?;
             programs.map(|name| workspace.target.join("release").join(name))
         } else {
             workspace.build(programs)?

@@ -75,20 +75,10 @@ struct Envelope<'a> {
 
 fn pump(from: impl Read, mut to: impl Write) -> Result<()> {
     let (mut from, mut line) = (BufReader::with_capacity(1 << 16, from), Vec::new());
-    let batch = std::env::var_os("BATCH").is_some();
-    let mut out = Vec::new();
     while from.read_until(b'\n', &mut line)? > 0 {
         let Envelope { id, method } = serde_json::from_slice(&line)?;
         ensure!(id.is_some() || method.is_some(), "a line is no message");
-        if batch {
-            out.extend(&line);
-            if from.buffer().is_empty() {
-                to.write_all(&out)?;
-                out.clear();
-            }
-        } else {
-            to.write_all(&line)?;
-        }
+        to.write_all(&line)?;
         line.clear();
     }
     Ok(())

@@ -14,7 +14,6 @@ use crate::{Options, report};
 /// Memory is read after each of these numbers of calls in all.
 const MARKS: [u64; 3] = [250_000, 500_000, 1_000_000];
 
-/// So few that the sessions which are left fill `max_sessions` before the first mark.
 const CALLS_IN_A_SESSION: u64 = 25;
 
 pub(super) fn run(options: &Options) -> Result<String> {
@@ -22,7 +21,7 @@ pub(super) fn run(options: &Options) -> Result<String> {
     Ok(format!(
         "{}\n{}",
         launches(options, &gateway)?,
-        memory(&gateway)?
+        memory(&Toolrack::new(&options.toolrack, 1, &[])?.guarded()?)?
     ))
 }
 
@@ -90,7 +89,7 @@ fn memory(gateway: &Toolrack<'_>) -> Result<String> {
         "After 1,000,000",
     ];
     Ok(report::table(
-        "Resident MB over a million small calls, 64 in flight",
+        "Resident MB over a million small calls, guarded, 64 in flight",
         &columns,
         &rows,
     ))

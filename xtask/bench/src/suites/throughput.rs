@@ -150,8 +150,10 @@ pub(super) fn documents(options: &Options) -> Contest<'_> {
 /// Trials of the command `words`, in front of a server that has everything.
 fn serving<'a>(options: &'a Options, words: &'a str, subject: fn(Case) -> Subject) -> Trial<'a> {
     Box::new(move |case| {
-        let gateway = Toolrack::new(&options.toolrack, 1, &["--documents", "--tools=6"])?;
-        Ok(on_pipes(options, &mut gateway.command(words), &subject(case), case)?.0)
+        let offer = r#"offer = ["tools", "prompts", "resources"]"#;
+        let gateway = Toolrack::with(&options.toolrack, 1, &["--documents", "--tools=6"], offer)?;
+        let mut command = gateway.command(words);
+        Ok(on_pipes(options, command.stderr(Stdio::null()), &subject(case), case)?.0)
     })
 }
 
@@ -177,7 +179,12 @@ pub(super) fn http(options: &Options) -> Contest<'_> {
         )?;
         with_memory(sample, &process)
     };
-    let ours = move |case| through(Toolrack::new(&options.toolrack, 1, &[])?.http()?, case);
+    let ours = move |case| {
+        let gateway = Toolrack::new(&options.toolrack, 1, &[])?.guarded()?;
+        let sample = through(gateway.http()?, case)?;
+        ensure!(gateway.audit_lines()? > 0, "the audit file is empty");
+        Ok(sample)
+    };
     let rival = move |case| {
         let program = options
             .mcp_proxy
@@ -188,7 +195,10 @@ pub(super) fn http(options: &Options) -> Contest<'_> {
     Contest {
         title: "Gateway on HTTP",
         cases: &[SMALL_1, SMALL_64, ROWS],
-        peers: vec![("toolrack", Box::new(ours)), ("mcp-proxy", Box::new(rival))],
+        peers: vec![
+            ("toolrack, guarded", Box::new(ours)),
+            ("mcp-proxy", Box::new(rival)),
+        ],
         is_charted: true,
     }
 }

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tower::BoxError;
 
 use super::dialer::Stream;
+use super::last_words::LastWords;
 use crate::client::{causes, root_cause};
 
 pub(super) type Request = http::Request<Full<Bytes>>;
@@ -37,7 +38,7 @@ pub(super) enum Sender {
     Http2(http2::SendRequest<Full<Bytes>>, Weak<Mutex<Http2>>),
 }
 
-type Http2 = http2::Connection<Box<dyn Stream>, Full<Bytes>, TokioExecutor>;
+type Http2 = http2::Connection<LastWords<Box<dyn Stream>>, Full<Bytes>, TokioExecutor>;
 
 /// Why no response came.
 pub(super) enum Unanswered {
@@ -62,7 +63,7 @@ impl Sender {
             // So that answers which wait to be read hold up no others.
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS as u32)
             .max_header_list_size(MAX_HEADER_BYTES)
-            .handshake(stream)
+            .handshake(LastWords(stream))
             .await?;
         let connection = Arc::new(Mutex::new(connection));
         let sender = Self::Http2(sender, Arc::downgrade(&connection));

@@ -5,6 +5,7 @@
 
 mod connection;
 mod dialer;
+mod last_words;
 mod slots;
 mod spare;
 

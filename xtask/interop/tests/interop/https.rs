@@ -166,7 +166,12 @@ async fn calls_that_meet_the_close_of_an_idle_connection_run_once() {
     let connection = through(&nginx).connect().await.unwrap();
     for step in 0..200 {
         tokio::time::sleep(Duration::from_millis(17 + step % 6)).await;
-        call(&connection, "write").await.unwrap();
+        // A long one takes several writes, of which the second would fail.
+        let text = "x".repeat(step as usize % 2 * 100_000);
+        connection
+            .call("write", json!({"text": text}))
+            .await
+            .unwrap();
     }
     assert_eq!(mock.record().seen().writes().len(), 200);
 }

@@ -94,6 +94,7 @@ impl Server {
                 signers,
                 &http.ca_certificate,
                 endpoint,
+                http.is_http1_only,
             ),
         );
         Some(hex_digest(format!("{all:?}")))

@@ -78,6 +78,7 @@ pub(crate) struct HttpOptions {
     pub(crate) signers_tag: Option<Secret>,
     pub(crate) ca_certificate: Vec<u8>,
     pub(crate) sse_endpoint: Option<Secret>,
+    pub(crate) is_http1_only: bool,
 }
 
 /// The settings that apply to every source.
@@ -287,6 +288,12 @@ impl Server {
     /// Trusts the certificate authorities in `pem`, beside the system's.
     pub fn ca_certificate(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.http.ca_certificate = pem.into();
+        self
+    }
+
+    /// Whether to use HTTP/2 where TLS offers it, which is the default.
+    pub fn http2(mut self, enabled: bool) -> Self {
+        self.http.is_http1_only = !enabled;
         self
     }
 

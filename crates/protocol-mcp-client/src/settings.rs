@@ -137,6 +137,7 @@ impl Server {
             ("ca_certificate", !http.ca_certificate.is_empty()),
             ("signer", !http.signers.is_empty()),
             ("sse_endpoint", http.sse_endpoint.is_some()),
+            ("http2", http.is_http1_only),
         ];
         let sources = [
             (
@@ -185,7 +186,13 @@ fn endpoint(url: &Secret, options: HttpOptions, redactor: &mut Redactor) -> Resu
     for (_, value) in cookie_pairs(fixed.headers()).filter_map(|pair| pair.split_once('=')) {
         redactor.add(value);
     }
-    let pool = |url| Pool::trusting(url, &options.ca_certificate);
+    let pool = |url| {
+        let pool = Pool::trusting(url, &options.ca_certificate)?;
+        if options.is_http1_only {
+            pool.give_up_http2();
+        }
+        Result::<_>::Ok(pool)
+    };
     let elsewhere = sse_endpoint
         .as_ref()
         .filter(|it| it.origin() != url.origin());

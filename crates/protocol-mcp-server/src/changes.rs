@@ -18,6 +18,16 @@ use crate::view::View;
 
 type Notices = BoxStream<'static, Vec<u8>>;
 
+pub(crate) const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
+
+/// The notice that one of the [`LISTS`] has changed.
+pub(crate) fn list_changed(list: &str, params: &JsonObject) -> Vec<u8> {
+    encode::notification(
+        &format!("notifications/{list}/list_changed"),
+        params.clone(),
+    )
+}
+
 impl Handler {
     /// Has an older client told of every change to a list from now on.
     pub(crate) fn announce_lists(&self) {
@@ -93,10 +103,7 @@ impl Handler {
             ("resources", view.resources.changes().boxed()),
         ];
         let lists = std::iter::zip(lists, wanted).map(|((list, changes), is_wanted)| {
-            let notice = encode::notification(
-                &format!("notifications/{list}/list_changed"),
-                params.clone(),
-            );
+            let notice = list_changed(list, params);
             changes.filter_map(move |()| std::future::ready(is_wanted.then(|| notice.clone())))
         });
         stream::select_all(lists).boxed()

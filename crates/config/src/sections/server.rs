@@ -45,6 +45,8 @@ pub(crate) struct ServerSection {
     url: Option<Text>,
     /// Sent with every request. Their files and Vault secrets can rotate. Default: `{}`.
     headers: Option<BTreeMap<String, Text>>,
+    /// Use HTTP/2 where TLS offers it. Default: `true`.
+    http2: Option<bool>,
     /// Where legacy SSE posts its messages. Default: where the server announces.
     sse_endpoint: Option<Text>,
     /// Get access tokens for this server, with the client-credentials grant.
@@ -155,6 +157,7 @@ impl ServerSection {
         let for_url = [
             ("headers", self.headers.is_some()),
             ("sse_endpoint", self.sse_endpoint.is_some()),
+            ("http2", self.http2.is_some()),
             ("oauth2", self.oauth2.is_some()),
             ("login", self.login.is_some()),
             ("ca_file", self.ca_file.is_some()),
@@ -377,6 +380,6 @@ impl ServerSection {
         if let Some(endpoint) = &self.sse_endpoint {
             server = server.sse_endpoint(expand.text(endpoint).await?);
         }
-        Ok(server)
+        Ok(self.http2.into_iter().fold(server, Server::http2))
     }
 }

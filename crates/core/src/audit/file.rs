@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio_util::task::TaskTracker;
 
 use super::writer::{Line, Writer, failed};
 use crate::{AuditRecord, AuditSink, ErrorKind, Result};
@@ -98,7 +99,7 @@ impl AuditFile {
         self
     }
 
-    /// For `on_thread_start` of a multi-thread tokio runtime: its workers then write a lone line
+    /// For `on_thread_start` of a multi-thread tokio runtime: its workers then write a lone call's lines
     /// themselves, which is faster than waking another thread.
     ///
     /// They do so in `block_in_place`, so a file that stalls holds up nothing else. That can retire
@@ -132,7 +133,10 @@ impl AuditSink for AuditFile {
         let runtime = own_runtime().filter(|_| writer.has_plain_file());
         let turn = Turn(Arc::clone(&self.queue), Some(writer));
         match runtime {
-            Some(runtime) => drop(runtime.spawn(turn.take(self.thread.clone()))),
+            Some(runtime) => {
+                let calls = record.run.services().lifecycle.in_flight.clone();
+                runtime.spawn(turn.take(calls, self.thread.clone()));
+            }
             None => drop(self.thread.send(turn)),
         }
         Ok(())
@@ -160,11 +164,11 @@ impl Drop for AuditFile {
 }
 
 impl Turn {
-    /// Lets the other calls that are ready add their lines. If any does, the worker has better
-    /// things to do than to write.
-    async fn take(self, thread: mpsc::Sender<Self>) {
+    /// Lets the other calls that are ready add their lines. With others in flight, the worker has
+    /// better things to do than to write.
+    async fn take(self, calls: TaskTracker, thread: mpsc::Sender<Self>) {
         tokio::task::yield_now().await;
-        if self.0.state.lock().lines.len() > 1 {
+        if calls.len() > 1 {
             drop(thread.send(self));
         } else {
             tokio::task::block_in_place(|| drop(self));

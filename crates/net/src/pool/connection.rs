@@ -41,12 +41,12 @@ pub(super) enum Sender {
 type Http2 = http2::Connection<LastWords<Box<dyn Stream>>, Full<Bytes>, TokioExecutor>;
 
 /// Why no response came.
-pub(super) enum Unanswered {
-    /// The server has not acted on the request.
-    Untaken(String),
-    /// The same, and it takes the request only over HTTP/1.1.
-    NeedsHttp1(String),
-    Broken(String),
+pub(super) struct Unanswered {
+    pub(super) cause: String,
+    /// Whether the server provably has not acted on the request.
+    pub(super) is_untaken: bool,
+    /// Whether the request would have fared better on HTTP/1.1.
+    pub(super) blames_http2: bool,
 }
 
 impl Sender {
@@ -101,8 +101,7 @@ impl Sender {
                 sending.await
             }
             Self::Http2(sender, _) => {
-                let request =
-                    for_http2(request).map_err(|it| Unanswered::Untaken(it.to_string()))?;
+                let request = for_http2(request).map_err(Unanswered::unsent)?;
                 sender.clone().send_request(request).await
             }
         };
@@ -122,23 +121,41 @@ fn for_http2(mut request: Request) -> http::Result<Request> {
     Ok(request)
 }
 
+impl Unanswered {
+    pub(super) fn unsent(cause: impl ToString) -> Self {
+        Self {
+            cause: cause.to_string(),
+            is_untaken: true,
+            blames_http2: false,
+        }
+    }
+}
+
 impl From<&hyper::Error> for Unanswered {
     fn from(error: &hyper::Error) -> Self {
-        let (cause, frame) = (
-            root_cause(error),
-            causes(error).find_map(|it| it.downcast_ref()),
-        );
-        match frame.filter(|frame: &&h2::Error| frame.is_remote()) {
-            Some(frame) if frame.reason() == Some(Reason::HTTP_1_1_REQUIRED) => {
-                Self::NeedsHttp1(cause)
-            }
-            // Only the streams after the last that a GOAWAY names get it as their error.
-            Some(frame) if frame.is_go_away() || frame.reason() == Some(Reason::REFUSED_STREAM) => {
-                Self::Untaken(cause)
-            }
+        let frame = causes(error).find_map(|it| it.downcast_ref::<h2::Error>());
+        let reason = frame.and_then(h2::Error::reason);
+        // Only the streams after the last that a GOAWAY names get it as their error.
+        let is_refusal = |frame: &h2::Error| {
+            frame.is_go_away()
+                || matches!(
+                    reason,
+                    Some(Reason::REFUSED_STREAM | Reason::HTTP_1_1_REQUIRED)
+                )
+        };
+        // Node, for one, says `ENHANCE_YOUR_CALM` once a connection has 10 MB of answers waiting.
+        let ordinary = [
+            Reason::NO_ERROR,
+            Reason::INTERNAL_ERROR,
+            Reason::REFUSED_STREAM,
+            Reason::CANCEL,
+        ];
+        Self {
+            cause: root_cause(error),
             // hyper cancels a request only before it has written the body.
-            _ if error.is_canceled() => Self::Untaken(cause),
-            _ => Self::Broken(cause),
+            is_untaken: error.is_canceled()
+                || frame.is_some_and(|it| it.is_remote() && is_refusal(it)),
+            blames_http2: reason.is_some_and(|it| !ordinary.contains(&it)),
         }
     }
 }

@@ -17,7 +17,6 @@ use tower::ServiceExt;
 use tower_http::decompression::Decompression;
 use url::{Origin, Url};
 
-use self::connection::Unanswered;
 use self::dialer::Dialer;
 use self::slots::Slots;
 use self::spare::Keeper;
@@ -61,6 +60,11 @@ impl Pool {
         Ok(response.into())
     }
 
+    /// Has every later connection use HTTP/1.1.
+    pub fn give_up_http2(&self) {
+        self.slots.dialer.give_up_http2();
+    }
+
     /// Opens no more spares until the next POST.
     pub fn rest(&self) {
         self.slots.cool();
@@ -88,12 +92,15 @@ impl Pool {
                 Ok(response) => {
                     return Ok(response.map(|it| it.map_err(move |it| lease.retire(it))));
                 }
-                Err(Unanswered::Untaken(why)) => cause = why,
-                Err(Unanswered::NeedsHttp1(why)) => {
-                    self.slots.dialer.give_up_http2();
-                    cause = why;
+                Err(unanswered) => {
+                    if unanswered.blames_http2 {
+                        self.give_up_http2();
+                    }
+                    cause = unanswered.cause;
+                    if !unanswered.is_untaken {
+                        return Err(SendError::Interrupted(cause));
+                    }
                 }
-                Err(Unanswered::Broken(why)) => return Err(SendError::Interrupted(why)),
             }
         }
         Err(SendError::Unreachable(cause))

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
-use http::{Method, Response};
+use http::header::CONNECTION;
+use http::{HeaderValue, Method, Response, Version};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
@@ -15,9 +16,14 @@ use super::connection::{MAX_STREAMS, Request, Sender, Unanswered};
 use super::dialer::Dialer;
 use crate::client::{CONNECT_TIMEOUT, IDLE_TIMEOUT, root_cause};
 
-/// HTTP/2 says which requests a closing server never took. This stays under the minute after which
-/// many load balancers cut a connection without a word.
+/// The longest that an HTTP/2 connection idles. Many load balancers cut it after a minute.
 const HTTP2_IDLE_TIMEOUT: Duration = Duration::from_secs(55);
+
+/// How long before the server's close of an idle connection it stops getting requests.
+const MARGIN: Duration = Duration::from_secs(1);
+
+/// Hypercorn ends an HTTP/2 connection at its 1,000th request, and drops the answers in flight.
+const MAX_HTTP2_REQUESTS: usize = 900;
 
 pub(super) struct Slots {
     pub(super) dialer: Dialer,
@@ -29,7 +35,8 @@ pub(super) struct Slots {
     pub(super) has_idle: Notify,
     /// How many requests at once the server was last seen to take on a connection.
     streams: AtomicUsize,
-    http2_idle_timeout: Mutex<Duration>,
+    /// For how long the server has been seen to leave an idle HTTP/2 connection open.
+    safe_idle: Mutex<Duration>,
     /// When a POST last began or ended, unless the pool has rested since. A stream that is opened
     /// again and again does not count as use.
     last_post: Mutex<Option<SystemTime>>,
@@ -46,7 +53,9 @@ pub(super) struct Connection {
     sender: SetOnce<Result<Sender, String>>,
     /// By the wall clock, which goes on while the machine sleeps.
     idle_since: Mutex<SystemTime>,
-    was_used: AtomicBool,
+    requests: AtomicUsize,
+    /// How many of its slots are taken.
+    leases: AtomicUsize,
     is_retired: AtomicBool,
 }
 
@@ -74,7 +83,7 @@ impl Slots {
             released: Notify::new(),
             has_idle: Notify::new(),
             streams: streams.into(),
-            http2_idle_timeout: Mutex::new(HTTP2_IDLE_TIMEOUT),
+            safe_idle: Mutex::new(IDLE_TIMEOUT),
             last_post: Mutex::default(),
         })
     }
@@ -123,13 +132,31 @@ impl Slots {
     }
 
     /// Drops the slots that can no longer be used, and says for how long the best one still can.
-    pub(super) fn sweep(&self) -> Option<Duration> {
+    ///
+    /// Not every server says GOAWAY before it closes an idle connection. So one that has run out is
+    /// kept as a `witness`, and for as long as that stays open, others may idle longer.
+    pub(super) fn sweep(&self, witness: &mut Option<Arc<Connection>>) -> Option<Duration> {
+        let mut safe_idle = *self.safe_idle.lock();
+        witness.take_if(|it| !it.is_open() || safe_idle == HTTP2_IDLE_TIMEOUT);
+        if let Some(witness) = witness {
+            let shown = witness.idle().saturating_sub(MARGIN);
+            safe_idle = shown.clamp(safe_idle, HTTP2_IDLE_TIMEOUT);
+        }
         let mut best = None;
-        self.free.lock().retain(|slot| {
-            let time_left = self.time_left(&slot.connection);
+        self.free.lock().retain(|Slot { connection, .. }| {
+            let time_left = connection.time_left(safe_idle);
             best = best.max(time_left);
+            if time_left.is_none() && connection.is_idle_http2() {
+                if connection.is_open() {
+                    witness.get_or_insert_with(|| Arc::clone(connection));
+                } else if connection.idle() > IDLE_TIMEOUT {
+                    // The server has closed it sooner than it used to.
+                    safe_idle = IDLE_TIMEOUT;
+                }
+            }
             time_left.is_some()
         });
+        *self.safe_idle.lock() = safe_idle;
         best
     }
 
@@ -143,8 +170,8 @@ impl Slots {
     }
 
     fn take(self: &Arc<Self>, is_wanted: impl Fn(&Connection) -> bool) -> Option<Lease> {
-        let mut free = self.free.lock();
-        let is_spent = |slot: &mut Slot| self.time_left(&slot.connection).is_none();
+        let (safe_idle, mut free) = (*self.safe_idle.lock(), self.free.lock());
+        let is_spent = |slot: &mut Slot| slot.connection.time_left(safe_idle).is_none();
         while free.pop_back_if(is_spent).is_some() {}
         let slot = free.pop_back_if(|slot| is_wanted(&slot.connection))?;
         Some(self.lease_of(slot.connection, slot.number))
@@ -166,7 +193,8 @@ impl Slots {
         let connection = Arc::new(Connection {
             sender: SetOnce::new(),
             idle_since: Mutex::new(SystemTime::now()),
-            was_used: AtomicBool::new(false),
+            requests: AtomicUsize::new(0),
+            leases: AtomicUsize::new(0),
             is_retired: AtomicBool::new(false),
         });
         let (slots, opening) = (Arc::clone(self), Arc::clone(&connection));
@@ -183,6 +211,7 @@ impl Slots {
     }
 
     fn lease_of(self: &Arc<Self>, connection: Arc<Connection>, number: usize) -> Lease {
+        connection.leases.fetch_add(1, Ordering::Relaxed);
         Lease {
             slots: Arc::clone(self),
             slot: Slot { connection, number },
@@ -198,28 +227,6 @@ impl Slots {
         self.streams.store(streams, Ordering::Relaxed);
         Some(streams)
     }
-
-    /// For how much longer `connection` may get a request.
-    fn time_left(&self, connection: &Connection) -> Option<Duration> {
-        let idle = connection.idle_since.lock().elapsed().unwrap_or_default();
-        let sender = match connection.sender.get() {
-            _ if connection.is_retired.load(Ordering::Relaxed) => return None,
-            Some(sender) => sender.as_ref().ok()?,
-            None => return CONNECT_TIMEOUT.checked_sub(idle),
-        };
-        let limit = match sender {
-            Sender::Http1(_) => IDLE_TIMEOUT,
-            Sender::Http2(..) => {
-                let mut limit = self.http2_idle_timeout.lock();
-                // Some servers close an idle connection without a GOAWAY. Stay clear of that moment.
-                if sender.is_closed() && idle > IDLE_TIMEOUT {
-                    *limit = (idle - Duration::from_secs(1)).clamp(IDLE_TIMEOUT, *limit);
-                }
-                *limit
-            }
-        };
-        limit.checked_sub(idle).filter(|_| !sender.is_closed())
-    }
 }
 
 impl Connection {
@@ -232,7 +239,31 @@ impl Connection {
     }
 
     pub(super) fn was_used(&self) -> bool {
-        self.was_used.load(Ordering::Relaxed)
+        self.requests.load(Ordering::Relaxed) > 0
+    }
+
+    fn idle(&self) -> Duration {
+        self.idle_since.lock().elapsed().unwrap_or_default()
+    }
+
+    fn is_idle_http2(&self) -> bool {
+        matches!(self.sender.get(), Some(Ok(Sender::Http2(..))))
+            && self.leases.load(Ordering::Relaxed) == 0
+            && !self.is_retired.load(Ordering::Relaxed)
+    }
+
+    /// For how much longer it may get a request, if an idle HTTP/2 connection may for `safe_idle`.
+    fn time_left(&self, safe_idle: Duration) -> Option<Duration> {
+        let limit = match self.sender.get() {
+            _ if self.is_retired.load(Ordering::Relaxed) => return None,
+            None => CONNECT_TIMEOUT,
+            Some(_) if !self.is_open() => return None,
+            Some(Ok(Sender::Http1(_))) => IDLE_TIMEOUT,
+            Some(_) if self.is_idle_http2() => safe_idle,
+            // A server does not count one with an open stream as idle.
+            Some(_) => HTTP2_IDLE_TIMEOUT,
+        };
+        limit.checked_sub(self.idle())
     }
 
     /// Lets it have requests for at least `time` more.
@@ -258,8 +289,11 @@ impl Lease {
         request: Request,
     ) -> Result<Response<Incoming>, Unanswered> {
         let connection = &self.slot.connection;
-        let sender = connection.sender().await.map_err(Unanswered::Untaken)?;
-        connection.was_used.store(true, Ordering::Relaxed);
+        let sender = connection.sender().await.map_err(Unanswered::unsent)?;
+        let requests = connection.requests.fetch_add(1, Ordering::Relaxed) + 1;
+        if requests >= MAX_HTTP2_REQUESTS && matches!(sender, Sender::Http2(..)) {
+            connection.retire();
+        }
         (self.is_waiting, self.is_post) = (true, request.method() == Method::POST);
         if self.is_post {
             *self.slots.last_post.lock() = Some(SystemTime::now());
@@ -267,6 +301,13 @@ impl Lease {
         let response = sender.send(request).await?;
         self.is_waiting = false;
         self.slots.note_streams(sender);
+        // Such a server may serve one connection at a time, and a spare would block it.
+        let says_close = |it: &HeaderValue| it.as_bytes().eq_ignore_ascii_case(b"close");
+        if response.version() == Version::HTTP_10
+            || response.headers().get(CONNECTION).is_some_and(says_close)
+        {
+            self.slots.cool();
+        }
         Ok(response)
     }
 
@@ -286,6 +327,10 @@ impl Drop for Lease {
             *last_post = now;
         }
         self.slots.has_idle.notify_one();
+        if connection.is_open() {
+            *connection.idle_since.lock() = now;
+        }
+        connection.leases.fetch_sub(1, Ordering::Relaxed);
         if self.is_waiting {
             // It may lead nowhere any more, and all later requests would follow it there.
             return connection.retire();
@@ -295,7 +340,6 @@ impl Drop for Lease {
         } else if !connection.is_open() {
             return self.slots.free.lock().push_front(self.slot.clone());
         }
-        *connection.idle_since.lock() = now;
         self.slots.free.lock().push_back(self.slot.clone());
         self.slots.released.notify_one();
     }

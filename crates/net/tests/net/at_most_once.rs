@@ -9,6 +9,7 @@ const NO_ERROR: u32 = 0;
 const INTERNAL_ERROR: u32 = 2;
 const REFUSED_STREAM: u32 = 7;
 const CANCEL: u32 = 8;
+const ENHANCE_YOUR_CALM: u32 = 11;
 const HTTP_1_1_REQUIRED: u32 = 13;
 
 /// Ends the first request's stream, whose id is 1.
@@ -81,4 +82,16 @@ async fn a_request_whose_connection_breaks_is_not_sent_again() {
         server.post("/").await.unwrap();
         assert_eq!(server.seen.borrow().requests.len(), 3);
     }
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_cope_with_http_2_gets_http_1_from_then_on() {
+    let server = Server::failing_first(BOTH, Some(reset(ENHANCE_YOUR_CALM))).await;
+    assert!(matches!(
+        server.post("/").await,
+        Err(SendError::Interrupted(_))
+    ));
+    server.post("/").await.unwrap();
+    let versions = Vec::from_iter(server.seen.borrow().requests.iter().map(|it| it.version));
+    assert_eq!(versions, [Version::HTTP_11]);
 }

@@ -128,7 +128,8 @@ async fn serve(stream: TlsStream<TcpStream>, number: usize, seen: &watch::Sender
     };
 }
 
-/// `/after/N` answers once the server has had that many requests, and `/large` with 4 MB.
+/// `/after/N` answers once the server has had that many requests, `/large` with 4 MB, and
+/// `/close` as its connection's last.
 async fn respond(
     request: http::Request<Incoming>,
     connection: usize,
@@ -140,10 +141,16 @@ async fn respond(
         let is_time = |seen: &Seen| seen.requests.len() >= count.parse().unwrap();
         seen.subscribe().wait_for(is_time).await.unwrap();
     }
-    Ok(Response::new(match &*path {
+    let mut response = Response::new(match &*path {
         "/large" => vec![0; 4 << 20].into(),
         _ => connection.to_string().into(),
-    }))
+    });
+    if path == "/close" {
+        response
+            .headers_mut()
+            .insert("connection", "close".parse().unwrap());
+    }
+    Ok(response)
 }
 
 pub(crate) fn frame(kind: u8, stream: u32, words: &[u32]) -> Vec<u8> {

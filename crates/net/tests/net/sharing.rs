@@ -81,3 +81,13 @@ async fn both_versions_carry_the_query_the_login_and_a_chosen_host() {
         assert_eq!(head.headers[AUTHORIZATION], "Basic bWU6cEBzcw==");
     }
 }
+
+#[tokio::test]
+async fn an_http_2_connection_is_left_before_its_thousandth_request() {
+    let server = Server::start(BOTH).await;
+    let mut last = 0;
+    for _ in 0..999 {
+        last = server.post("/").await.unwrap();
+    }
+    assert!(last > 0);
+}

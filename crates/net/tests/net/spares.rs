@@ -9,9 +9,22 @@ use crate::server::{BOTH, HTTP1, Server};
 const PAUSE: Duration = Duration::from_secs(6);
 
 #[tokio::test]
-async fn an_http_2_connection_outlasts_a_pause() {
+async fn an_http_2_connection_idles_for_as_long_as_an_earlier_one_has() {
     let server = Server::start(BOTH).await;
     server.post("/").await.unwrap();
+    for _ in 0..2 {
+        sleep(PAUSE).await;
+        assert_eq!(
+            (server.connections(), server.post("/").await.unwrap()),
+            (2, 1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_http_2_connection_with_an_open_stream_needs_no_spare() {
+    let server = Server::start(BOTH).await;
+    let _open = server.pool.send(server.request("/large")).await.unwrap();
     sleep(PAUSE).await;
     assert_eq!(
         (server.post("/").await.unwrap(), server.connections()),
@@ -43,15 +56,21 @@ async fn a_spare_is_replaced_once_the_server_has_closed_an_older_one() {
 }
 
 #[tokio::test]
-async fn after_a_server_has_cut_an_idle_connection_the_next_is_replaced_in_time() {
+async fn no_request_crosses_the_moment_when_a_server_cuts_an_idle_http_2_connection() {
     let server = Server::start(BOTH).await;
     server.post("/").await.unwrap();
-    sleep(PAUSE).await;
+    sleep(Duration::from_secs(5)).await;
+    // The pool cannot hear of it before the next request is on its way.
     server.seen.borrow().connections[0].abort();
-    server.wait_until(|seen| seen.connections.len() == 2).await;
-    // Without that lesson, the next spare would take 54 seconds.
-    server.wait_until(|seen| seen.connections.len() == 3).await;
-    assert_eq!(server.seen.borrow().requests.len(), 1);
+    server.post("/").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_server_that_closes_after_each_answer_gets_no_spare() {
+    let server = Server::start(HTTP1).await;
+    server.post("/close").await.unwrap();
+    sleep(Duration::from_secs(2)).await;
+    assert_eq!(server.connections(), 1);
 }
 
 #[tokio::test]

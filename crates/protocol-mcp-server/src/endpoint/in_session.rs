@@ -1,13 +1,14 @@
 //! The requests that only a session has: GET, DELETE, answers, cancellations and settings.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use serde_json::json;
-use toolrack_core::{Cancellation, Error};
+use toolrack_core::{Cancellation, Error, JsonObject};
 use toolrack_http::Identity;
 use toolrack_mcp_wire::headers::SESSION_ID;
 use toolrack_mcp_wire::{Message, Received};
@@ -17,7 +18,7 @@ use super::relay::letter;
 use super::response::{self, Step, event};
 use super::sessions::{Kept, Stored};
 use super::{Endpoint, NO_SESSION, Served, streams};
-use crate::changes::too_many;
+use crate::changes::{LISTS, list_changed, too_many};
 use crate::handler::Handler;
 use crate::reply::Reply;
 use crate::request::{Kind, Request};
@@ -90,6 +91,13 @@ impl Endpoint {
         let replaced = Cancellation::new();
         std::mem::replace(&mut *kept.reader.lock(), replaced.clone()).cancel();
         let session = Arc::clone(&kept.session);
+        if kept.was_away.swap(false, Ordering::Relaxed) {
+            for list in LISTS {
+                session
+                    .standing
+                    .try_send(list_changed(list, &JsonObject::new()));
+            }
+        }
         let lapsed = Handler::new(view, caller.cloned(), session, Sink::Response(None)).lapsed();
         let notices = stream::once(Arc::clone(&kept.notices).lock_owned());
         let notices = notices.flat_map(|mut it| stream::poll_fn(move |cx| it.poll_recv(cx)));

@@ -35,8 +35,8 @@ const IDLE_LIMIT: Duration = Duration::from_secs(60 * 60);
 /// How many sessions stay in memory though their ids could bring them back.
 const MAX_SPARE: usize = 128;
 
-/// How many ended sessions are still refused, with no store, after they have left the memory.
-const MAX_ENDED: usize = 4096;
+/// How many of the others are remembered by a hash.
+const MAX_GONE: usize = 8192;
 
 const MAX_ID_BYTES: usize = 172;
 
@@ -54,8 +54,8 @@ pub(super) struct Sessions {
     kept: RwLock<HashMap<Arc<str>, Arc<Kept>>>,
     /// The same sessions, in the order that they are next looked at by [`thin_out`](Self::thin_out).
     line: Mutex<VecDeque<Weak<Kept>>>,
-    /// Hashes of ids, oldest first.
-    ended: Mutex<VecDeque<u64>>,
+    /// The hashes of the ids that it has taken out, oldest first, and whether each had ended.
+    gone: Mutex<VecDeque<(u64, bool)>>,
     places: Quota,
     relay: Arc<Relay>,
 }
@@ -71,6 +71,8 @@ pub(super) struct Kept {
     /// Held from a change until it is stored, so that an older record cannot undo it.
     pub(super) changing: tokio::sync::Mutex<()>,
     has_ended: AtomicBool,
+    /// Whether it has been out of memory, and no GET has told it of the lists since.
+    pub(super) was_away: AtomicBool,
     /// Set by a request, and turned into a time by the next sweep.
     was_used: AtomicBool,
     last_used: Mutex<Instant>,
@@ -91,7 +93,7 @@ impl Sessions {
         Arc::new(Self {
             kept: RwLock::default(),
             line: Mutex::default(),
-            ended: Mutex::default(),
+            gone: Mutex::default(),
             places: Quota::new(limit),
             relay,
         })
@@ -262,7 +264,9 @@ impl Sessions {
         if let Some(kept) = all.get(id) {
             return Some(Arc::clone(kept));
         }
-        if self.ended.lock().contains(&all.hasher().hash_one(id)) {
+        let hash = all.hasher().hash_one(id);
+        let gone = self.gone.lock().iter().rfind(|it| it.0 == hash).copied();
+        if gone.is_some_and(|(_, has_ended)| has_ended) {
             return None;
         }
         self.thin_out(&mut all);
@@ -297,6 +301,7 @@ impl Sessions {
             reader: Mutex::default(),
             changing: Default::default(),
             has_ended: AtomicBool::new(false),
+            was_away: AtomicBool::new(gone.is_some()),
             was_used: AtomicBool::new(false),
             last_used: Mutex::new(Instant::now()),
             _place: place,
@@ -322,13 +327,11 @@ impl Sessions {
                 continue;
             }
             all.remove(kept.id());
-            if has_ended {
-                let mut ended = self.ended.lock();
-                if ended.len() == MAX_ENDED {
-                    ended.pop_front();
-                }
-                ended.push_back(all.hasher().hash_one(kept.id()));
+            let mut gone = self.gone.lock();
+            if gone.len() == MAX_GONE {
+                gone.pop_front();
             }
+            gone.push_back((all.hasher().hash_one(kept.id()), has_ended));
         }
     }
 }

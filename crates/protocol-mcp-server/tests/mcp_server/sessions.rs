@@ -266,8 +266,11 @@ async fn sessions_that_are_left_make_way_and_lose_nothing() {
         .metrics()
         .num_alive_tasks();
     assert!(tasks < 200, "{tasks} tasks");
+    shelf.offer([ToolDefinition::new("newer", "")]);
     assert_eq!((blank.ping(&web).await, ended.ping(&web).await), (200, 404));
-    let stream = unread.bodiless(&web, reqwest::Method::GET).send();
-    let notice = Events::new(stream.await.unwrap()).next().await;
-    assert_eq!(notice["method"], "notifications/tools/list_changed");
+    for session in [unread, blank] {
+        let stream = session.bodiless(&web, reqwest::Method::GET).send();
+        let notice = Events::new(stream.await.unwrap()).next().await;
+        assert_eq!(notice["method"], "notifications/tools/list_changed");
+    }
 }

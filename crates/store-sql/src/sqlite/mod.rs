@@ -56,6 +56,8 @@ impl Sqlite {
             .pragma("fullfsync", "ON")
             // Records hold the arguments of calls, which should go when the record does.
             .pragma("secure_delete", "ON")
+            // A connection lasts for one transaction, and its thread's heap keeps what it has cached.
+            .pragma("cache_size", "32")
             .disable_statement_logging();
         Ok(Open {
             connection: options.connect().await.map_err(failed)?,

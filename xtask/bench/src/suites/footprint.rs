@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::drivers::{Http, Pipes};
 use crate::peers::gateway::{PREFIX, Toolrack};
-use crate::process::role;
+use crate::process::{Process, role};
 use crate::stats::{Spread, rounded};
 use crate::workload::{Load, Subject};
 use crate::{Options, report};
@@ -78,9 +78,9 @@ fn memory(gateway: &Toolrack<'_>) -> Result<String> {
             *calls < mark
         };
         pipes.call(&tool, 0, 64, |_| below_mark(&mut over_pipes))?;
-        rows[0].push(rounded(pipes.process.megabytes("VmRSS")?));
+        rows[0].push(resident(&pipes.process)?);
         http.call(&tool, 0, 64, |_| below_mark(&mut over_http))?;
-        rows[1].push(rounded(process.megabytes("VmRSS")?));
+        rows[1].push(resident(&process)?);
     }
     let columns = [
         "Gateway on",
@@ -89,8 +89,14 @@ fn memory(gateway: &Toolrack<'_>) -> Result<String> {
         "After 1,000,000",
     ];
     Ok(report::table(
-        "Resident MB over a million small calls, guarded, 64 in flight",
+        "Resident MB (and anonymous) over a million small calls, guarded, 64 in flight",
         &columns,
         &rows,
     ))
+}
+
+/// What is not anonymous is the program's own code, which the system can page out.
+fn resident(process: &Process) -> Result<String> {
+    let (all, anonymous) = (process.megabytes("VmRSS")?, process.megabytes("RssAnon")?);
+    Ok(format!("{} ({})", rounded(all), rounded(anonymous)))
 }

@@ -120,6 +120,19 @@ async fn calls_at_once_and_after_a_pause_share_one_http_2_connection() {
 }
 
 #[tokio::test]
+async fn http_2_can_be_turned_off() {
+    let directive = "if ($http2) { return 500; }";
+    let (_mock, nginx) = behind_nginx(MockServer::new(), directive).await;
+    for (http2, works) in [(false, true), (true, false)] {
+        let server = json!({"url": nginx.url, "ca_file": nginx.certificate.file(), "http2": http2});
+        let run = Toolrack::new(&json!({"servers": {"s": server}}))
+            .run(&["call", "s__echo"])
+            .await;
+        assert_eq!(run.code == Some(0), works, "{run:?}");
+    }
+}
+
+#[tokio::test]
 async fn calls_in_flight_are_not_limited_by_what_one_connection_carries() {
     const CALLS: usize = 150;
     // By default, nginx lets one connection carry 128 requests at a time.

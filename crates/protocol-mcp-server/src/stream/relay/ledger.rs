@@ -8,6 +8,7 @@ use toolrack_core::{Error, ErrorKind, Json, JsonObject};
 use toolrack_mcp_wire::names::{Era, meta};
 use toolrack_mcp_wire::{Message, Outbox, Undecodable, encode};
 
+use crate::changes::{LISTS, list_changed};
 use crate::reply::Reply;
 use crate::request::Kind;
 
@@ -187,10 +188,9 @@ fn fail(id: Json, request: &Message, error: &Error, client: &Outbox) {
 
 /// A new server may have other lists.
 fn announce_lists(is_wanted: impl Fn(&str) -> bool, params: &JsonObject, client: &Outbox) {
-    for list in ["tools", "prompts", "resources"] {
+    for list in LISTS {
         if is_wanted(list) {
-            let method = format!("notifications/{list}/list_changed");
-            client.push(|out| out.extend(encode::notification(&method, params.clone())));
+            client.push(|out| out.extend(list_changed(list, params)));
         }
     }
 }

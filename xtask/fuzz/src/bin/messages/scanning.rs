@@ -78,8 +78,14 @@ fn check_parts(json: &Json, levels: usize) {
             assert_eq!(object.without(key).get(key), None);
             assert_eq!(object.with(key, Json::NULL).get(key), Some(Json::NULL));
             let longer = object.with(&format!("{key}+"), &child);
-            assert_eq!(listed(longer.as_json().as_object()), listed(Some(longer.clone())));
-            assert_eq!(listed(longer.get_object(&format!("{key}+"))), listed(child.as_object()));
+            assert_eq!(
+                listed(longer.as_json().as_object()),
+                listed(Some(longer.clone()))
+            );
+            assert_eq!(
+                listed(longer.get_object(&format!("{key}+"))),
+                listed(child.as_object())
+            );
             assert_eq!(object.get_string(key), child.as_string());
             children.push(child);
         }

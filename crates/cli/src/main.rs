@@ -75,17 +75,22 @@ fn run(options: &Options, signals: &Signals, traces: Option<&Traces>) -> Result<
 }
 
 fn runtime_for(command: &Command) -> Builder {
-    let serve = match command {
-        Command::Serve(serve) if !serve.shared || serve.background.is_some() => serve,
-        _ => return Builder::new_current_thread(),
-    };
-    let mut builder = Builder::new_multi_thread();
-    builder.on_thread_start(AuditFile::write_in_place);
-    // A server under `bwrap --die-with-parent` dies with the thread that started it.
-    builder.thread_keep_alive(Duration::from_secs(u32::MAX.into()));
-    if serve.http.is_none() {
-        // One client is served fastest by one worker, which never has to wake another.
-        builder.worker_threads(1);
+    match command {
+        // Writing in place moves a worker from thread to thread, and the heap of each would grow to
+        // hold every connection.
+        Command::Serve(serve) if serve.http.is_some() => Builder::new_multi_thread(),
+        Command::Serve(serve) if !serve.shared || serve.background.is_some() => one_worker(),
+        _ => Builder::new_current_thread(),
     }
+}
+
+/// A client on stdio is served fastest by one worker, which never waits for another thread to wake.
+fn one_worker() -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    builder
+        .worker_threads(1)
+        .on_thread_start(AuditFile::write_in_place)
+        // A server under `bwrap --die-with-parent` dies with the thread that started it.
+        .thread_keep_alive(Duration::from_secs(u32::MAX.into()));
     builder
 }

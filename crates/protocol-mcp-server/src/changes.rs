@@ -97,11 +97,11 @@ impl Handler {
     /// resources. They end when the agent is removed.
     fn list_notices(&self, wanted: [bool; 3], params: &JsonObject) -> Notices {
         let view = &self.view;
-        let lists = [
-            ("tools", tool_changes(view)),
-            ("prompts", changes(&view.prompts)),
-            ("resources", view.resources.changes().boxed()),
-        ];
+        let lists = LISTS.into_iter().zip([
+            tool_changes(view),
+            changes(&view.prompts),
+            view.resources.changes().boxed(),
+        ]);
         let lists = std::iter::zip(lists, wanted).map(|((list, changes), is_wanted)| {
             let notice = list_changed(list, params);
             changes.filter_map(move |()| std::future::ready(is_wanted.then(|| notice.clone())))

@@ -1,161 +1,104 @@
-//! One open connection, in either version of HTTP, and what its failures prove.
+//! One connection's life: opening, in use, idle, and for how long it may still get a request.
 
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
-use h2::Reason;
-use http::header::HOST;
-use http::{Response, Uri};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::TokioExecutor;
 use parking_lot::Mutex;
-use tower::BoxError;
+use tokio::sync::SetOnce;
 
-use super::dialer::Stream;
-use super::last_words::LastWords;
-use crate::client::{causes, root_cause};
+use super::sender::Sender;
+use crate::client::{CONNECT_TIMEOUT, IDLE_TIMEOUT};
 
-pub(super) type Request = http::Request<Full<Bytes>>;
+/// The longest that an HTTP/2 connection idles. Many load balancers cut it after a minute.
+pub(super) const HTTP2_IDLE_TIMEOUT: Duration = Duration::from_secs(55);
 
-/// The most requests at once on one connection. HTTP/2 asks servers to allow this many.
-pub(super) const MAX_STREAMS: usize = 100;
+/// Hypercorn ends an HTTP/2 connection at its 1,000th request, and drops the answers in flight.
+const MAX_HTTP2_REQUESTS: usize = 900;
 
-/// What a server may send on one stream before we read it.
-const STREAM_WINDOW: u32 = 2 << 20;
-
-const MAX_HEADER_BYTES: u32 = 256 << 10;
-
-/// How long an HTTP/1.1 connection may take to finish with its last request.
-const TURNAROUND: Duration = Duration::from_millis(100);
-
-pub(super) enum Sender {
-    Http1(Mutex<http1::SendRequest<Full<Bytes>>>),
-    Http2(http2::SendRequest<Full<Bytes>>, Weak<Mutex<Http2>>),
+pub(super) struct Connection {
+    /// Set once it is open, or has failed to.
+    pub(super) sender: SetOnce<Result<Sender, String>>,
+    /// By the wall clock, which goes on while the machine sleeps.
+    idle_since: Mutex<SystemTime>,
+    requests: AtomicUsize,
+    /// How many of its slots are taken.
+    leases: AtomicUsize,
+    is_retired: AtomicBool,
 }
 
-type Http2 = http2::Connection<LastWords<Box<dyn Stream>>, Full<Bytes>, TokioExecutor>;
-
-/// Why no response came.
-pub(super) struct Unanswered {
-    pub(super) cause: String,
-    /// Whether the server provably has not acted on the request.
-    pub(super) is_untaken: bool,
-    /// Whether the request would have fared better on HTTP/1.1.
-    pub(super) blames_http2: bool,
-}
-
-impl Sender {
-    /// Starts HTTP on `stream`. Until the server says otherwise, it takes `streams` requests at once.
-    pub(super) async fn over(stream: Box<dyn Stream>, streams: usize) -> Result<Self, BoxError> {
-        if !stream.connected().is_negotiated_h2() {
-            let (sender, connection) = http1::handshake(stream).await?;
-            tokio::spawn(connection);
-            return Ok(Self::Http1(sender.into()));
-        }
-        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
-            .initial_max_send_streams(streams)
-            .initial_stream_window_size(STREAM_WINDOW)
-            // So that answers which wait to be read hold up no others.
-            .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS as u32)
-            .max_header_list_size(MAX_HEADER_BYTES)
-            .handshake(LastWords(stream))
-            .await?;
-        let connection = Arc::new(Mutex::new(connection));
-        let sender = Self::Http2(sender, Arc::downgrade(&connection));
-        tokio::spawn(poll_fn(move |cx| {
-            Pin::new(&mut *connection.lock()).poll(cx)
-        }));
-        Ok(sender)
-    }
-
-    /// How many requests it carries at once, unless it is closing.
-    pub(super) fn streams(&self) -> Option<usize> {
-        Some(match self {
-            Self::Http1(_) => 1,
-            Self::Http2(_, connection) => {
-                let allowed = connection.upgrade()?.lock().current_max_send_streams();
-                allowed.clamp(1, MAX_STREAMS)
-            }
-        })
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        match self {
-            Self::Http1(sender) => sender.lock().is_closed(),
-            Self::Http2(sender, _) => sender.is_closed(),
-        }
-    }
-
-    pub(super) async fn send(&self, request: Request) -> Result<Response<Incoming>, Unanswered> {
-        let response = match self {
-            Self::Http1(sender) => {
-                let ready = poll_fn(|cx| sender.lock().poll_ready(cx));
-                // One that is not ready refuses the request.
-                let _ = tokio::time::timeout(TURNAROUND, ready).await;
-                let sending = sender.lock().send_request(request);
-                sending.await
-            }
-            Self::Http2(sender, _) => {
-                let request = for_http2(request).map_err(Unanswered::unsent)?;
-                sender.clone().send_request(request).await
-            }
-        };
-        response.map_err(|error| Unanswered::from(&error))
-    }
-}
-
-/// Moves `Host` into the URI, which is where HTTP/2 has it.
-fn for_http2(mut request: Request) -> http::Result<Request> {
-    let host = request.headers_mut().remove(HOST);
-    let uri = Uri::builder().scheme("https");
-    let uri = host
-        .iter()
-        .fold(uri, |uri, host| uri.authority(host.as_bytes()));
-    let target = request.uri().path_and_query().into_iter().cloned();
-    *request.uri_mut() = target.fold(uri, |uri, it| uri.path_and_query(it)).build()?;
-    Ok(request)
-}
-
-impl Unanswered {
-    pub(super) fn unsent(cause: impl ToString) -> Self {
+impl Connection {
+    pub(super) fn opening() -> Self {
         Self {
-            cause: cause.to_string(),
-            is_untaken: true,
-            blames_http2: false,
+            sender: SetOnce::new(),
+            idle_since: Mutex::new(SystemTime::now()),
+            requests: AtomicUsize::new(0),
+            leases: AtomicUsize::new(0),
+            is_retired: AtomicBool::new(false),
         }
     }
-}
 
-impl From<&hyper::Error> for Unanswered {
-    fn from(error: &hyper::Error) -> Self {
-        let frame = causes(error).find_map(|it| it.downcast_ref::<h2::Error>());
-        let reason = frame.and_then(h2::Error::reason);
-        // Only the streams after the last that a GOAWAY names get it as their error.
-        let is_refusal = |frame: &h2::Error| {
-            frame.is_go_away()
-                || matches!(
-                    reason,
-                    Some(Reason::REFUSED_STREAM | Reason::HTTP_1_1_REQUIRED)
-                )
-        };
-        // Node, for one, says `ENHANCE_YOUR_CALM` once a connection has 10 MB of answers waiting.
-        let ordinary = [
-            Reason::NO_ERROR,
-            Reason::INTERNAL_ERROR,
-            Reason::REFUSED_STREAM,
-            Reason::CANCEL,
-        ];
-        Self {
-            cause: root_cause(error),
-            // hyper cancels a request only before it has written the body.
-            is_untaken: error.is_canceled()
-                || frame.is_some_and(|it| it.is_remote() && is_refusal(it)),
-            blames_http2: reason.is_some_and(|it| !ordinary.contains(&it)),
+    pub(super) fn note_lease(&self) {
+        self.leases.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn note_request(&self, sender: &Sender) {
+        let requests = self.requests.fetch_add(1, Ordering::Relaxed) + 1;
+        if requests >= MAX_HTTP2_REQUESTS && matches!(sender, Sender::Http2(..)) {
+            self.retire();
         }
+    }
+
+    pub(super) fn note_release(&self, now: SystemTime) {
+        if self.is_open() {
+            *self.idle_since.lock() = now;
+        }
+        self.leases.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    pub(super) async fn sender(&self) -> Result<&Sender, String> {
+        self.sender.wait().await.as_ref().map_err(String::clone)
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.sender.get(), Some(Ok(sender)) if !sender.is_closed())
+    }
+
+    pub(super) fn was_used(&self) -> bool {
+        self.requests.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) fn idle(&self) -> Duration {
+        self.idle_since.lock().elapsed().unwrap_or_default()
+    }
+
+    pub(super) fn is_idle_http2(&self) -> bool {
+        matches!(self.sender.get(), Some(Ok(Sender::Http2(..))))
+            && self.leases.load(Ordering::Relaxed) == 0
+            && !self.is_retired.load(Ordering::Relaxed)
+    }
+
+    /// For how much longer it may get a request, if an idle HTTP/2 connection may for `safe_idle`.
+    pub(super) fn time_left(&self, safe_idle: Duration) -> Option<Duration> {
+        let limit = match self.sender.get() {
+            _ if self.is_retired.load(Ordering::Relaxed) => return None,
+            None => CONNECT_TIMEOUT,
+            Some(_) if !self.is_open() => return None,
+            Some(Ok(Sender::Http1(_))) => IDLE_TIMEOUT,
+            Some(_) if self.is_idle_http2() => safe_idle,
+            // A server does not count one with an open stream as idle.
+            Some(_) => HTTP2_IDLE_TIMEOUT,
+        };
+        limit.checked_sub(self.idle())
+    }
+
+    /// Lets it have requests for at least `time` more.
+    pub(super) fn vouch(&self, time: Duration) {
+        let mut idle_since = self.idle_since.lock();
+        *idle_since = (SystemTime::now() + time - IDLE_TIMEOUT).max(*idle_since);
+    }
+
+    /// It gets no new requests, and closes after its last.
+    pub(super) fn retire(&self) {
+        self.is_retired.store(true, Ordering::Relaxed);
     }
 }

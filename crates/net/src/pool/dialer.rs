@@ -19,7 +19,7 @@ use toolrack_core::{Error, ErrorKind, Result};
 use tower::{BoxError, ServiceExt};
 use url::{Position, Url};
 
-use super::connection;
+use super::sender;
 use crate::client::{OUR_NAME, TCP_KEEPALIVE};
 use crate::shown::basic_login;
 use crate::{Client, Request, SendError, is_loopback};
@@ -133,7 +133,7 @@ impl Dialer {
     }
 
     /// `request` as HTTP/1.1 has it on this way.
-    pub(super) fn prepare(&self, request: &Request) -> Result<connection::Request, SendError> {
+    pub(super) fn prepare(&self, request: &Request) -> Result<sender::Request, SendError> {
         let target = &request.url[Position::BeforePath..Position::AfterQuery];
         let target = match self.is_forwarded() {
             true => (request.url.origin().ascii_serialization() + target).parse(),

@@ -6,6 +6,7 @@
 mod connection;
 mod dialer;
 mod last_words;
+mod sender;
 mod slots;
 mod spare;
 
@@ -72,7 +73,7 @@ impl Pool {
 
     async fn deliver(
         &self,
-        request: connection::Request,
+        request: sender::Request,
     ) -> Result<
         http::Response<impl http_body::Body<Data = bytes::Bytes, Error = hyper::Error> + use<>>,
         SendError,

@@ -2,28 +2,23 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use http::header::CONNECTION;
 use http::{HeaderValue, Method, Response, Version};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::connection::{MAX_STREAMS, Request, Sender, Unanswered};
+use super::connection::{Connection, HTTP2_IDLE_TIMEOUT};
 use super::dialer::Dialer;
+use super::sender::{MAX_STREAMS, Request, Sender, Unanswered};
 use crate::client::{CONNECT_TIMEOUT, IDLE_TIMEOUT, root_cause};
-
-/// The longest that an HTTP/2 connection idles. Many load balancers cut it after a minute.
-const HTTP2_IDLE_TIMEOUT: Duration = Duration::from_secs(55);
 
 /// How long before the server's close of an idle connection it stops getting requests.
 const MARGIN: Duration = Duration::from_secs(1);
-
-/// Hypercorn ends an HTTP/2 connection at its 1,000th request, and drops the answers in flight.
-const MAX_HTTP2_REQUESTS: usize = 900;
 
 pub(super) struct Slots {
     pub(super) dialer: Dialer,
@@ -48,15 +43,11 @@ struct Slot {
     number: usize,
 }
 
-pub(super) struct Connection {
-    /// Set once it is open, or has failed to.
-    sender: SetOnce<Result<Sender, String>>,
-    /// By the wall clock, which goes on while the machine sleeps.
-    idle_since: Mutex<SystemTime>,
-    requests: AtomicUsize,
-    /// How many of its slots are taken.
-    leases: AtomicUsize,
-    is_retired: AtomicBool,
+impl Slot {
+    fn of(connection: &Arc<Connection>, number: usize) -> Self {
+        let connection = Arc::clone(connection);
+        Self { connection, number }
+    }
 }
 
 /// A slot that is taken.
@@ -126,7 +117,7 @@ impl Slots {
         let numbers = (0..streams.unwrap_or(0)).rev();
         self.free
             .lock()
-            .extend(numbers.map(|number| connection.slot(number)));
+            .extend(numbers.map(|number| Slot::of(&connection, number)));
         self.released.notify_waiters();
         Ok(connection)
     }
@@ -183,20 +174,14 @@ impl Slots {
         let connection = self.dial();
         let mut free = self.free.lock();
         for number in 1..self.streams.load(Ordering::Relaxed) {
-            free.push_front(connection.slot(number));
+            free.push_front(Slot::of(&connection, number));
         }
         self.lease_of(connection, 0)
     }
 
     /// It is a task, since the request that began it may end first.
     fn dial(self: &Arc<Self>) -> Arc<Connection> {
-        let connection = Arc::new(Connection {
-            sender: SetOnce::new(),
-            idle_since: Mutex::new(SystemTime::now()),
-            requests: AtomicUsize::new(0),
-            leases: AtomicUsize::new(0),
-            is_retired: AtomicBool::new(false),
-        });
+        let connection = Arc::new(Connection::opening());
         let (slots, opening) = (Arc::clone(self), Arc::clone(&connection));
         tokio::spawn(async move {
             let streams = slots.streams.load(Ordering::Relaxed);
@@ -211,7 +196,7 @@ impl Slots {
     }
 
     fn lease_of(self: &Arc<Self>, connection: Arc<Connection>, number: usize) -> Lease {
-        connection.leases.fetch_add(1, Ordering::Relaxed);
+        connection.note_lease();
         Lease {
             slots: Arc::clone(self),
             slot: Slot { connection, number },
@@ -229,60 +214,6 @@ impl Slots {
     }
 }
 
-impl Connection {
-    async fn sender(&self) -> Result<&Sender, String> {
-        self.sender.wait().await.as_ref().map_err(String::clone)
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        matches!(self.sender.get(), Some(Ok(sender)) if !sender.is_closed())
-    }
-
-    pub(super) fn was_used(&self) -> bool {
-        self.requests.load(Ordering::Relaxed) > 0
-    }
-
-    fn idle(&self) -> Duration {
-        self.idle_since.lock().elapsed().unwrap_or_default()
-    }
-
-    fn is_idle_http2(&self) -> bool {
-        matches!(self.sender.get(), Some(Ok(Sender::Http2(..))))
-            && self.leases.load(Ordering::Relaxed) == 0
-            && !self.is_retired.load(Ordering::Relaxed)
-    }
-
-    /// For how much longer it may get a request, if an idle HTTP/2 connection may for `safe_idle`.
-    fn time_left(&self, safe_idle: Duration) -> Option<Duration> {
-        let limit = match self.sender.get() {
-            _ if self.is_retired.load(Ordering::Relaxed) => return None,
-            None => CONNECT_TIMEOUT,
-            Some(_) if !self.is_open() => return None,
-            Some(Ok(Sender::Http1(_))) => IDLE_TIMEOUT,
-            Some(_) if self.is_idle_http2() => safe_idle,
-            // A server does not count one with an open stream as idle.
-            Some(_) => HTTP2_IDLE_TIMEOUT,
-        };
-        limit.checked_sub(self.idle())
-    }
-
-    /// Lets it have requests for at least `time` more.
-    pub(super) fn vouch(&self, time: Duration) {
-        let mut idle_since = self.idle_since.lock();
-        *idle_since = (SystemTime::now() + time - IDLE_TIMEOUT).max(*idle_since);
-    }
-
-    fn slot(self: &Arc<Self>, number: usize) -> Slot {
-        let connection = Arc::clone(self);
-        Slot { connection, number }
-    }
-
-    /// It gets no new requests, and closes after its last.
-    fn retire(&self) {
-        self.is_retired.store(true, Ordering::Relaxed);
-    }
-}
-
 impl Lease {
     pub(super) async fn send(
         &mut self,
@@ -290,10 +221,7 @@ impl Lease {
     ) -> Result<Response<Incoming>, Unanswered> {
         let connection = &self.slot.connection;
         let sender = connection.sender().await.map_err(Unanswered::unsent)?;
-        let requests = connection.requests.fetch_add(1, Ordering::Relaxed) + 1;
-        if requests >= MAX_HTTP2_REQUESTS && matches!(sender, Sender::Http2(..)) {
-            connection.retire();
-        }
+        connection.note_request(sender);
         (self.is_waiting, self.is_post) = (true, request.method() == Method::POST);
         if self.is_post {
             *self.slots.last_post.lock() = Some(SystemTime::now());
@@ -327,10 +255,7 @@ impl Drop for Lease {
             *last_post = now;
         }
         self.slots.has_idle.notify_one();
-        if connection.is_open() {
-            *connection.idle_since.lock() = now;
-        }
-        connection.leases.fetch_sub(1, Ordering::Relaxed);
+        connection.note_release(now);
         if self.is_waiting {
             // It may lead nowhere any more, and all later requests would follow it there.
             return connection.retire();

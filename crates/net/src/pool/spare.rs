@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::slots::{Connection, Slots};
+use super::connection::Connection;
+use super::slots::Slots;
 
 /// For how long after a request a connection is kept ready: a minute, and a little.
 const WARM: Duration = Duration::from_secs(62);

@@ -197,6 +197,7 @@ impl Connection {
         self.spawn(request, room)
     }
 
+    /// Neither `async` nor generic, so that a call's task is compiled here, and only once.
     fn spawn(&mut self, request: Request, room: (Share, Share)) -> Result<(), Reply> {
         let handler = Arc::clone(&self.handler);
         let Some(accepted) = handler.session.peer.accept(&request.id) else {

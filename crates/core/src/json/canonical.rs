@@ -6,7 +6,8 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::{Json, scan};
+use super::Json;
+use super::scan::Scanner;
 use crate::text::is_invisible;
 
 /// Anything deeper keeps its key order, which bounds the recursion.
@@ -69,7 +70,7 @@ fn write_value(out: &mut String, value: &Json, layout: Layout, depth: usize) {
 /// Writes well-formed `text` without its white space, and with its strings respelt.
 fn write_unsorted(out: &mut String, mut text: &str) {
     while let Some(quote) = text.find('"') {
-        let Ok(end) = scan::value_end(text.as_bytes(), quote, 0) else {
+        let Ok(end) = Scanner::new(text.as_bytes()).string_end(quote) else {
             break;
         };
         out.extend(text[..quote].split_ascii_whitespace());

@@ -164,9 +164,10 @@ impl Json {
         quoted_key: &'static Finder<'static>,
     ) -> impl Iterator<Item = Cow<'_, str>> {
         let text = self.0.as_bytes();
-        quoted_key.find_iter(text).filter_map(|at| {
-            let (_, start) = scan::key(text, at).ok()?;
-            let end = scan::string_end(text, start).ok()?;
+        let mut scanner = scan::Scanner::new(text);
+        quoted_key.find_iter(text).filter_map(move |at| {
+            let (_, start) = scanner.key(at).ok()?;
+            let end = scanner.string_end(start).ok()?;
             Some(unescape(&self.0[start..end]))
         })
     }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Json, scan, unescape};
+use super::scan::Scanner;
+use super::{Json, unescape};
 
 /// How far JSON in a string in JSON is followed. Each level is read once more.
 const MAX_ESCAPINGS: u8 = 3;
@@ -47,7 +48,7 @@ impl Json {
     fn map_literals(&self, change: impl Fn(&str) -> Option<String>) -> Self {
         let (mut rest, mut out) = (self.as_str(), String::with_capacity(self.as_str().len()));
         while let Some(quote) = rest.find('"')
-            && let Ok(end) = scan::value_end(rest.as_bytes(), quote, 0)
+            && let Ok(end) = Scanner::new(rest.as_bytes()).string_end(quote)
         {
             match change(&rest[quote..end]) {
                 Some(text) => out.extend([&rest[..quote], &Value::from(text).to_string()]),

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use wide::u8x16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fault {
@@ -18,6 +19,9 @@ type Scanned<T> = Result<T, Fault>;
 /// An inner object that would bring an index to this length is left out of it, so that a wide one
 /// is not indexed once for each envelope around it.
 const MAX_WITH_NESTED: usize = 1024;
+
+/// How many bytes of a text are searched at once.
+const BLOCK: usize = u64::BITS as usize;
 
 /// Where one member of an object lies. Positions are 32-bit to keep the index of a hostile
 /// object within a few times its size.
@@ -67,7 +71,7 @@ impl Member {
 /// The span of the one value in `text`.
 pub(super) fn document(text: &[u8]) -> Scanned<Range<usize>> {
     let start = skip_space(text, 0);
-    let end = value_end(text, start, usize::MAX)?;
+    let end = Scanner::new(text).value_end(start, usize::MAX)?;
     if skip_space(text, end) == text.len() {
         Ok(start..end)
     } else {
@@ -82,7 +86,7 @@ pub(super) fn members(text: &[u8], max_depth: usize) -> Scanned<Vec<Member>> {
     }
     // Enough for a plain call, and small enough for the allocator to free without a lock.
     let mut found = Vec::with_capacity(6);
-    if object_end(text, 0, max_depth, false, &mut found)? == text.len() {
+    if Scanner::new(text).object_end(0, max_depth, false, &mut found)? == text.len() {
         Ok(found)
     } else {
         Err(Fault::Syntax)
@@ -92,15 +96,15 @@ pub(super) fn members(text: &[u8], max_depth: usize) -> Scanned<Vec<Member>> {
 /// The item of a well-formed array that follows the bracket or comma which is next from `at`.
 pub(super) fn item_after(text: &[u8], at: usize) -> Option<Range<usize>> {
     let start = skip_space(text, skip_space(text, at) + 1);
-    Some(start..value_end(text, start, usize::MAX).ok()?)
+    Some(start..Scanner::new(text).value_end(start, usize::MAX).ok()?)
 }
 
 /// How many values well-formed `text` holds, itself included. Keys are not counted.
 pub(super) fn value_count(text: &[u8]) -> usize {
-    let (mut at, mut count) = (0, 1);
+    let (mut scanner, mut at, mut count) = (Scanner::new(text), 0, 1);
     while let Some(&byte) = text.get(at) {
         at = match byte {
-            b'"' => string_end(text, at).unwrap_or(text.len()),
+            b'"' => scanner.string_end(at).unwrap_or(text.len()),
             // A value follows each of these, unless the bracket closes at once.
             b',' | b'[' | b'{' => {
                 let next = skip_space(text, at + 1);
@@ -111,39 +115,6 @@ pub(super) fn value_count(text: &[u8]) -> usize {
         };
     }
     count
-}
-
-fn object_end(
-    text: &[u8],
-    at: usize,
-    max_depth: usize,
-    nested: bool,
-    found: &mut Vec<Member>,
-) -> Scanned<usize> {
-    let depth_left = max_depth.checked_sub(1).ok_or(Fault::TooDeep)?;
-    sequence_end(text, at, *b"{}", |key_start| {
-        let (key_end, has_plain_key) = string(text, key_start)?;
-        let (start, before) = (after_colon(text, key_end)?, found.len());
-        let (end, is_plain_string) = match text.get(start) {
-            Some(b'"') => string(text, start)?,
-            Some(b'{') if !nested => (object_end(text, start, depth_left, true, found)?, false),
-            _ => (value_end(text, start, depth_left)?, false),
-        };
-        if found.len() >= MAX_WITH_NESTED {
-            found.truncate(before);
-            if nested {
-                return Ok(end);
-            }
-        }
-        found.push(Member {
-            key: (key_start as u32, key_end as u32),
-            value: (start as u32, end as u32),
-            nested,
-            has_plain_key,
-            is_plain_string,
-        });
-        Ok(end)
-    })
 }
 
 /// Walks a bracketed, comma-separated list. `element` gets each start and returns that end.
@@ -170,119 +141,220 @@ pub(super) fn sequence_end<E: From<Fault>>(
     }
 }
 
-/// The end of the value that starts at `at`. It loops rather than recurses, so depth costs no stack.
-pub(super) fn value_end(text: &[u8], mut at: usize, max_depth: usize) -> Scanned<usize> {
-    let mut closers = SmallVec::<[u8; 32]>::new();
-    loop {
-        at = match *text.get(at).ok_or(Fault::Syntax)? {
-            b'"' => string_end(text, at)?,
-            open @ (b'{' | b'[') => {
-                if closers.len() >= max_depth {
-                    return Err(Fault::TooDeep);
+/// Finds the ends of values, at any place in one text.
+pub(super) struct Scanner<'a> {
+    text: &'a [u8],
+    /// Where the block ends that was last looked at. Short strings share one look.
+    block_end: usize,
+    /// What [`stops_in`] gave for it.
+    stops: u64,
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(text: &'a [u8]) -> Self {
+        let (block_end, stops) = (0, 0);
+        Self {
+            text,
+            block_end,
+            stops,
+        }
+    }
+
+    fn object_end(
+        &mut self,
+        at: usize,
+        max_depth: usize,
+        nested: bool,
+        found: &mut Vec<Member>,
+    ) -> Scanned<usize> {
+        let depth_left = max_depth.checked_sub(1).ok_or(Fault::TooDeep)?;
+        let text = self.text;
+        sequence_end(text, at, *b"{}", |key_start| {
+            let (key_end, has_plain_key) = self.string(key_start)?;
+            let (start, before) = (skip_space(text, past(text, key_end, b':')?), found.len());
+            let (end, is_plain_string) = match text.get(start) {
+                Some(b'"') => self.string(start)?,
+                Some(b'{') if !nested => (self.object_end(start, depth_left, true, found)?, false),
+                _ => (self.value_end(start, depth_left)?, false),
+            };
+            if found.len() >= MAX_WITH_NESTED {
+                found.truncate(before);
+                if nested {
+                    return Ok(end);
                 }
-                let close = if open == b'{' { b'}' } else { b']' };
-                let first = skip_space(text, at + 1);
-                if text.get(first) != Some(&close) {
-                    closers.push(close);
-                    at = element_start(text, first, close)?;
+            }
+            found.push(Member {
+                key: (key_start as u32, key_end as u32),
+                value: (start as u32, end as u32),
+                nested,
+                has_plain_key,
+                is_plain_string,
+            });
+            Ok(end)
+        })
+    }
+
+    /// The end of the value that starts at `at`. It loops rather than recurses, so depth costs no
+    /// stack.
+    pub(super) fn value_end(&mut self, mut at: usize, max_depth: usize) -> Scanned<usize> {
+        let text = self.text;
+        // The bracket that closes the innermost open value, and those around it.
+        let (mut close, mut outer) = (0, SmallVec::<[u8; 32]>::new());
+        loop {
+            at = match *text.get(at).ok_or(Fault::Syntax)? {
+                b'"' => self.string_end(at)?,
+                open @ (b'{' | b'[') => {
+                    if outer.len() >= max_depth {
+                        return Err(Fault::TooDeep);
+                    }
+                    let closer = if open == b'{' { b'}' } else { b']' };
+                    let first = skip_space(text, at + 1);
+                    if text.get(first) != Some(&closer) {
+                        outer.push(std::mem::replace(&mut close, closer));
+                        at = self.past_key(first, close)?;
+                        continue;
+                    }
+                    first + 1
+                }
+                b't' => word_end(text, at, b"true")?,
+                b'f' => word_end(text, at, b"false")?,
+                b'n' => word_end(text, at, b"null")?,
+                byte if is_space(byte) => {
+                    at += 1;
                     continue;
                 }
-                first + 1
-            }
-            b't' => word_end(text, at, b"true")?,
-            b'f' => word_end(text, at, b"false")?,
-            b'n' => word_end(text, at, b"null")?,
-            _ => number_end(text, at)?,
-        };
-        loop {
-            let Some(&close) = closers.last() else {
-                return Ok(at);
+                _ => number_end(text, at)?,
             };
-            at = skip_space(text, at);
-            match text.get(at) {
-                Some(b',') => {
-                    at = element_start(text, skip_space(text, at + 1), close)?;
+            loop {
+                if close == 0 {
+                    return Ok(at);
+                }
+                let byte = *text.get(at).ok_or(Fault::Syntax)?;
+                at += 1;
+                if byte == b',' {
+                    at = self.past_key(at, close)?;
                     break;
+                } else if byte == close {
+                    close = outer.pop().unwrap_or(0);
+                } else if !is_space(byte) {
+                    return Err(Fault::Syntax);
                 }
-                Some(&byte) if byte == close => {
-                    closers.pop();
-                    at += 1;
-                }
+            }
+        }
+    }
+
+    /// Passes `"key":`, if the bracket `close` is an object's.
+    #[inline(always)]
+    fn past_key(&mut self, at: usize, close: u8) -> Scanned<usize> {
+        if close != b'}' {
+            return Ok(at);
+        }
+        if let Some(length) = short_key(&self.text[at..]) {
+            return Ok(at + length);
+        }
+        let (end, _) = self.rest_of_string(past(self.text, at, b'"')?)?;
+        past(self.text, end, b':')
+    }
+
+    /// Passes `"key":`, and returns where the key ends and the value starts.
+    pub(super) fn key(&mut self, at: usize) -> Scanned<(usize, usize)> {
+        let end = self.string_end(at)?;
+        Ok((end, skip_space(self.text, past(self.text, end, b':')?)))
+    }
+
+    #[inline(always)]
+    pub(super) fn string_end(&mut self, quote: usize) -> Scanned<usize> {
+        self.string(quote).map(|(end, _)| end)
+    }
+
+    /// The end of a string, and whether it has no escape.
+    #[inline(always)]
+    fn string(&mut self, quote: usize) -> Scanned<(usize, bool)> {
+        match self.text.get(quote) {
+            Some(b'"') => self.rest_of_string(quote + 1),
+            _ => Err(Fault::Syntax),
+        }
+    }
+
+    #[inline(always)]
+    fn rest_of_string(&mut self, mut at: usize) -> Scanned<(usize, bool)> {
+        let mut is_plain = true;
+        loop {
+            at = self.next_stop(at);
+            match self.text.get(at) {
+                Some(b'"') => return Ok((at + 1, is_plain)),
+                Some(b'\\') => at += escape_length(&self.text[at + 1..])?,
                 _ => return Err(Fault::Syntax),
             }
+            is_plain = false;
         }
     }
-}
 
-#[inline(always)]
-fn element_start(text: &[u8], at: usize, close: u8) -> Scanned<usize> {
-    if close == b'}' {
-        key(text, at).map(|(_, value_start)| value_start)
-    } else {
-        Ok(at)
-    }
-}
-
-/// Passes `"key":`, and returns where the key ends and the value starts.
-#[inline(always)]
-pub(super) fn key(text: &[u8], at: usize) -> Scanned<(usize, usize)> {
-    let end = string_end(text, at)?;
-    Ok((end, after_colon(text, end)?))
-}
-
-#[inline(always)]
-fn after_colon(text: &[u8], key_end: usize) -> Scanned<usize> {
-    let colon = skip_space(text, key_end);
-    if text.get(colon) != Some(&b':') {
-        return Err(Fault::Syntax);
-    }
-    Ok(skip_space(text, colon + 1))
-}
-
-#[inline(always)]
-pub(super) fn string_end(text: &[u8], quote: usize) -> Scanned<usize> {
-    string(text, quote).map(|(end, _)| end)
-}
-
-/// The end of a string, and whether it has no escape.
-#[inline(always)]
-fn string(text: &[u8], quote: usize) -> Scanned<(usize, bool)> {
-    if text.get(quote) != Some(&b'"') {
-        return Err(Fault::Syntax);
-    }
-    let (mut at, mut is_plain) = (quote + 1, true);
-    loop {
-        at = skip_plain(text, at);
-        at += match *text.get(at).ok_or(Fault::Syntax)? {
-            b'"' => return Ok((at + 1, is_plain)),
-            b'\\' => {
-                is_plain = false;
-                escape_length(&text[at + 1..])?
+    /// The next quote, backslash or control character from `at`, or else the end of the text.
+    #[inline(always)]
+    fn next_stop(&mut self, mut at: usize) -> usize {
+        loop {
+            let offset = (at + BLOCK).wrapping_sub(self.block_end);
+            if offset < BLOCK {
+                match self.stops >> offset {
+                    0 => at = self.block_end,
+                    stops => return at + stops.trailing_zeros() as usize,
+                }
             }
-            0..0x20 => return Err(Fault::Syntax),
-            _ => 1,
-        };
+            (self.stops, self.block_end) = (stops_in(&self.text[at..]), at + BLOCK);
+        }
     }
 }
 
-/// Passes bytes that are no quote, backslash or control character, eight at a time. It may stop
-/// short within the last eight bytes of `text`.
-#[inline(always)]
-fn skip_plain(text: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    // Sets the high bit of the first byte that is below `limit`; later bytes may be wrong.
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-    while let Some(chunk) = text.get(at..).and_then(|rest| rest.first_chunk()) {
-        let word = u64::from_le_bytes(*chunk);
-        let quote = below(word ^ (ONES * b'"' as u64), 1);
-        let backslash = below(word ^ (ONES * b'\\' as u64), 1);
-        let special = (quote | backslash | below(word, 0x20)) & (ONES << 7);
-        if special != 0 {
-            return at + special.trailing_zeros() as usize / 8;
+/// A bit for each quote, backslash or control character in the first block of `text`, and for each
+/// place past its end.
+#[inline(never)]
+fn stops_in(text: &[u8]) -> u64 {
+    let mut padded;
+    let block: &[u8; BLOCK] = match text.first_chunk() {
+        Some(block) => block,
+        None => {
+            padded = [0; BLOCK];
+            padded[..text.len()].copy_from_slice(text);
+            &padded
         }
-        at += 8;
+    };
+    let lanes = block.as_chunks().0.iter().rev();
+    lanes.fold(0, |stops, &lane| {
+        let lane = u8x16::from_array(lane);
+        let is = |byte| lane.simd_eq(u8x16::splat(byte));
+        let is_control = lane.min(u8x16::splat(0x1f)).simd_eq(lane);
+        stops << 16 | u64::from((is(b'"') | is(b'\\') | is_control).to_bitmask())
+    })
+}
+
+/// The length of a short and plain `"key":` that starts `text`. It goes byte by byte: keys repeat
+/// from row to row, so the processor guesses their ends and runs ahead.
+#[inline(always)]
+fn short_key(text: &[u8]) -> Option<usize> {
+    const IS_STOP: [bool; 256] = {
+        let mut table = [false; 256];
+        *table.first_chunk_mut().unwrap() = [true; 0x20];
+        (table[b'"' as usize], table[b'\\' as usize]) = (true, true);
+        table
+    };
+    let [b'"', rest @ ..] = text.first_chunk::<18>()? else {
+        return None;
+    };
+    let length = rest[..16].iter().position(|&it| IS_STOP[usize::from(it)])?;
+    rest[length..].starts_with(b"\":").then_some(length + 3)
+}
+
+/// The place after `byte`, which must be next but for white space.
+#[inline(always)]
+fn past(text: &[u8], mut at: usize, byte: u8) -> Scanned<usize> {
+    loop {
+        match text.get(at) {
+            Some(&next) if next == byte => return Ok(at + 1),
+            Some(&next) if is_space(next) => at += 1,
+            _ => return Err(Fault::Syntax),
+        }
     }
-    at
 }
 
 fn escape_length(after_backslash: &[u8]) -> Scanned<usize> {
@@ -336,8 +408,13 @@ fn word_end(text: &[u8], at: usize, word: &[u8]) -> Scanned<usize> {
 
 #[inline(always)]
 fn skip_space(text: &[u8], mut at: usize) -> usize {
-    while matches!(text.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
+    while text.get(at).is_some_and(|&byte| is_space(byte)) {
         at += 1;
     }
     at
+}
+
+#[inline(always)]
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
 }

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
-use super::scan::{self, Fault};
+use super::scan::{self, Fault, Scanner};
 use super::{number, unescape};
 use crate::text::excerpt;
 use crate::{Error, ErrorKind, Result};
@@ -63,6 +63,7 @@ impl From<Fault> for Problem {
 pub(super) fn build(text: &str, duplicates: Duplicates) -> Result<Tree> {
     let mut builder = Builder {
         text,
+        scanner: Scanner::new(text.as_bytes()),
         duplicates,
         has_null: false,
         rounded: HashSet::new(),
@@ -87,6 +88,7 @@ pub(super) fn build(text: &str, duplicates: Duplicates) -> Result<Tree> {
 
 struct Builder<'a> {
     text: &'a str,
+    scanner: Scanner<'a>,
     duplicates: Duplicates,
     has_null: bool,
     rounded: HashSet<u64>,
@@ -100,7 +102,7 @@ impl Builder<'_> {
             Some(b'{') => self.object(at, inner()?),
             Some(b'[') => self.array(at, inner()?),
             _ => {
-                let end = scan::value_end(self.text.as_bytes(), at, 0)?;
+                let end = self.scanner.value_end(at, 0)?;
                 Ok((self.scalar(&self.text[at..end]), end))
             }
         }
@@ -111,7 +113,7 @@ impl Builder<'_> {
         // Spare room in each of many small objects would add up.
         let mut map = Map::with_capacity(if at == 0 { 4 } else { 1 });
         let end = scan::sequence_end(bytes, at, *b"{}", |key_start| {
-            let (key_end, start) = scan::key(bytes, key_start)?;
+            let (key_end, start) = self.scanner.key(key_start)?;
             let (value, end) = self.value(start, depth_left)?;
             match map.entry(unescape(&self.text[key_start..key_end])) {
                 Entry::Vacant(slot) => drop(slot.insert(value)),

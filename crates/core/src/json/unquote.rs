@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::scan::{self, Fault};
+use super::scan::{self, Fault, Scanner};
 use super::{Json, unescape};
 
 /// One step into a value.
@@ -45,7 +45,7 @@ impl<'a> Walk<'a, '_> {
         let (text, bytes) = (self.text, self.text.as_bytes());
         match bytes.get(at) {
             Some(b'{') => scan::sequence_end(bytes, at, *b"{}", |key_start| {
-                let (key_end, start) = scan::key(bytes, key_start)?;
+                let (key_end, start) = Scanner::new(bytes).key(key_start)?;
                 self.inside(Key::Member(unescape(&text[key_start..key_end])), start)
             }),
             Some(b'[') => {
@@ -56,7 +56,7 @@ impl<'a> Walk<'a, '_> {
                 })
             }
             Some(b'"') => {
-                let end = scan::value_end(bytes, at, 0)?;
+                let end = Scanner::new(bytes).string_end(at)?;
                 let inner = unescape(&text[at..end]);
                 if scan::document(inner.as_bytes()) == Ok(0..inner.len())
                     && (self.choose)(&self.path, &inner)
@@ -66,7 +66,7 @@ impl<'a> Walk<'a, '_> {
                 }
                 Ok(end)
             }
-            _ => scan::value_end(bytes, at, 0),
+            _ => Scanner::new(bytes).value_end(at, 0),
         }
     }
 

@@ -175,12 +175,23 @@ fn mutated_documents_are_accepted_exactly_when_serde_json_accepts_them() {
 
 #[test]
 fn every_byte_is_judged_rightly_at_every_place_in_a_string() {
-    for byte in 0..0x80 {
-        for at in 1..20 {
-            let mut bytes = format!("\"{}\"", "n".repeat(19)).into_bytes();
-            bytes[at] = byte;
-            let valid = serde_json::from_slice::<String>(&bytes).is_ok();
-            assert_eq!(Json::from_bytes(bytes).is_ok(), valid, "{byte} at {at}");
+    // Strings are searched in blocks of 64 bytes, and keys of under 16 in a way of their own.
+    for length in [0, 14, 15, 16, 62, 63, 64, 65, 129] {
+        let word = "n".repeat(length);
+        for text in [
+            format!(r#""{word}""#),
+            format!(r#"[{{"{word}":"\n{word}","n":1234567890}}]"#),
+        ] {
+            for (byte, at) in (0..0x80).flat_map(|byte| (0..text.len()).map(move |at| (byte, at))) {
+                let mut bytes = text.clone().into_bytes();
+                bytes[at] = byte;
+                let valid = serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
+                assert_eq!(
+                    Json::from_bytes(bytes).is_ok(),
+                    valid,
+                    "{byte} at {at} of {text}"
+                );
+            }
         }
     }
 }

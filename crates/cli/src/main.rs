@@ -84,7 +84,8 @@ fn runtime_for(command: &Command) -> Builder {
     }
 }
 
-/// A client on stdio is served fastest by one worker, which never waits for another thread to wake.
+/// With one worker, a client's calls are judged in the order that they came. A second would speed a
+/// burst up by a quarter, and let a call slip past the flow that the one before it sets off.
 fn one_worker() -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder

@@ -1,6 +1,7 @@
 //! `tools/call`, `prompts/get` and `resources/read`: raw arguments in, the raw result out.
 
 use std::borrow::Cow;
+use std::pin::pin;
 use std::sync::Arc;
 
 use toolrack_core::{CallContext, Output, Result};
@@ -15,20 +16,20 @@ use crate::request::{Kind, Request, WITH_BATCHES};
 use crate::{result, span};
 
 impl Handler {
-    pub(crate) async fn call(&self, mut request: Request) -> Reply {
+    pub(crate) async fn call(&self, request: &mut Request) -> Reply {
         if let Some(menu) = &self.view.menu
             && request.kind == Kind::Call
             && request.subject().is_some_and(|name| menu.is_own(&name))
         {
             Box::pin(request.unwrap_call(menu)).await;
         }
-        let run = async {
-            let outcome = self.run(&request).await;
+        let request = &*request;
+        let run = pin!(async {
+            let outcome = self.run(request).await;
             outcome.unwrap_or_else(|error| request.reply(Err(error)))
-        };
-        match span::start(self, &request) {
-            // On the heap, so that an untraced call's future stays small.
-            Some(span) => Box::pin(span::around(span, run)).await,
+        });
+        match span::start(self, request) {
+            Some(span) => span::around(span, run).await,
             None => run.await,
         }
     }

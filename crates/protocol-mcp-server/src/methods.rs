@@ -20,11 +20,11 @@ const INSTRUCTIONS_WAIT: Duration = Duration::from_secs(1);
 
 impl Handler {
     /// Dropping the future cancels the request.
-    pub(crate) async fn answer(&self, request: Request) -> Reply {
+    pub(crate) async fn answer(&self, request: &mut Request) -> Reply {
         match request.kind {
             Kind::Call | Kind::Get | Kind::Read => self.call(request).await,
             // On the heap, so that a call's future stays small.
-            _ => request.reply(Box::pin(self.answer_other(&request)).await),
+            _ => request.reply(Box::pin(self.answer_other(request)).await),
         }
     }
 

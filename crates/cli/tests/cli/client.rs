@@ -44,10 +44,17 @@ impl Client {
         client
     }
 
-    pub(crate) async fn send(&mut self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        let (input, line) = (self.child.stdin.as_mut().unwrap(), format!("{message}\n"));
-        input.write_all(line.as_bytes()).await.unwrap();
+    pub(crate) async fn send(&mut self, message: Value) {
+        self.send_together([message]).await;
+    }
+
+    pub(crate) async fn send_together(&mut self, messages: impl IntoIterator<Item = Value>) {
+        let lines = String::from_iter(messages.into_iter().map(|mut message| {
+            message["jsonrpc"] = "2.0".into();
+            format!("{message}\n")
+        }));
+        let input = self.child.stdin.as_mut().unwrap();
+        input.write_all(lines.as_bytes()).await.unwrap();
     }
 
     /// The first message that `is_wanted`, which may have come already.

@@ -90,6 +90,18 @@ async fn a_connection_is_a_conversation_through_call_tool_and_a_reload() {
 }
 
 #[tokio::test]
+async fn a_call_counts_for_the_one_that_is_sent_along_with_it() {
+    let server = server();
+    let project = Project::new(config(&server, FLOW));
+    let mut client = Client::start(&project, &["serve"]).await;
+    client.tools().await;
+    let call = |(id, name)| json!({"id": id, "method": "tools/call", "params": {"name": name}});
+    let calls = [(10, "mail__read"), (11, "mail__write")];
+    client.send_together(calls.map(call)).await;
+    assert!(is_asked(&client.outcome(11).await));
+}
+
+#[tokio::test]
 async fn a_read_of_a_resource_counts_for_its_pattern_and_for_its_servers_tools() {
     let server = server();
     for (after, uri, counts) in [

@@ -154,7 +154,12 @@ impl Endpoint {
     }
 
     /// Answers a request that changes its session, and has the other replicas follow.
-    pub(super) async fn change(&self, kept: &Kept, handler: &Handler, request: Request) -> Reply {
+    pub(super) async fn change(
+        &self,
+        kept: &Kept,
+        handler: &Handler,
+        request: &mut Request,
+    ) -> Reply {
         let _turn = kept.changing.lock().await;
         let (kind, uri) = (
             request.kind,

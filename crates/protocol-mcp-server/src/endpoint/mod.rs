@@ -208,7 +208,7 @@ impl Endpoint {
     async fn greet(&self, head: &Parts, accept: Accept, mut request: Request) -> Served {
         let (view, era) = (self.admit(head, &mut request).await?, request.era);
         let handler = sessionless(head, view, Sink::Response(None));
-        let reply = with_status(handler.answer(request).await, era);
+        let reply = with_status(handler.answer(&mut request).await, era);
         let session = reply
             .error_code()
             .is_none()
@@ -273,7 +273,7 @@ impl Endpoint {
         // A simple client gives all its requests one id. Only the first of them can be cancelled.
         let peer = &handler.session.peer;
         let accepted = kept.as_ref().and_then(|_| peer.accept(&request.id));
-        let work = pin!(self.dispatch(&handler, kept.as_deref(), request));
+        let work = pin!(self.dispatch(&handler, kept.as_deref(), &mut request));
         let mut reply = None;
         match accepted {
             Some(accepted) => peer.serve(accepted, work, |it| reply = Some(it)).await,
@@ -282,12 +282,17 @@ impl Endpoint {
         Ok(reply.map(|reply| with_status(reply, era)))
     }
 
-    async fn dispatch(&self, handler: &Handler, kept: Option<&Kept>, request: Request) -> Reply {
+    async fn dispatch(
+        &self,
+        handler: &Handler,
+        kept: Option<&Kept>,
+        request: &mut Request,
+    ) -> Reply {
         let is_round = request.era == Era::Modern && request.kind.is_call();
         let state = is_round.then(|| request.state()).flatten();
         match (kept, request.kind, state) {
             (_, _, Some(state)) if self.service.rounds.is_foreign(&state) => {
-                Box::pin(self.forward_round(handler, &request, &state)).await
+                Box::pin(self.forward_round(handler, request, &state)).await
             }
             (Some(kept), Kind::SetLevel | Kind::Subscribe | Kind::Unsubscribe, _) => {
                 Box::pin(self.change(kept, handler, request)).await

@@ -112,7 +112,7 @@ impl Endpoint {
             let (sender, notifications) = Backlog::open(BACKLOG);
             let session = Session::new(None, Peer::default(), Sink::Response(None));
             let handler = Handler::new(view, caller, session, Sink::Response(Some(sender)));
-            let work = async move { Some(handler.answer(request).await) };
+            let work = async move { Some(handler.answer(&mut request).await) };
             let steps = response::steps(work.boxed(), Some(notifications));
             self.relay.reply(letter, steps.map(Step::into_text));
         }

@@ -3,6 +3,7 @@
 mod relay;
 mod replies;
 mod stdio;
+mod workers;
 
 use std::io;
 use std::panic::AssertUnwindSafe;
@@ -13,11 +14,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::task::JoinSet;
 use toolrack_core::{Error, ErrorKind, Result, ToolSet};
 use toolrack_http::{Quota, Share};
 use toolrack_mcp_wire::names::code;
-use toolrack_mcp_wire::{Line, LineReader, Message, Outbox, RpcError};
+use toolrack_mcp_wire::{Accepted, Line, LineReader, Message, Outbox};
 
 use crate::changes::too_many;
 use crate::handler::Handler;
@@ -31,6 +31,7 @@ use crate::view::{Service, View};
 pub(crate) use relay::relay;
 use replies::Replies;
 pub(crate) use stdio::Stdio;
+use workers::{Job, Workers};
 
 /// How long reading pauses at the cap for a call to end. A burst of quick calls is then slowed and
 /// not refused, while slow ones cannot keep a cancellation from being read.
@@ -60,7 +61,7 @@ pub(crate) async fn serve(
         calls: Quota::new(settings.max_in_flight),
         subscriptions: Quota::new(settings.max_subscriptions),
         request_bytes: Quota::new(settings.max_buffered_bytes),
-        tasks: JoinSet::new(),
+        workers: Workers::new(),
         is_saturated: false,
     };
     // A failed write ends everything. A failed read is told only once the rest has been written.
@@ -97,8 +98,7 @@ struct Connection {
     calls: Quota,
     subscriptions: Quota,
     request_bytes: Quota,
-    /// One for each request that may take time.
-    tasks: JoinSet<()>,
+    workers: Workers<Admitted>,
     /// Whether we have waited in vain for a call to end, and none has since.
     is_saturated: bool,
 }
@@ -126,7 +126,7 @@ impl Connection {
             }
         };
         self.end_waits();
-        while self.tasks.join_next().await.is_some() {}
+        while self.workers.next_ended().await {}
         self.replies.outbox.close();
         read
     }
@@ -185,7 +185,7 @@ impl Connection {
         };
         if !may_wait {
             // The rest take little time, so they are answered in order, and even at the cap.
-            let reply = handler.answer(request).await;
+            let reply = handler.answer(&mut request).await;
             let has_begun = kind == Kind::Initialize && reply.error_code().is_none();
             self.replies.send(self.replies.hold(reply));
             if has_begun {
@@ -194,31 +194,22 @@ impl Connection {
             return Ok(());
         }
         let room = self.make_room(&request).await?;
-        self.spawn(request, room)
+        self.admit(request, room)
     }
 
     /// Neither `async` nor generic, so that a call's task is compiled here, and only once.
-    fn spawn(&mut self, request: Request, room: (Share, Share)) -> Result<(), Reply> {
-        let handler = Arc::clone(&self.handler);
-        let Some(accepted) = handler.session.peer.accept(&request.id) else {
+    fn admit(&mut self, request: Request, room: (Share, Share)) -> Result<(), Reply> {
+        let Some(accepted) = self.handler.session.peer.accept(&request.id) else {
             let message = "a request with this `id` is still in progress; this one did not run";
             return Err(request.refuse(code::INVALID_REQUEST, message));
         };
-        let (id, replies) = (Some(request.id.clone()), self.replies.clone());
-        // Boxed, since spawning would copy this large future many times.
-        self.tasks.spawn(Box::pin(async move {
-            let work = pin!(async {
-                let answer = pin!(handler.answer(request));
-                let answered = AssertUnwindSafe(answer).catch_unwind().await;
-                let failure = |_| Err(RpcError::new(code::INTERNAL_ERROR, "the server failed"));
-                let held = replies.hold(answered.unwrap_or_else(|it| Reply::new(id, failure(it))));
-                replies.outbox.room().await;
-                held
-            });
-            let send = |held| replies.send(held);
-            handler.session.peer.serve(accepted, work, send).await;
-            drop(room);
-        }));
+        self.workers.start(Admitted {
+            request,
+            accepted,
+            handler: Arc::clone(&self.handler),
+            replies: self.replies.clone(),
+            _room: room,
+        });
         Ok(())
     }
 
@@ -227,15 +218,13 @@ impl Connection {
         let (peer, settings) = (&self.handler.session.peer, self.handler.view.settings());
         let bytes = request.message.as_json().as_str().len();
         loop {
-            while self.tasks.try_join_next().is_some() {
-                self.is_saturated = false;
-            }
+            self.is_saturated &= !self.workers.note_ended();
             let place = match request.kind {
                 Kind::Listen => self.subscriptions.take(None),
                 _ => self.calls.take(None),
             };
             // A request that was answered or cancelled is about to give its room back.
-            let is_ending = || self.tasks.len() > peer.serving();
+            let is_ending = || self.workers.busy() > peer.serving();
             let (name, limit) = match (place, self.request_bytes.take_bytes(None, bytes)) {
                 (Some(place), Some(room)) => return Ok((place, room)),
                 (None, _) if request.kind == Kind::Listen && !is_ending() => {
@@ -249,8 +238,35 @@ impl Connection {
                     format!("the server is at its `{name}` of {limit}; nothing ran, so try again");
                 return Err(request.fail(&Error::new(ErrorKind::LimitExceeded, message)));
             }
-            let ended = tokio::time::timeout(PATIENCE, self.tasks.join_next()).await;
-            self.is_saturated = !matches!(ended, Ok(Some(_)));
+            let ended = tokio::time::timeout(PATIENCE, self.workers.next_ended()).await;
+            self.is_saturated = ended != Ok(true);
         }
+    }
+}
+
+/// A request that may take time, and has been given room.
+struct Admitted {
+    request: Request,
+    accepted: Accepted,
+    handler: Arc<Handler>,
+    replies: Replies,
+    _room: (Share, Share),
+}
+
+impl Job for Admitted {
+    async fn run(mut self) {
+        let (request, replies) = (&mut self.request, &self.replies);
+        let work = pin!(async {
+            let answered = {
+                let answer = pin!(self.handler.answer(request));
+                AssertUnwindSafe(answer).catch_unwind().await
+            };
+            let failure = |_| request.refuse(code::INTERNAL_ERROR, "the server failed");
+            let held = replies.hold(answered.unwrap_or_else(failure));
+            replies.outbox.room().await;
+            held
+        });
+        let (peer, send) = (&self.handler.session.peer, |held| replies.send(held));
+        peer.serve(self.accepted, work, send).await;
     }
 }

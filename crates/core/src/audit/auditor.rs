@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -75,8 +76,11 @@ fn count_lost(lost: &AtomicU64, told: u64, error: &Error, line: &str) {
     tracing::error!(?error, %line, "an audit line was not written");
 }
 
+/// Where each file that has queued a record says how its writing went.
+pub(super) type Deferred = SmallVec<[oneshot::Receiver<Result<()>>; 1]>;
+
 /// A record on its way.
-pub(crate) struct Writing(Result<Vec<oneshot::Receiver<Result<()>>>>);
+pub(crate) struct Writing(Result<Deferred>);
 
 /// Why a record is not in the trail.
 pub(crate) enum Unwritten {

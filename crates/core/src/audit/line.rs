@@ -1,112 +1,113 @@
 //! A record as JSON.
 
+use std::fmt::Write;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
+use serde_json::Value;
 
-use super::{ApprovalNote, AuditRecord};
+use super::AuditRecord;
 use crate::{Json, Verdict};
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Field<'a> {
-    Text(Option<&'a str>),
-    Approval(Option<&'a ApprovalNote>),
-    Millis(f64),
-    Count(u64),
-    Arguments(&'a Json),
-}
 
 impl AuditRecord<'_> {
     /// The record as one line of JSON, in which every control or invisible character is escaped.
     pub fn to_line(&self, with_arguments: bool) -> String {
-        let mut line = String::with_capacity(384);
-        self.each_field(with_arguments, |key, field| {
-            line.push(if line.is_empty() { '{' } else { ',' });
-            push_quoted(&mut line, key);
-            line.push(':');
-            // serde takes several times as long over the common fields.
-            match field {
-                Field::Text(Some(text)) if is_plain(text) => push_quoted(&mut line, text),
-                Field::Text(None) | Field::Approval(None) => line.push_str("null"),
-                Field::Millis(millis) => line.push_str(zmij::Buffer::new().format(millis)),
-                // Only text, numbers and well-formed JSON go in, so it always serialises.
-                other => line.push_str(Json::new(&other).unwrap_or(Json::NULL).legible().as_str()),
-            }
-        });
-        line + "}"
-    }
-
-    #[inline(always)]
-    fn each_field<'a>(
-        &'a self,
-        with_arguments: bool,
-        mut take: impl FnMut(&'static str, Field<'a>),
-    ) {
-        let (run, trail, context) = (self.run, self.trail, self.run.context());
-        let [time, call] = trail.stamp.get_or_init(|| {
-            // Serial numbers start over in each process, and several may share a file.
-            static PROCESS: LazyLock<String> =
-                LazyLock::new(|| format!("{:08x}", fastrand::u32(..)));
-            let time = humantime::format_rfc3339_millis(trail.time.max(SystemTime::UNIX_EPOCH));
-            [
-                time.to_string(),
-                [&**PROCESS, &run.serial().to_string()].join("-"),
-            ]
-        });
-        let rule = trail.decision.as_ref().and_then(|it| it.rule.as_deref());
-        // With whether it is there even as `null`.
-        for (key, text, is_always_there) in [
-            ("time", Some(&**time), true),
-            ("call", Some(call), true),
-            ("caller", context.caller(), true),
-            ("client", context.client_name(), false),
-            ("agent", Some(run.agent()), true),
-            ("run_id", context.run_id(), false),
-            ("call_id", context.call_id(), false),
-            ("kind", run.kind().label(), false),
-            ("tool", Some(run.id().name()), true),
-            ("id", run.tool().map(|it| it.id().as_str()), true),
-            ("verdict", self.verdict().map(Verdict::name), true),
-            ("rule", rule, true),
-        ] {
-            if is_always_there || text.is_some() {
-                take(key, Field::Text(text));
-            }
+        let (trail, mut line) = (self.trail, Line(String::with_capacity(384)));
+        line.0.push_str(trail.head.get_or_init(|| self.head()));
+        line.text("verdict", self.verdict().map(Verdict::name));
+        let decision = trail.decision.as_ref();
+        line.text("rule", decision.and_then(|it| it.rule.as_deref()));
+        match &trail.approval {
+            Some(approval) => line.value("approval", approval),
+            None => line.text("approval", None),
         }
-        take("approval", Field::Approval(trail.approval.as_ref()));
-        take("outcome", Field::Text(Some(self.outcome)));
-        take(
-            "duration_ms",
-            Field::Millis(self.duration.as_micros() as f64 / 1000.0),
-        );
+        line.text("outcome", Some(self.outcome));
+        let millis = self.duration.as_micros() as f64 / 1000.0;
+        line.key("duration_ms")
+            .push_str(zmij::Buffer::new().format(millis));
         if self.lost > 0 {
-            take("lost", Field::Count(self.lost));
+            line.value("lost", &self.lost);
         }
         if with_arguments {
-            take("arguments", Field::Arguments(self.arguments()));
+            line.value("arguments", self.arguments());
         }
+        line.0 + "}"
+    }
+
+    /// The opening brace, and the members that are known when the call begins.
+    fn head(&self) -> String {
+        // Serial numbers start over in each process, and several may share a file.
+        static PROCESS: LazyLock<String> = LazyLock::new(|| format!("{:08x}", fastrand::u32(..)));
+        let (run, context) = (self.run, self.run.context());
+        let time = humantime::format_rfc3339_millis(self.trail.time.max(SystemTime::UNIX_EPOCH));
+        let (process, serial) = (&*PROCESS, run.serial());
+        let mut line = Line(String::with_capacity(256));
+        let _ = write!(line.0, r#"{{"time":"{time}","call":"{process}-{serial}""#);
+        line.text("caller", context.caller());
+        line.text_if_any("client", context.client_name());
+        line.text("agent", Some(run.agent()));
+        line.text_if_any("run_id", context.run_id());
+        line.text_if_any("call_id", context.call_id());
+        line.text_if_any("kind", run.kind().label());
+        line.text("tool", Some(run.id().name()));
+        line.text("id", run.tool().map(|it| it.id().as_str()));
+        line.0
     }
 }
 
-fn push_quoted(line: &mut String, text: &str) {
-    line.push('"');
-    line.push_str(text);
-    line.push('"');
+/// An open object with at least one member. serde takes several times as long over the common ones.
+struct Line(String);
+
+impl Line {
+    /// Begins a member, and gives the place for its value.
+    #[inline(always)]
+    fn key(&mut self, key: &str) -> &mut String {
+        self.0.push_str(",\"");
+        self.0.push_str(key);
+        self.0.push_str("\":");
+        &mut self.0
+    }
+
+    #[inline(always)]
+    fn text(&mut self, key: &str, text: Option<&str>) {
+        match text {
+            None => self.key(key).push_str("null"),
+            Some(text) if is_plain(text) => {
+                self.key(key).push('"');
+                self.0.push_str(text);
+                self.0.push('"');
+            }
+            Some(text) => self.value(key, &text),
+        }
+    }
+
+    #[inline(always)]
+    fn text_if_any(&mut self, key: &str, text: Option<&str>) {
+        if text.is_some() {
+            self.text(key, text);
+        }
+    }
+
+    fn value(&mut self, key: &str, value: &impl Serialize) {
+        // Only text, numbers and well-formed JSON go in, so it always serialises.
+        let json = Json::new(value).unwrap_or(Json::NULL).legible();
+        self.key(key).push_str(json.as_str());
+    }
 }
 
 /// Whether `text` needs no escape.
 fn is_plain(text: &str) -> bool {
-    // With no early exit, many bytes are checked at once.
-    let is_plain = |byte| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
-    text.bytes().fold(true, |all, byte| all & is_plain(byte))
+    text.bytes()
+        .all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\')
 }
 
 impl Serialize for AuditRecord<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = Vec::new();
-        self.each_field(false, |key, field| fields.push((key, field)));
-        serializer.collect_map(fields)
+        let line = Json::trusted(self.to_line(false)).as_object();
+        let line = line.unwrap_or_default();
+        let members = line.iter().map(|(key, it)| (key, it.parse::<Value>().ok()));
+        // Collected, since some formats need the length first.
+        serializer.collect_map(Vec::from_iter(members))
     }
 }

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::oneshot;
 
+use auditor::Deferred;
 pub(crate) use auditor::{Auditor, Unwritten, Writing};
 pub use file::AuditFile;
 
@@ -62,7 +62,7 @@ pub struct AuditRecord<'a> {
     duration: Duration,
     lost: u64,
     auditor: &'a Auditor,
-    deferred: Mutex<Vec<oneshot::Receiver<Result<()>>>>,
+    deferred: Mutex<Deferred>,
 }
 
 /// What the call path has found out about a call so far.
@@ -70,8 +70,8 @@ pub struct AuditRecord<'a> {
 pub(crate) struct Trail {
     time: SystemTime,
     started: Instant,
-    /// `time` and the call's id as text, which its lines share.
-    stamp: OnceLock<[String; 2]>,
+    /// The start that the call's lines share.
+    head: OnceLock<String>,
     pub(crate) arguments: Json,
     /// Absent for a tool that does not exist.
     pub(crate) decision: Option<Decision>,
@@ -83,7 +83,7 @@ impl Trail {
         Self {
             time: SystemTime::now(),
             started: Instant::now(),
-            stamp: OnceLock::new(),
+            head: OnceLock::new(),
             arguments,
             decision,
             approval: None,

@@ -80,19 +80,21 @@ pub(crate) async fn call(
 
     let mut record = CallRecord::open(&run, &arguments);
     let audit = record.audit.as_deref_mut();
-    let steps = async {
-        let tool = found.as_ref().map_err(Error::clone)?;
-        let latest = || target.find(&set.list());
-        let output = checked_call(&run, tool, latest, arguments, audit).await?;
-        Ok(match tool.linking_server() {
-            Some(server) if resources::may_have_uris(&output) => {
-                Box::pin(set.resources().adopt(&run, server, output)).await
-            }
-            _ => output,
-        })
+    let outcome = {
+        let steps = pin!(async {
+            let tool = found.as_ref().map_err(Error::clone)?;
+            let latest = || target.find(&set.list());
+            let output = checked_call(&run, tool, latest, arguments, audit).await?;
+            Ok(match tool.linking_server() {
+                Some(server) if resources::may_have_uris(&output) => {
+                    Box::pin(set.resources().adopt(&run, server, output)).await
+                }
+                _ => output,
+            })
+        });
+        let guarded = shielded(Culprit(&run), steps).instrument(span.0.clone());
+        scope.services.lifecycle.admit(&run, pin!(guarded)).await
     };
-    let guarded = shielded(Culprit(&run), steps).instrument(span.0.clone());
-    let outcome = scope.services.lifecycle.admit(&run, pin!(guarded)).await;
     let is_changed =
         |error: &Error| error.kind() == ErrorKind::DefinitionChanged && !error.may_have_run();
     let is_outdated = outcome.as_ref().is_err_and(is_changed)
@@ -218,7 +220,7 @@ async fn checked_call(
         if let Some((auditor, trail)) = auditor.zip(trail)
             && !tool.definition().is_read_only()
         {
-            Box::pin(record::started(run, auditor, trail)).await?;
+            record::started(run, auditor, trail).await?;
         }
         chain.attempts(&arguments, repeatable, attempt).await
     };

@@ -49,7 +49,7 @@ impl<'a> CallRecord<'a> {
             .run
             .tool()
             .is_some_and(|it| it.definition().is_read_only());
-        match Box::pin(writing.wait(limit)).await {
+        match writing.wait(limit).await {
             Err(overdue @ Unwritten::Overdue(_)) if is_read_only && outcome.is_ok() => {
                 let name = self.run.id().name();
                 Err(overdue.into_error(&format!("the result of `{name}` is withheld")))

@@ -1,14 +1,15 @@
 //! What every run of one runtime shares, and the guards around code that is not ours.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::mem::take;
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 use arc_swap::ArcSwapOption;
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -189,16 +190,29 @@ impl Lifecycle {
 }
 
 /// Runs `work`, turning a panic into an error about `culprit`.
-pub(crate) fn shielded<T>(
-    culprit: impl std::fmt::Display,
-    work: impl Future<Output = Result<T>>,
-) -> impl Future<Output = Result<T>> {
-    AssertUnwindSafe(work).catch_unwind().map(move |outcome| {
-        outcome.unwrap_or_else(|payload| {
-            let error = Error::new(ErrorKind::Panicked, format!("{culprit} panicked"));
-            Err(error.with_source(panic_text(&*payload)))
+pub(crate) fn shielded<C, F>(culprit: C, work: F) -> Shielded<C, F> {
+    Shielded { culprit, work }
+}
+
+pin_project_lite::pin_project! {
+    /// Written out, since combinators would copy `work` and its output at each level.
+    pub(crate) struct Shielded<C, F> {
+        culprit: C,
+        #[pin]
+        work: F,
+    }
+}
+
+impl<C: Display, T, F: Future<Output = Result<T>>> Future for Shielded<C, F> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let this = self.project();
+        catch_unwind(AssertUnwindSafe(|| this.work.poll(cx))).unwrap_or_else(|payload| {
+            let error = Error::new(ErrorKind::Panicked, format!("{} panicked", this.culprit));
+            Poll::Ready(Err(error.with_source(panic_text(&*payload))))
         })
-    })
+    }
 }
 
 fn panic_text(payload: &(dyn Any + Send)) -> &str {

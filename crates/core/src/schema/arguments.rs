@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
+use smallvec::{SmallVec, smallvec};
 
 use super::graph::Graph;
 use super::types::NULL;
@@ -10,6 +11,9 @@ use crate::json::Tree;
 
 /// One step into a value: a member's key, or any item.
 pub(crate) type Step = Option<String>;
+
+/// Subschemas that apply to one value, by their places in a [`Graph`].
+type Places = SmallVec<[usize; 2]>;
 
 /// What a tool's schema says of the key at the end of a path.
 pub(crate) enum Declared<'a> {
@@ -25,9 +29,9 @@ impl Graph {
     /// The path to each key that the schema names, outermost first.
     pub(super) fn key_paths(&self) -> Vec<Vec<Step>> {
         let (mut paths, mut seen) = (Vec::new(), HashSet::new());
-        let mut waiting = vec![(Vec::new(), vec![0])];
+        let mut waiting = vec![(Vec::new(), Places::from_slice(&[0]))];
         while let Some((path, mut places)) = waiting.pop() {
-            places.retain(|&place| seen.insert(place));
+            places.retain(|place| seen.insert(*place));
             let places = self.closure(places);
             let down = |step| [&path[..], &[step]].concat();
             for key in BTreeSet::from_iter(self.keys(&places)) {
@@ -42,7 +46,7 @@ impl Graph {
     }
 
     pub(super) fn declares(&self, path: &[Step]) -> Declared<'_> {
-        let mut places = self.closure(vec![0]);
+        let mut places = self.closure(smallvec![0]);
         let Some((Some(key), outer)) = path.split_last() else {
             return Declared::Yes;
         };
@@ -63,7 +67,7 @@ impl Graph {
 
     /// Whether a server could read `arguments` otherwise than the schema does, where it looks.
     pub(super) fn could_misread(&self, arguments: &Tree) -> bool {
-        self.is_misread(&self.closure(vec![0]), &arguments.value, arguments)
+        self.is_misread(&self.closure(smallvec![0]), &arguments.value, arguments)
     }
 
     fn is_misread(&self, places: &[usize], value: &Value, tree: &Tree) -> bool {
@@ -96,11 +100,11 @@ impl Graph {
                 items.iter().any(|item| self.is_misread(&inner, item, tree))
             }
             Value::Object(members) => {
-                let keys = Vec::from_iter(self.keys(places));
+                let keys = SmallVec::<[&str; 8]>::from_iter(self.keys(places));
                 members.iter().any(|(key, member)| {
                     // Go's servers, among others, take `Force` for `force`.
                     let is_respelt = !keys.contains(&key.as_str())
-                        && keys.iter().any(|known| folded(known).eq(folded(key)));
+                        && keys.iter().any(|known| is_same_but_for_case(known, key));
                     is_respelt
                         || self.is_misread(&self.closure(self.under(places, key)), member, tree)
                 })
@@ -112,7 +116,7 @@ impl Graph {
     /// `arguments` as a server reads them that takes `null` for "not given", if that could matter:
     /// such a `null` passes `required` and every bound.
     pub(super) fn without_nulls(&self, arguments: &Tree) -> Option<Value> {
-        let strip = || self.strip_nulls(&self.closure(vec![0]), &arguments.value);
+        let strip = || self.strip_nulls(&self.closure(smallvec![0]), &arguments.value);
         arguments.has_null.then(strip)?
     }
 
@@ -154,7 +158,7 @@ impl Graph {
     }
 
     /// `places`, and all the subschemas that they apply to the same value.
-    fn closure(&self, mut places: Vec<usize>) -> Vec<usize> {
+    fn closure(&self, mut places: Places) -> Places {
         if places.len() < 2
             && places
                 .iter()
@@ -165,7 +169,7 @@ impl Graph {
         let mut found = BTreeSet::new();
         while let Some(place) = places.pop() {
             if found.insert(place) {
-                places.extend(&self.nodes[place].same_value);
+                places.extend_from_slice(&self.nodes[place].same_value);
             }
         }
         found.into_iter().collect()
@@ -178,7 +182,7 @@ impl Graph {
             .map(String::as_str)
     }
 
-    fn under(&self, places: &[usize], key: &str) -> Vec<usize> {
+    fn under(&self, places: &[usize], key: &str) -> Places {
         let nodes = places.iter().map(|&place| &self.nodes[place]);
         let applied = nodes.flat_map(|node| match node.properties.get(key) {
             Some(place) => std::slice::from_ref(place),
@@ -187,7 +191,7 @@ impl Graph {
         applied.copied().collect()
     }
 
-    fn items(&self, places: &[usize]) -> Vec<usize> {
+    fn items(&self, places: &[usize]) -> Places {
         let nodes = places.iter().map(|&place| &self.nodes[place]);
         nodes.flat_map(|node| &node.any_item).copied().collect()
     }
@@ -234,8 +238,11 @@ fn is_near(constant: &Value, rounded: f64) -> bool {
 }
 
 /// Through both cases, so that the Kelvin sign is `k` and the long s is `s`.
-fn folded(key: &str) -> impl Iterator<Item = char> {
-    key.chars()
-        .flat_map(char::to_uppercase)
-        .flat_map(char::to_lowercase)
+fn is_same_but_for_case<'a>(one: &'a str, other: &'a str) -> bool {
+    let upper = |key: &'a str| key.chars().flat_map(char::to_uppercase);
+    let folded = |key| upper(key).flat_map(char::to_lowercase);
+    match one.is_ascii() && other.is_ascii() {
+        true => one.eq_ignore_ascii_case(other),
+        false => folded(one).eq(folded(other)),
+    }
 }

@@ -31,7 +31,7 @@ pub(super) struct Graph {
 #[derive(Default)]
 pub(super) struct Node {
     pub(super) same_value: Vec<usize>,
-    pub(super) properties: HashMap<String, usize>,
+    pub(super) properties: foldhash::HashMap<String, usize>,
     pub(super) any_member: Vec<usize>,
     pub(super) any_item: Vec<usize>,
     pub(super) required: Vec<String>,

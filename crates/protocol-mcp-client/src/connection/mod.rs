@@ -354,7 +354,7 @@ impl WeakConnection {
 impl Shared {
     async fn read(&self, request: Request<'_>) -> Result<JsonObject> {
         let limit = self.settings.common.max_duration;
-        let answer = tokio::time::timeout(limit, self.request(request, true)).await;
+        let answer = tokio::time::timeout(limit, self.request(&request, true)).await;
         let problem = || format!("`{}` outlasted `max_duration`", request.method);
         answer.map_err(|_| self.error(ErrorKind::Timeout, problem()))?
     }

@@ -28,7 +28,7 @@ impl Shared {
     /// Gets the complete result of `request`. `repeatable` says that running it twice is harmless.
     pub(super) async fn request(
         &self,
-        request: Request<'_>,
+        request: &Request<'_>,
         repeatable: bool,
     ) -> Result<JsonObject> {
         // Taken before the check, so that a connection which retires waits for this request.
@@ -46,7 +46,7 @@ impl Shared {
     /// Continues a request that the server has put off, until its result is complete.
     async fn finish(
         &self,
-        request: Request<'_>,
+        request: &Request<'_>,
         repeatable: bool,
         mut outcome: Result<JsonObject>,
     ) -> Result<JsonObject> {
@@ -71,13 +71,16 @@ impl Shared {
             let answers = self.next_round(&result, request.run, &mut rounds).await?;
             let own = request.extra.into_iter().flat_map(JsonObject::iter);
             let extra = Some(&own.chain(answers.iter()).collect());
-            let next = self.deliver(Request { extra, ..request }, repeatable);
-            result = next.await.map_err(begun_earlier)?;
+            let next = Request { extra, ..*request };
+            result = self
+                .deliver(&next, repeatable)
+                .await
+                .map_err(begun_earlier)?;
         }
     }
 
     /// Gets one answer to `request`, on this connection or a later one.
-    async fn deliver(&self, request: Request<'_>, repeatable: bool) -> Result<JsonObject> {
+    async fn deliver(&self, request: &Request<'_>, repeatable: bool) -> Result<JsonObject> {
         let (mut resends, mut renewed, mut repaired) = (0, false, false);
         let mut may_have_run = false;
         let failed = loop {
@@ -121,12 +124,15 @@ impl Shared {
     }
 
     /// Sends `request` once, or fails for want of a session.
-    async fn attempt(&self, request: Request<'_>) -> Result<(Arc<Session>, Outcome)> {
+    async fn attempt(&self, request: &Request<'_>) -> Result<(Arc<Session>, Outcome)> {
         let call = request.run.zip(request.subject);
         let mut traced =
             call.and_then(|(run, it)| CallSpan::start(&self.settings, run, request.method, it.1));
+        let is_as_judged = |session: &Session, superseded: &AtomicBool| {
+            session.state().freshness.is_current() && !superseded.load(Ordering::Acquire)
+        };
         let session = match (self.current_session(), request.superseded) {
-            (Some(session), None) => session,
+            (Some(session), pin) if pin.is_none_or(|it| is_as_judged(&session, it)) => session,
             (_, superseded) => Box::pin(self.session_for(superseded))
                 .await
                 .inspect_err(|error| traced.iter_mut().for_each(|it| it.end_unsent(error)))?,
@@ -140,7 +146,7 @@ impl Shared {
             }
         }
         let (span, patience) = (traced.as_deref(), self.settings.common.timeout);
-        let outcome = session.send(Request { span, ..request }, patience).await;
+        let outcome = session.send(&Request { span, ..*request }, patience).await;
         traced.iter_mut().for_each(|span| span.end(&outcome));
         if let Ok(result) = &outcome {
             session.liveness().was_useful.get_or_init(|| ());

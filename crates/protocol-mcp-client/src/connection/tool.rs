@@ -72,7 +72,7 @@ impl Tool for RemoteTool {
         };
         let result = self
             .shared
-            .request(request, self.definition.is_retry_safe());
+            .request(&request, self.definition.is_retry_safe());
         result.await.map(Output::from).inspect_err(|error| {
             if !error.may_have_run() && error.kind() != ErrorKind::ToolError {
                 call.mark_unsent();

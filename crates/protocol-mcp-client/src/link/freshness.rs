@@ -41,6 +41,12 @@ impl Freshness {
         outcome
     }
 
+    /// Whether the last good listing covers every notice.
+    pub(crate) fn is_current(&self) -> bool {
+        let counts = self.counts.borrow();
+        counts.listed >= counts.notices
+    }
+
     /// Waits for a listing that began after the notices so far, and says whether one succeeded.
     pub(crate) async fn caught_up(&self) -> bool {
         let notices = self.counts.borrow().notices;

@@ -56,8 +56,8 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) method: &'a str,
     /// Appends the `params` object, straight into the buffer that is sent.
     pub(crate) params: &'a (dyn Fn(&mut Vec<u8>) + Sync),
-    /// The headers that repeat parts of `params` on 2026-07-28 HTTP.
-    pub(crate) mirrored: Option<HeaderMap>,
+    /// Gives the headers that repeat parts of `params` on 2026-07-28 HTTP.
+    pub(crate) mirrored: &'a (dyn Fn() -> Option<HeaderMap> + Sync),
 }
 
 impl Outgoing<'_> {
@@ -148,7 +148,7 @@ impl dyn Link {
             pending: &self.pending(None).await?,
             method,
             params: &|out| out.extend(params.as_bytes()),
-            mirrored: None,
+            mirrored: &|| None,
         })
         .await
     }

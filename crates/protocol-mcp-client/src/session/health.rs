@@ -63,7 +63,7 @@ impl Session {
         loop {
             self.health.call_timed_out.notified().await;
             let before = heard();
-            match self.send(self.ping(), patience).await {
+            match self.send(&self.ping(), patience).await {
                 Err(Failure::Silent(_)) if heard() == before => {
                     return "it has stopped answering";
                 }
@@ -113,7 +113,7 @@ impl Session {
 
     /// Retires the session if it refuses even a ping, for when no call is there to find out.
     pub(crate) async fn check(&self) {
-        if let Err(failure) = self.send(self.ping(), PROBE_TIMEOUT).await
+        if let Err(failure) = self.send(&self.ping(), PROBE_TIMEOUT).await
             && self.refuses_ping(&failure)
         {
             self.liveness().retire(&failure.to_string());
@@ -131,9 +131,9 @@ impl Session {
             return;
         };
         let list = Request::new("tools/list");
-        let new_one_lists = new.send(list, PROBE_TIMEOUT).await.is_ok();
+        let new_one_lists = new.send(&list, PROBE_TIMEOUT).await.is_ok();
         new.close().await;
-        if new_one_lists && let Err(failure) = self.send(list, PROBE_TIMEOUT).await {
+        if new_one_lists && let Err(failure) = self.send(&list, PROBE_TIMEOUT).await {
             self.liveness().retire(&failure.to_string());
         }
     }
@@ -182,7 +182,7 @@ impl Session {
             return probe.failure.clone();
         }
         let number = self.health.probes_begun.fetch_add(1, Ordering::Relaxed) + 1;
-        let listed = self.send(Request::new("tools/list"), PROBE_TIMEOUT).await;
+        let listed = self.send(&Request::new("tools/list"), PROBE_TIMEOUT).await;
         let probe = last.insert(Probe {
             number,
             ended: Instant::now(),

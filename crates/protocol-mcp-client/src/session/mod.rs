@@ -61,18 +61,19 @@ impl Session {
 
     /// Sends `request` once, and waits until it is answered or has been silent for `patience`.
     /// Dropping the future tells the server to stop.
-    pub(crate) async fn send(&self, request: Request<'_>, patience: Duration) -> Outcome {
+    pub(crate) async fn send(&self, request: &Request<'_>, patience: Duration) -> Outcome {
         let (pending, state) = (self.link.pending(request.run).await?, self.state());
         if let Some(span) = request.span {
             span.sending(&*self.link, pending.id);
         }
         let params =
             |out: &mut Vec<u8>| request.write_params(out, pending.id, self.era, &state.settings);
+        let mirrored = || self.mirrored_headers(request);
         let result = pin!(self.link.result(Outgoing {
             pending: &pending,
             method: request.method,
             params: &params,
-            mirrored: self.mirrored_headers(&request),
+            mirrored: &mirrored,
         }));
         let _visit = request.visitor.map(|it| state.callers.visit(it));
         let report = |progress| _ = request.run.map(|run| run.report(progress));

@@ -106,7 +106,7 @@ impl Session {
             visitor: Some(visitor),
             ..Request::new(method)
         };
-        self.send(request, self.settings().common.timeout).await
+        self.send(&request, self.settings().common.timeout).await
     }
 
     /// Opens a 2026-07-28 subscription, and gives what was granted. The inbox takes the notices
@@ -131,7 +131,7 @@ impl Session {
                 pending: &pending,
                 method: "subscriptions/listen",
                 params: &write,
-                mirrored: None,
+                mirrored: &|| None,
             }));
             let cancel = |message| self.link.cancel(message);
             pending.follow(result, Duration::MAX, drop, cancel).await

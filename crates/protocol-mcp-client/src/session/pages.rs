@@ -91,7 +91,7 @@ impl Session {
             };
             // An empty cursor means "more" to some servers and "done" to others.
             let may_be_done = cursor.as_ref().is_some_and(|it| it.as_str() == r#""""#);
-            let page = tokio::time::timeout(left, self.send(request, left)).await;
+            let page = tokio::time::timeout(left, self.send(&request, left)).await;
             let page = match page.unwrap_or(Err(Failure::Silent(left))) {
                 Ok(page) => page,
                 Err(Failure::Rpc(..)) if may_be_done => return Ok(()),

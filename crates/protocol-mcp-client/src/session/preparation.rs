@@ -45,7 +45,7 @@ impl Session {
                 ..Request::new("logging/setLevel")
             };
             *known = Some(level);
-            drop(self.send(request, PATIENCE).await);
+            drop(self.send(&request, PATIENCE).await);
         }
     }
 

@@ -29,9 +29,9 @@ impl Streamable {
     }
 
     /// Posts `request` and feeds the response to the inbox. It ends when the response has.
-    async fn round_trip(&self, mut request: Outgoing<'_>) -> Result<(), Failure> {
+    async fn round_trip(&self, request: Outgoing<'_>) -> Result<(), Failure> {
         let (http, id) = (&self.http, request.pending.id);
-        let mut headers = request.mirrored.take().unwrap_or_default();
+        let mut headers = (request.mirrored)().unwrap_or_default();
         if http.state.is_modern() {
             headers.insert(headers::METHOD, headers::encode_value(request.method));
         }

@@ -45,8 +45,12 @@ impl Sqlite {
         found.map_err(|error| unavailable(error.to_string()))
     }
 
-    async fn open(&self, read_only: bool, patience: Duration) -> Result<Open<'_>> {
-        let turn = self.turn.lock().await;
+    async fn open<'a>(
+        &self,
+        turn: MutexGuard<'a, ()>,
+        read_only: bool,
+        patience: Duration,
+    ) -> Result<Open<'a>> {
         let options = SqliteConnectOptions::new()
             .filename(&self.path)
             .read_only(read_only)
@@ -61,7 +65,7 @@ impl Sqlite {
             .disable_statement_logging();
         Ok(Open {
             connection: options.connect().await.map_err(failed)?,
-            _turn: turn,
+            turn,
         })
     }
 }
@@ -83,17 +87,21 @@ impl Database for Sqlite {
         access: Access,
         patience: Duration,
     ) -> Result<Option<Box<dyn Transaction + '_>>> {
+        // Before the look, or each caller that waits would start a thread, whose heap then stays.
+        let mut turn = self.turn.lock().await;
         match self.find(access == Access::Add).await? {
             Found::Nothing => return Ok(None),
             Found::File => {}
             // A connection that may write would fold the log into a file that we then refuse.
             Found::FileWithLog => {
-                self.open(true, patience).await?.begin("BEGIN").await?;
+                let mut reader = self.open(turn, true, patience).await?;
+                reader.begin("BEGIN").await?;
+                turn = reader.turn;
             }
         }
 
         // A writer locks at once, because SQLite will not wait to upgrade a reader's lock.
-        let mut open = self.open(false, patience).await?;
+        let mut open = self.open(turn, false, patience).await?;
         let reading = access == Access::Read;
         let mut pending = (open.begin(if reading { "BEGIN" } else { "BEGIN IMMEDIATE" })).await?;
         if pending.len() == schema::MIGRATIONS.len() && access != Access::Add {
@@ -116,7 +124,7 @@ impl fmt::Display for Sqlite {
 
 struct Open<'a> {
     connection: SqliteConnection,
-    _turn: MutexGuard<'a, ()>,
+    turn: MutexGuard<'a, ()>,
 }
 
 impl Open<'_> {

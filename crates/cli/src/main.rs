@@ -84,8 +84,8 @@ fn runtime_for(command: &Command) -> Builder {
     }
 }
 
-/// With one worker, a client's calls are judged in the order that they came. A second would speed a
-/// burst up by a quarter, and let a call slip past the flow that the one before it sets off.
+/// With one worker, a client's calls start in the order that they came, and only one that waits can
+/// be overtaken. A second worker would give that up, to speed a burst up by a quarter.
 fn one_worker() -> Builder {
     let mut builder = Builder::new_multi_thread();
     builder

@@ -106,7 +106,8 @@ impl Serialize for AuditRecord<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let line = Json::trusted(self.to_line(false)).as_object();
         let line = line.unwrap_or_default();
-        let members = line.iter().map(|(key, it)| (key, it.parse::<Value>().ok()));
+        let tree = |json: Json| json.parse::<Option<Value>>().unwrap_or_default();
+        let members = line.iter().map(|(key, value)| (key, tree(value)));
         // Collected, since some formats need the length first.
         serializer.collect_map(Vec::from_iter(members))
     }

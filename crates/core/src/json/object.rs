@@ -74,16 +74,19 @@ impl JsonObject {
     }
 
     /// The value under `key`.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<Json> {
         self.find(key).map(|member| self.json.slice(member.value()))
     }
 
     /// Whether there is a member called `key`.
+    #[inline]
     pub fn contains_key(&self, key: &str) -> bool {
         self.find(key).is_some()
     }
 
     /// The text of the string under `key`.
+    #[inline]
     pub fn get_string(&self, key: &str) -> Option<Cow<'_, str>> {
         let member = self.find(key)?;
         let value = &self.json.as_str()[member.value()];
@@ -192,14 +195,21 @@ impl JsonObject {
         unescape(&self.json.as_str()[member.key()])
     }
 
+    /// Inlined, so that a key which is a constant is compared without a call.
+    #[inline]
     fn find(&self, key: &str) -> Option<&Member> {
         let text = self.json.as_str().as_bytes();
         self.own().rfind(|member| match member.key() {
             span if member.has_plain_key => {
                 span.len() == key.len() + 2 && text[span.start + 1..span.end - 1] == *key.as_bytes()
             }
-            _ => self.key(member) == key,
+            _ => self.has_escaped_key(member, key),
         })
+    }
+
+    #[cold]
+    fn has_escaped_key(&self, member: &Member, key: &str) -> bool {
+        self.key(member) == key
     }
 
     /// The opening brace and the members that pass `keep`.

@@ -194,11 +194,11 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// The end of the value that starts at `at`. It loops rather than recurses, so depth costs no
-    /// stack.
+    /// The end of the next value from `at`, past any white space. It loops rather than recurses, so
+    /// depth costs no stack.
     pub(super) fn value_end(&mut self, mut at: usize, max_depth: usize) -> Scanned<usize> {
         let text = self.text;
-        // The bracket that closes the innermost open value, and those around it.
+        // The bracket that closes the innermost open value, or 0, and the same for those around it.
         let (mut close, mut outer) = (0, SmallVec::<[u8; 32]>::new());
         loop {
             at = match *text.get(at).ok_or(Fault::Syntax)? {
@@ -294,6 +294,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn next_stop(&mut self, mut at: usize) -> usize {
         loop {
+            // For a place before the block, this wraps to more than its size.
             let offset = (at + BLOCK).wrapping_sub(self.block_end);
             if offset < BLOCK {
                 match self.stops >> offset {

@@ -197,7 +197,7 @@ impl Connection {
         self.admit(request, room)
     }
 
-    /// Neither `async` nor generic, so that a call's task is compiled here, and only once.
+    /// Neither `async` nor generic, so that the workers are compiled in this crate, and only once.
     fn admit(&mut self, request: Request, room: (Share, Share)) -> Result<(), Reply> {
         let Some(accepted) = self.handler.session.peer.accept(&request.id) else {
             let message = "a request with this `id` is still in progress; this one did not run";

@@ -14,12 +14,14 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
+/// How many workers stay without a job. Each holds about 4 KB.
+const MAX_IDLE: usize = 128;
+
 pub(super) trait Job: Send + 'static {
     fn run(self) -> impl Future<Output = ()> + Send;
 }
 
-/// There are as many as were ever busy at once, so no job waits for another. Dropping this
-/// cancels the jobs.
+/// Each job has a worker of its own, so none waits for another. Dropping this cancels the jobs.
 pub(super) struct Workers<J> {
     tasks: JoinSet<()>,
     queue: Arc<Queue<J>>,
@@ -31,7 +33,9 @@ struct Queue<J> {
     jobs: Mutex<VecDeque<J>>,
     /// Has a permit for each of `jobs`.
     filled: Semaphore,
-    /// How many have ended since the last look.
+    /// How many workers there are beyond one for each job.
+    idle: AtomicUsize,
+    /// How many jobs have ended since the last look.
     ended: AtomicUsize,
     has_ended: Notify,
 }
@@ -41,6 +45,7 @@ impl<J: Job> Workers<J> {
         let queue = Arc::new(Queue {
             jobs: Mutex::default(),
             filled: Semaphore::new(0),
+            idle: AtomicUsize::new(0),
             ended: AtomicUsize::new(0),
             has_ended: Notify::new(),
         });
@@ -52,8 +57,10 @@ impl<J: Job> Workers<J> {
         self.queue.jobs.lock().push_back(job);
         self.queue.filled.add_permits(1);
         self.busy += 1;
-        if self.busy > self.tasks.len() {
-            self.tasks.spawn(Arc::clone(&self.queue).work());
+        if !self.queue.change_idle(|idle| idle.checked_sub(1)) {
+            while self.tasks.try_join_next().is_some() {}
+            // Boxed, so that a worker which has left holds little until it is joined.
+            self.tasks.spawn(Box::pin(Arc::clone(&self.queue).work()));
         }
     }
 
@@ -90,9 +97,18 @@ impl<J: Job> Queue<J> {
                 Some(())
             });
             drop(AssertUnwindSafe(run).catch_unwind().await);
+            let stays = self.change_idle(|idle| (idle < MAX_IDLE).then_some(idle + 1));
             self.ended.fetch_add(1, Ordering::Release);
             self.has_ended.notify_one();
+            if !stays {
+                break;
+            }
         }
+    }
+
+    fn change_idle(&self, change: impl Fn(usize) -> Option<usize>) -> bool {
+        let order = Ordering::Relaxed;
+        self.idle.fetch_update(order, order, change).is_ok()
     }
 }
 
@@ -110,10 +126,14 @@ mod tests {
     }
 
     #[tokio::test(flavor = "multi_thread")]
-    async fn no_job_waits_for_another_and_workers_outlive_a_panic() {
-        let (mut workers, together) = (Workers::new(), Arc::new(Barrier::new(8)));
-        for round in 0..50 {
-            for _ in 0..8 {
+    async fn no_job_waits_for_another_and_a_few_workers_stay_even_after_a_panic() {
+        let mut workers = Workers::new();
+        for (round, jobs) in [8, 8, 8, 3 * MAX_IDLE, 3 * MAX_IDLE]
+            .into_iter()
+            .enumerate()
+        {
+            let together = Arc::new(Barrier::new(jobs));
+            for _ in 0..jobs {
                 let together = Arc::clone(&together);
                 let job = async move {
                     let is_leader = together.wait().await.is_leader();
@@ -122,7 +142,13 @@ mod tests {
                 workers.start(job.boxed());
             }
             while workers.next_ended().await {}
-            assert_eq!((workers.busy(), workers.tasks.len()), (0, 8));
+            while workers.tasks.len() > MAX_IDLE {
+                workers.tasks.join_next().await;
+            }
+            assert_eq!(
+                (workers.busy(), workers.tasks.len()),
+                (0, jobs.min(MAX_IDLE))
+            );
         }
     }
 }

@@ -171,7 +171,7 @@ impl<'a> Scanner<'a> {
         let text = self.text;
         sequence_end(text, at, *b"{}", |key_start| {
             let (key_end, has_plain_key) = self.string(key_start)?;
-            let (start, before) = (skip_space(text, past(text, key_end, b':')?), found.len());
+            let (start, before) = (after_colon(text, key_end)?, found.len());
             let (end, is_plain_string) = match text.get(start) {
                 Some(b'"') => self.string(start)?,
                 Some(b'{') if !nested => (self.object_end(start, depth_left, true, found)?, false),
@@ -259,7 +259,7 @@ impl<'a> Scanner<'a> {
     /// Passes `"key":`, and returns where the key ends and the value starts.
     pub(super) fn key(&mut self, at: usize) -> Scanned<(usize, usize)> {
         let end = self.string_end(at)?;
-        Ok((end, skip_space(self.text, past(self.text, end, b':')?)))
+        Ok((end, after_colon(self.text, end)?))
     }
 
     #[inline(always)]
@@ -344,6 +344,11 @@ fn short_key(text: &[u8]) -> Option<usize> {
     };
     let length = rest[..16].iter().position(|&it| IS_STOP[usize::from(it)])?;
     rest[length..].starts_with(b"\":").then_some(length + 3)
+}
+
+#[inline(always)]
+fn after_colon(text: &[u8], key_end: usize) -> Scanned<usize> {
+    Ok(skip_space(text, past(text, key_end, b':')?))
 }
 
 /// The place after `byte`, which must be next but for white space.

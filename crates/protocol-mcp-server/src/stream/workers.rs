@@ -96,6 +96,7 @@ impl<J: Job> Queue<J> {
                 job.run().await;
                 Some(())
             });
+            // A job that panics must still be counted, or the stream would wait for it for ever.
             drop(AssertUnwindSafe(run).catch_unwind().await);
             let stays = self.change_idle(|idle| (idle < MAX_IDLE).then_some(idle + 1));
             self.ended.fetch_add(1, Ordering::Release);
